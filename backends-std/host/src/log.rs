@@ -1,0 +1,111 @@
+//! Lines for stderr. Each is written with one call, so those of different threads never mix.
+
+use std::fmt::Display;
+use std::io::ErrorKind;
+use std::sync::LazyLock;
+
+use lighter_core::text::Line;
+pub use lighter_core::text::filter::Topic;
+use lighter_core::text::filter::{Filter, Vocabulary};
+
+use crate::settings;
+
+/// The longest line: what a pipe takes in one piece.
+const LINE_BYTES: usize = 4096;
+
+/// The part of the runtime that a message comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Component {
+    Omptarget,
+    Sim,
+    Cuda,
+    Hsa,
+    LevelZero,
+}
+
+const VOCABULARY: Vocabulary<'_, 5> = Vocabulary {
+    components: ["omptarget", "sim", "cuda", "hsa", "level-zero"],
+    excluded: &["BinaryDump"],
+};
+
+impl Component {
+    /// Its name in messages and in the debug filter.
+    pub fn name(self) -> &'static str {
+        VOCABULARY.components[self as usize]
+    }
+}
+
+static FILTER: LazyLock<Filter<5>> = LazyLock::new(|| {
+    let set = |name| Some((name, settings::text(name)?));
+    let Some((variable, value)) = set("LIBOMPTARGET_DEBUG").or_else(|| set("LIBOFFLOAD_DEBUG"))
+    else {
+        return Filter::NONE;
+    };
+    Filter::parse(&value, &VOCABULARY, |name| {
+        let valid = [&["all"][..], &Topic::NAMES, &VOCABULARY.components].concat().join(", ");
+        warning(format_args!("{variable} names {name:?}, which is none of: {valid}"));
+    })
+});
+
+/// Whether the debug filter selects anything.
+pub fn debugging() -> bool {
+    FILTER.is_on()
+}
+
+/// Whether the debug filter selects such a message.
+#[inline]
+pub fn selected(component: Component, topic: Topic, level: u8) -> bool {
+    FILTER.allows(component as usize, topic, level)
+}
+
+/// Writes a debug message if the filter selects it: `debug!(Cuda, Alloc, 2, "{size} bytes")`.
+#[macro_export]
+macro_rules! debug {
+    ($component:ident, $topic:ident, $level:expr, $($text:tt)+) => {{
+        use $crate::log::{self, Component, Topic};
+        if log::selected(Component::$component, Topic::$topic, $level) {
+            log::debug(Component::$component, format_args!($($text)+));
+        }
+    }};
+}
+
+/// Writes a line of the debug stream.
+#[cold]
+pub fn debug(component: Component, text: impl Display) {
+    line(format_args!("{} --> {text}", component.name()));
+}
+
+/// Writes a warning.
+#[cold]
+pub fn warning(text: impl Display) {
+    line(format_args!("omptarget warning: {text}"));
+}
+
+/// Writes an error.
+#[cold]
+pub fn error(text: impl Display) {
+    line(format_args!("omptarget error: {text}"));
+}
+
+/// Writes a line as it is.
+#[inline(never)]
+pub fn line(text: impl Display) {
+    let mut line = Line::<LINE_BYTES>::new();
+    line.put(text);
+    write(line.finish());
+}
+
+/// Writes whole lines to stderr. It takes no lock, so it works in the child of a `fork`.
+pub fn write(text: &str) {
+    let mut rest = text.as_bytes();
+    while !rest.is_empty() {
+        // SAFETY: `rest` is readable for its length.
+        let written = unsafe { libc::write(libc::STDERR_FILENO, rest.as_ptr().cast(), rest.len()) };
+        match usize::try_from(written) {
+            Ok(written) => rest = &rest[written..],
+            Err(_) if std::io::Error::last_os_error().kind() == ErrorKind::Interrupted => {}
+            Err(_) => return,
+        }
+    }
+}

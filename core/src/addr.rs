@@ -1,0 +1,76 @@
+//! Host and device addresses, as types that do not mix.
+
+use core::fmt;
+
+macro_rules! address_space {
+    ($space:literal, $addr:ident, $range:ident) => {
+        #[doc = concat!("An address in ", $space, " memory.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $addr(pub usize);
+
+        impl $addr {
+            /// The address `bytes` further on. It wraps, so a "negative" distance goes back.
+            #[inline]
+            pub const fn offset(self, bytes: usize) -> Self {
+                Self(self.0.wrapping_add(bytes))
+            }
+
+            /// The wrapping distance from `origin`.
+            #[inline]
+            pub const fn since(self, origin: Self) -> usize {
+                self.0.wrapping_sub(origin.0)
+            }
+
+            /// The `size` bytes that start here.
+            #[inline]
+            pub const fn range(self, size: usize) -> $range {
+                $range { begin: self, end: self.offset(size) }
+            }
+        }
+
+        impl fmt::Display for $addr {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                write!(f, "{:#018x}", self.0)
+            }
+        }
+
+        #[doc = concat!("Bytes of ", $space, " memory.")]
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+        pub struct $range {
+            /// The first byte.
+            pub begin: $addr,
+            /// One past the last byte.
+            pub end: $addr,
+        }
+
+        impl $range {
+            /// The number of bytes.
+            #[inline]
+            pub const fn size(self) -> usize {
+                self.end.since(self.begin)
+            }
+
+            /// Whether there are no bytes.
+            #[inline]
+            pub const fn is_empty(self) -> bool {
+                self.size() == 0
+            }
+
+            /// Whether all of `other` lies inside.
+            #[inline]
+            pub fn contains(self, other: Self) -> bool {
+                self.begin <= other.begin && other.end <= self.end
+            }
+
+            /// The bytes that are in both; empty if there are none.
+            #[inline]
+            pub fn intersection(self, other: Self) -> Self {
+                let begin = self.begin.max(other.begin);
+                Self { begin, end: self.end.min(other.end).max(begin) }
+            }
+        }
+    };
+}
+
+address_space!("host", HostAddr, HostRange);
+address_space!("device", DeviceAddr, DeviceRange);

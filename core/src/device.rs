@@ -1,0 +1,169 @@
+//! What the engine asks of a device, and of the host's memory.
+
+use core::alloc::Layout;
+use core::fmt;
+
+use crate::geometry::Grid;
+use crate::strided::Strided;
+use crate::{DeviceAddr, DeviceRange, HostAddr};
+
+/// Memory that kernels run on. A device translates; the engine has decided everything.
+///
+/// Any thread may call any method at any time. Host addresses are the program's own, so an
+/// implementation that follows them relies on the program for their validity.
+pub trait Device {
+    /// Allocates memory. The size is not zero.
+    fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError>;
+
+    /// Frees what [`allocate`](Self::allocate) returned for the same `layout`.
+    fn free(&self, addr: DeviceAddr, layout: Layout);
+
+    /// Does the uploads, the launch and the downloads, in that order, and waits for them.
+    /// After an error, nothing of the batch is still running.
+    fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError>;
+
+    /// Copies regularly spaced runs, and waits. No byte between the runs changes.
+    fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError>;
+}
+
+/// The host's memory, as far as the engine reads it.
+pub trait HostMemory {
+    /// The value of the pointer that is stored at `addr`.
+    fn read_pointer(&self, addr: HostAddr) -> HostAddr;
+}
+
+/// All that a device does for one construct between two waits.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Batch<'a> {
+    /// Host to device. They may overlap each other; then they hold the same bytes.
+    pub uploads: &'a [Transfer],
+    /// Pointers to store after the uploads, which they may overwrite.
+    pub patches: &'a [Patch],
+    /// Memory that is new in this batch. Bytes in it that nothing above names may be
+    /// overwritten, so all that goes to one of these ranges can travel as one copy.
+    pub fresh: &'a [DeviceRange],
+    /// The kernel to run.
+    pub launch: Option<Launch<'a>>,
+    /// Device to host. No other host byte may change.
+    pub downloads: &'a [Transfer],
+}
+
+/// Bytes to copy, in a direction that the context gives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Transfer {
+    /// Their place on the host.
+    pub host: HostAddr,
+    /// Their place on the device, inside one allocation or global.
+    pub device: DeviceAddr,
+    /// How many; not zero.
+    pub size: usize,
+}
+
+/// A pointer to store in device memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Patch {
+    /// Where; not always aligned.
+    pub at: DeviceAddr,
+    /// What.
+    pub value: DeviceAddr,
+}
+
+/// Where a [`Device::copy`] goes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Route {
+    Upload {
+        from: HostAddr,
+        to: DeviceAddr,
+    },
+    Download {
+        from: DeviceAddr,
+        to: HostAddr,
+    },
+    /// Both ends are on this device, or `from` is on another device of the same back end.
+    Across {
+        from: DeviceAddr,
+        to: DeviceAddr,
+    },
+}
+
+/// One run of a kernel.
+#[derive(Clone, Copy, Debug)]
+pub struct Launch<'a> {
+    /// Which kernel.
+    pub kernel: KernelId,
+    /// How many blocks and threads.
+    pub grid: Grid,
+    /// Bytes of dynamic shared memory for each block.
+    pub shared_bytes: u32,
+    /// How the kernel takes `arguments`.
+    pub convention: Convention,
+    /// The program's arguments, one word each, without the launch environment.
+    pub arguments: &'a [usize],
+}
+
+/// A kernel, in the terms of the device that loaded it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelId(pub usize);
+
+/// Where a kernel expects the launch environment, an argument that the device supplies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Convention {
+    /// It takes none. The arguments are its parameter block, word by word.
+    Plain,
+    /// Before the arguments.
+    EnvironmentFirst,
+    /// After the arguments. A kernel for a CPU takes one array of pointers to all of them.
+    EnvironmentLast,
+}
+
+/// Why a device could not do as it was asked.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DeviceError {
+    /// There is not enough device memory.
+    OutOfMemory,
+    /// A driver call failed.
+    Driver(DriverError),
+    /// The kernel was started and died.
+    Fault {
+        /// What the driver reported.
+        cause: DriverError,
+        /// The address of the bad access, if the driver gives it.
+        address: Option<DeviceAddr>,
+    },
+    /// The device cannot do this, for the reason given.
+    Unsupported(&'static str),
+}
+
+/// A failure in a driver's own terms.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DriverError {
+    /// The function that failed.
+    pub call: &'static str,
+    /// What it returned.
+    pub code: i64,
+    /// What the code means.
+    pub text: &'static str,
+}
+
+impl fmt::Display for DriverError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} failed: {} (code {})", self.call, self.text, self.code)
+    }
+}
+
+impl fmt::Display for DeviceError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OutOfMemory => f.write_str("out of device memory"),
+            Self::Driver(error) => error.fmt(f),
+            Self::Fault { cause, address: None } => write!(f, "the kernel faulted: {cause}"),
+            Self::Fault { cause, address: Some(at) } => {
+                write!(f, "the kernel faulted at {at}: {cause}")
+            }
+            Self::Unsupported(why) => f.write_str(why),
+        }
+    }
+}
+
+impl core::error::Error for DeviceError {}
