@@ -23,8 +23,11 @@ pub struct Backend {
     /// # Safety
     /// The devices follow every address that they are given, so the caller must give them only
     /// valid ones.
-    pub discover: unsafe fn() -> Result<Vec<Box<dyn Accelerator>>, Error>,
+    pub discover: unsafe fn() -> Result<Devices, Error>,
 }
+
+/// The devices of one back end.
+pub type Devices = Vec<Box<dyn Accelerator>>;
 
 /// A device that loads images. It lives until the process ends, and must keep working while
 /// exit handlers run.
