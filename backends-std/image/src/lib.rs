@@ -1,15 +1,24 @@
 //! Reads the device images that OpenMP compilers embed in a program.
+//!
+//! [`Image::parse`] reads headers only, since every program start calls it. All else is read
+//! when it is asked for, and borrows from the image.
 
 #![forbid(unsafe_code)]
 
+pub mod amd;
+pub mod bitstream;
+pub mod container;
+pub mod elf;
 mod environment;
+pub mod intel;
+mod reader;
 mod target;
 
-use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 
 pub use environment::{EnvironmentLayout, KernelEnvironment};
-pub use target::Target;
+pub use reader::Reader;
+pub use target::{Family, Target};
 
 /// Why an image cannot be read, as a phrase for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -21,7 +30,7 @@ pub struct ImageError(pub String);
 pub struct Image<'a> {
     bytes: &'a [u8],
     target: Target,
-    elf: Option<ElfFile64<'a, LittleEndian>>,
+    elf: Option<elf::File<'a>>,
 }
 
 /// A symbol that an ELF image defines.
@@ -36,9 +45,9 @@ pub struct Symbol<'a> {
 impl<'a> Image<'a> {
     /// Identifies an image and checks that it is whole.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, ImageError> {
-        let elf = bytes.starts_with(b"\x7fELF").then(|| parse_elf(bytes)).transpose()?;
+        let elf = bytes.starts_with(elf::MAGIC).then(|| elf::parse(bytes)).transpose()?;
         let target = match &elf {
-            Some(elf) => Target::of_elf(elf.elf_header()),
+            Some(elf) => Target::of_elf(elf),
             None => Target::of_other(bytes)?,
         };
         Ok(Self { bytes, target, elf })
@@ -54,29 +63,24 @@ impl<'a> Image<'a> {
         &self.target
     }
 
+    /// Its tables, if it is an ELF file.
+    pub fn elf(&self) -> Option<&elf::File<'a>> {
+        self.elf.as_ref()
+    }
+
     /// The symbols that it defines, if it is an ELF file.
     pub fn symbols(&self) -> impl Iterator<Item = Symbol<'a>> {
         self.elf.iter().flat_map(|elf| {
-            elf.symbols().filter_map(|symbol| {
+            elf::symbols(elf).filter_map(|symbol| {
                 let section = elf.section_by_index(symbol.section_index()?).ok()?;
                 let data = section.data_range(symbol.address(), symbol.size()).ok()?;
                 Some(Symbol { name: symbol.name().ok()?, data: data.unwrap_or_default() })
             })
         })
     }
-}
 
-fn parse_elf(bytes: &[u8]) -> Result<ElfFile64<'_, LittleEndian>, ImageError> {
-    let damaged = |error: &dyn std::fmt::Display| {
-        ImageError(format!("a truncated or corrupt ELF image of {} bytes ({error})", bytes.len()))
-    };
-    let elf = ElfFile64::parse(bytes).map_err(|error| damaged(&error))?;
-    let beyond = |header: &object::elf::ProgramHeader64<LittleEndian>| {
-        let start = header.p_offset.get(LittleEndian);
-        start.saturating_add(header.p_filesz.get(LittleEndian)) > bytes.len() as u64
-    };
-    if elf.elf_program_headers().iter().any(beyond) {
-        return Err(damaged(&"a segment ends past the end of the image"));
+    /// Where a part of the image starts.
+    pub fn offset_of(&self, part: &[u8]) -> u64 {
+        part.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr()) as u64
     }
-    Ok(elf)
 }
