@@ -1,5 +1,6 @@
 //! Reading and writing the runtime's text, without allocation.
 
+pub mod device_info;
 pub mod filter;
 mod line;
 
