@@ -1,0 +1,5 @@
+//! One module per subcommand.
+
+pub mod lib_dir;
+pub mod link_flags;
+pub mod run;

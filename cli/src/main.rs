@@ -1,0 +1,36 @@
+//! The `lighter` command.
+
+mod commands;
+mod launch;
+mod library;
+mod program;
+mod sigpipe;
+mod trust;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// An OpenMP offload runtime for programs built with clang or flang.
+#[derive(Parser)]
+#[command(name = "lighter", version)]
+enum Cli {
+    /// Run an already built program on lighter, with its exit status and signals
+    Run(commands::run::Args),
+    /// Print a folder that holds the library under each soname that it serves
+    LibDir,
+    /// Print the compiler flags that link a program to lighter
+    LinkFlags(commands::link_flags::Args),
+}
+
+fn main() -> ExitCode {
+    sigpipe::restore();
+    let result = match Cli::parse() {
+        Cli::Run(args) => commands::run::main(&args),
+        Cli::LibDir => commands::lib_dir::main(),
+        Cli::LinkFlags(args) => commands::link_flags::main(&args),
+    };
+    let Err(error) = result else { return ExitCode::SUCCESS };
+    eprintln!("lighter: {error:#}");
+    error.downcast_ref().map_or(ExitCode::FAILURE, launch::NotStarted::exit_code)
+}

@@ -1,0 +1,103 @@
+//! A program that says in comments how to build, run and judge it. `docs/testing.md` lists the tags.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Build, Finish, Outcome, built, lighter, on_llvm, scratch, source};
+
+/// Builds, runs and judges the program at `path`, which is relative to `tests/`.
+pub fn judge(path: &str) {
+    let case = Case::read(path);
+    case.run(&case.build());
+}
+
+/// A source file and its tags.
+#[derive(Debug)]
+pub struct Case {
+    path: PathBuf,
+    text: String,
+}
+
+impl Case {
+    /// Reads the file at `path`, which is relative to `tests/`.
+    pub fn read(path: impl AsRef<Path>) -> Self {
+        let path = source(path);
+        let text =
+            std::fs::read_to_string(&path).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        Self { path, text }
+    }
+
+    /// The value of each comment line of the form `// NAME: value`.
+    pub fn tagged(&self, name: &str) -> Vec<&str> {
+        let comments = self.text.lines().filter_map(|line| line.strip_prefix(self.comment()));
+        comments.filter_map(|text| text.strip_prefix(name)?.strip_prefix(": ")).collect()
+    }
+
+    /// Its build for the simulator.
+    pub fn build(&self) -> Build {
+        let build = Build::new(&self.path).flags(self.words("FLAGS"));
+        if !self.is_fortran() {
+            return build;
+        }
+        // flang's kernels call routines that LLVM's runtime lacks, so they link only to lighter.
+        let flags = lighter().arg("link-flags").finish().succeeds().stdout;
+        build.flags(flags.split_whitespace()).depends_on(built("liblighter_abi.so"))
+    }
+
+    /// Runs what `build` makes, once for each `ENV` line, and judges each run.
+    pub fn run(&self, build: &Build) {
+        let program = build.compile();
+        let library = (self.text.contains("#ifdef LIBRARY")).then(|| {
+            build.clone().flags(["-DLIBRARY", "-shared", "-fPIC"]).compile_as("library.so")
+        });
+        let environments = self.tagged("ENV");
+        for settings in if environments.is_empty() { vec![""] } else { environments } {
+            let settings = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
+            let folder = scratch();
+            let mut command = self.start(&program);
+            self.check(command.args(&library).envs(settings).current_dir(&folder).finish());
+        }
+    }
+
+    /// Holds an outcome against the tags.
+    pub fn check(&self, outcome: Outcome) {
+        let (fatal, expected) = (!self.tagged("FATAL").is_empty(), self.tagged("EXPECT"));
+        let mut outcome = if fatal { outcome.fails() } else { outcome.succeeds() };
+        if !fatal && expected.is_empty() {
+            outcome = outcome.is_quiet();
+        }
+        outcome = expected.into_iter().fold(outcome, Outcome::prints);
+        outcome = self.tagged("REJECT").into_iter().fold(outcome, Outcome::lacks);
+        self.places().fold(outcome, |outcome, place| outcome.prints(&place));
+    }
+
+    fn start(&self, program: &Path) -> Command {
+        if std::env::var_os("LIGHTER_TEST_ON_LLVM").is_some() {
+            return on_llvm(program);
+        }
+        let words = self.words("COMMAND");
+        let mut command = lighter();
+        command.args(if words.is_empty() { vec!["run"] } else { words }).arg("--").arg(program);
+        command
+    }
+
+    /// A pattern for `file:line` of each line that ends in a `HERE` comment.
+    fn places(&self) -> impl Iterator<Item = String> {
+        let file = regex_lite::escape(&self.path.file_name().unwrap().to_string_lossy());
+        let mark = format!("{}HERE", self.comment());
+        let marked = self.text.lines().zip(1..).filter(move |(line, _)| line.ends_with(&mark));
+        marked.map(move |(_, number)| format!(r"{file}:{number}\b"))
+    }
+
+    fn words(&self, name: &str) -> Vec<&str> {
+        self.tagged(name).into_iter().flat_map(str::split_whitespace).collect()
+    }
+
+    fn is_fortran(&self) -> bool {
+        self.path.extension() == Some("f90".as_ref())
+    }
+
+    fn comment(&self) -> &'static str {
+        if self.is_fortran() { "! " } else { "// " }
+    }
+}

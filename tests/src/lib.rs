@@ -1,0 +1,13 @@
+//! Builds real programs with real compilers and runs them on lighter or on LLVM's runtime.
+//!
+//! Whatever goes wrong here panics, which fails the test that asked.
+
+mod build;
+mod case;
+mod run;
+mod workspace;
+
+pub use build::{Build, HOST_OFFLOAD};
+pub use case::{Case, judge};
+pub use run::{Finish, Outcome, command, lighter, on_lighter, on_llvm};
+pub use workspace::{built, scratch, source, tools};

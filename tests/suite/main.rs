@@ -1,0 +1,8 @@
+//! Every test that builds or runs a program, in one binary: a module per topic.
+
+mod harness;
+
+/// One test for each file under `tests/programs/`.
+mod programs {
+    include!(concat!(env!("OUT_DIR"), "/programs.rs"));
+}
