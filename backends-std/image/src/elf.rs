@@ -3,7 +3,7 @@
 use object::read::elf::{ElfFile64, ElfSection64, ElfSymbolIterator64, FileHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection};
 
-use crate::{Image, ImageError, Reader};
+use crate::{ImageError, Reader};
 
 /// The first bytes of an ELF file.
 pub const MAGIC: &[u8] = b"\x7fELF";
@@ -59,21 +59,24 @@ pub fn data<'a>(section: &Section<'a, '_>) -> Result<&'a [u8], ImageError> {
         .bytes(section.name().unwrap_or("a section"), size)
 }
 
-impl<'a> Image<'a> {
-    /// The contents of the notes with this owner and type.
-    pub(crate) fn notes(&self, owner: &[u8], kind: u32) -> Result<Vec<&'a [u8]>, ImageError> {
-        let mut found = Vec::new();
-        for header in self.elf.iter().flat_map(|elf| elf.elf_section_table().iter()) {
-            let at = header.sh_offset(LittleEndian);
-            let error = |cause| ImageError::at("a note section", at, format!("is bad: {cause}"));
-            for note in header.notes(LittleEndian, self.bytes).map_err(error)?.into_iter().flatten()
-            {
-                let note = note.map_err(error)?;
-                if note.name() == owner && note.n_type(LittleEndian).0 == kind {
-                    found.push(note.desc());
-                }
+/// The contents of the notes with this owner and type, in the sections of this name.
+pub fn notes<'a>(
+    elf: &File<'a>,
+    section: &str,
+    owner: &[u8],
+    kind: u32,
+) -> Result<Vec<&'a [u8]>, ImageError> {
+    let mut found = Vec::new();
+    for each in elf.sections().filter(|each| each.name() == Ok(section)) {
+        let header = each.elf_section_header();
+        let at = header.sh_offset(LittleEndian);
+        let error = |cause| ImageError::at(section, at, format!("is damaged: {cause}"));
+        for note in header.notes(LittleEndian, elf.data()).map_err(error)?.into_iter().flatten() {
+            let note = note.map_err(error)?;
+            if note.name() == owner && note.n_type(LittleEndian).0 == kind {
+                found.push(note.desc());
             }
         }
-        Ok(found)
     }
+    Ok(found)
 }

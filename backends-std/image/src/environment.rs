@@ -9,6 +9,10 @@ use crate::ImageError;
 pub struct KernelEnvironment {
     /// The kernel's mode and thread bounds.
     pub bounds: KernelBounds,
+    /// The fewest teams that its clauses ask for.
+    pub min_teams: Option<u32>,
+    /// The most teams that its clauses allow.
+    pub max_teams: Option<u32>,
     /// Bytes that one team adds to a reduction; zero without one.
     pub reduction_record: u32,
     /// The launch environment that the kernel expects.
@@ -49,6 +53,8 @@ impl KernelEnvironment {
             mode => return Err(unknown(format!("with the unknown execution mode {mode}"))),
         };
         let bounds = KernelBounds { mode, min_threads: positive(4), max_threads: positive(8) };
-        Ok(Self { bounds, reduction_record: positive(20).unwrap_or(0), layout })
+        let (min_teams, max_teams) = (positive(12), positive(16));
+        let reduction_record = positive(20).unwrap_or(0);
+        Ok(Self { bounds, min_teams, max_teams, reduction_record, layout })
     }
 }

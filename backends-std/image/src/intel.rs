@@ -3,11 +3,13 @@
 use object::{Object, ObjectSection};
 
 use crate::container::{self, Container};
-use crate::{Image, ImageError, Target};
+use crate::{Image, ImageError, Target, elf};
 
 /// The first bytes of a little-endian SPIR-V module.
 pub const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
 
+/// The section that marks an ELF file as a wrapper.
+pub(crate) const NOTE_SECTION: &str = ".note.inteloneompoffload";
 /// The wrapper names its sections by this, a number, and maybe `_` and the number of a part.
 const SECTION_PREFIX: &str = "__openmp_offload_spirv_";
 /// Holds `<number>\0<format>\0<compile options>\0<link options>`.
@@ -49,16 +51,16 @@ impl<'a> Image<'a> {
     /// The modules of a [`Target::SpirV`] or [`Target::Zebin`] image, without any wrapper.
     /// There is at least one.
     pub fn intel_modules(&self) -> Result<Vec<Module<'a>>, ImageError> {
-        let modules = match self.target {
-            Target::SpirV if self.elf.is_some() => self.wrapped_modules()?,
-            Target::SpirV if self.bytes.starts_with(container::MAGIC) => {
+        let modules = match (&self.target, &self.elf) {
+            (Target::SpirV, Some(wrapper)) => self.wrapped_modules(wrapper)?,
+            (Target::SpirV, _) if self.bytes.starts_with(container::MAGIC) => {
                 let entries = Container::parse(self.bytes)?.entries.into_iter().enumerate();
                 let module = |(number, entry): (usize, container::Entry<'a>)| {
                     Module::new(entry.image, number, (entry.compile_options, entry.link_options))
                 };
                 entries.map(module).collect()
             }
-            Target::SpirV | Target::Zebin => vec![Module::new(self.bytes, 0, ("", ""))],
+            (Target::SpirV | Target::Zebin, _) => vec![Module::new(self.bytes, 0, ("", ""))],
             _ => Vec::new(),
         };
         if modules.is_empty() {
@@ -67,18 +69,18 @@ impl<'a> Image<'a> {
         Ok(modules)
     }
 
-    fn wrapped_modules(&self) -> Result<Vec<Module<'a>>, ImageError> {
+    fn wrapped_modules(&self, wrapper: &elf::File<'a>) -> Result<Vec<Module<'a>>, ImageError> {
         let mut options = std::collections::BTreeMap::new();
-        for note in self.notes(b"INTELONEOMPOFFLOAD", NOTE_AUXILIARY)? {
+        for note in elf::notes(wrapper, NOTE_SECTION, b"INTELONEOMPOFFLOAD", NOTE_AUXILIARY)? {
             let problem = "is not a number, a format and two strings of options";
             let error = || ImageError::at("Intel image note", self.offset_of(note), problem);
             options.extend([auxiliary(note).ok_or_else(error)?]);
         }
         let mut modules = Vec::new();
-        for section in self.elf.iter().flat_map(|elf| elf.sections()) {
+        for section in wrapper.sections() {
             if let Some(program) = section.name().ok().and_then(program_of) {
                 let options = options.get(&program).copied().unwrap_or_default();
-                modules.push(Module::new(crate::elf::data(&section)?, program, options));
+                modules.push(Module::new(elf::data(&section)?, program, options));
             }
         }
         Ok(modules)

@@ -78,7 +78,7 @@ impl Target {
             190 => Self::Cubin(flags & 0xff),
             224 => Self::Amdgpu(AmdTarget::new(flags, abi_version)),
             // Intel's own compilers name no machine in the wrapper.
-            0 | 205 if has(".note.inteloneompoffload") => Self::SpirV,
+            0 | 205 if has(intel::NOTE_SECTION) => Self::SpirV,
             205 => Self::Zebin,
             machine => Self::Other(machine),
         }

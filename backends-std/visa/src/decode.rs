@@ -159,7 +159,12 @@ impl Decoder<'_> {
             return_address: self.kept("return address flag")?,
             mask: if self.layout == Layout::C { self.mask()? } else { None },
             callee_saves: self.list("callee save count", 2, 6, Self::save_point)?,
-            caller_saves: self.list("caller save count", caller_count_width, 6, Self::save_point)?,
+            caller_saves: self.list(
+                "caller save count",
+                caller_count_width,
+                6,
+                Self::save_point,
+            )?,
         })
     }
 

@@ -68,7 +68,8 @@ impl<'a> Index<'a> {
         let start = self.find(name)?.1;
         let start = start.ok_or_else(|| ImageError(format!("{name} has no machine code")))?;
         let position = || self.position(start.checked_add(offset.try_into().ok()?)?);
-        position().ok_or_else(|| ImageError(format!("{name}+{offset:#x} is past the end of the code")))
+        position()
+            .ok_or_else(|| ImageError(format!("{name}+{offset:#x} is past the end of the code")))
     }
 
     fn position(&self, offset: u32) -> Option<Position<'a>> {
@@ -84,8 +85,11 @@ impl<'a> Index<'a> {
 
     fn find(&self, name: &str) -> Result<(&'a Object, Option<u32>), ImageError> {
         self.names.get(name).copied().ok_or_else(|| {
-            let known = self.names.keys().copied().take(NAMES_OFFERED).collect::<Vec<_>>().join(", ");
-            ImageError(format!("no kernel, function or subroutine is named {name} (names: {known})"))
+            let known =
+                self.names.keys().copied().take(NAMES_OFFERED).collect::<Vec<_>>().join(", ");
+            ImageError(format!(
+                "no kernel, function or subroutine is named {name} (names: {known})"
+            ))
         })
     }
 }

@@ -55,7 +55,8 @@ fn dump(f: &mut fmt::Formatter<'_>, object: &Object) -> fmt::Result {
         format!("VI2Gen: {index} => [{}]", offsets.join(", "))
     });
     table(f, "VISAIndexToAllGenISAOff", by_index)?;
-    let by_offset = object.gen_to_visa().map(|row| format!("G2V: {:#x} => {}", row.offset, row.visa));
+    let by_offset =
+        object.gen_to_visa().map(|row| format!("G2V: {:#x} => {}", row.offset, row.visa));
     table(f, "GenISAToVISAIndex", by_offset)?;
     let sizes = object.sizes().into_iter().map(|(at, size)| format!("GI2Size: {at:#x} => {size}"));
     table(f, "GenISAInstSizeBytes", sizes)?;

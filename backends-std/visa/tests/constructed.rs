@@ -80,5 +80,8 @@ fn inconsistent_data_names_the_field_and_the_offset() {
     boastful[0x11..0x15].fill(0xff);
     assert_eq!(error(&boastful), "index map count at offset 0x11 is 4294967295; at most 5 fit");
     let long = [&good[..], b"???"].concat();
-    assert_eq!(error(&long), "the end of the last object at offset 0x42 is followed by 3 more bytes");
+    assert_eq!(
+        error(&long),
+        "the end of the last object at offset 0x42 is followed by 3 more bytes"
+    );
 }

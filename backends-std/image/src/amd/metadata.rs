@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::{Image, ImageError};
+use crate::{Image, ImageError, elf};
 
 const NT_AMDGPU_METADATA: u32 = 32;
 
@@ -112,9 +112,10 @@ impl<'a> Kernel<'a> {
 impl<'a> Image<'a> {
     /// The kernels of an AMD code object; none for any other image.
     pub fn amd_kernels(&self) -> Result<Vec<Kernel<'a>>, ImageError> {
+        let Some(file) = &self.elf else { return Ok(Vec::new()) };
         let mut kernels = Vec::new();
         // Linking several objects leaves a note from each.
-        for note in self.notes(b"AMDGPU", NT_AMDGPU_METADATA)? {
+        for note in elf::notes(file, ".note", b"AMDGPU", NT_AMDGPU_METADATA)? {
             let error = |problem| ImageError::at("AMD metadata", self.offset_of(note), problem);
             let metadata: Metadata<'a> = rmp_serde::from_slice(note)
                 .map_err(|cause| error(format!("cannot be decoded: {cause}")))?;
