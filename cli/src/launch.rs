@@ -2,23 +2,13 @@
 
 use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Result, bail};
-
 use crate::library::{self, Linkage, SONAMES};
-use crate::program::{self, Runtime};
 use crate::sigpipe;
-
-/// Commands that may start a program without this environment, here or on another machine.
-const LAUNCHERS: [&str; 14] = [
-    "mpirun", "mpiexec", "orterun", "prterun", "oshrun", "aprun", "jsrun", "srun", "sbatch", "ssh",
-    "sudo", "su", "docker", "podman",
-];
+use crate::vet::vet;
 
 /// A program and its arguments, as every subcommand that runs one takes them.
 #[derive(clap::Args)]
@@ -61,7 +51,7 @@ impl CommandLine {
         command.args(&self.words[1..]).envs(settings.iter().copied());
         // If there is no such executable, `exec` says why.
         if let Ok(path) = which::which(name) {
-            self.vet(&path)?;
+            vet(&path, &self.words)?;
         }
         redirect_loader(&mut command, &library::folder(Linkage::Shared)?);
         // SAFETY: `exec` does not fork, so the hook runs in this process, as any function does.
@@ -73,54 +63,6 @@ impl CommandLine {
         }
         Err(NotStarted::Exec(name.clone(), command.exec()))
     }
-
-    /// Refuses a program that would stay on another runtime, and warns of one that might.
-    fn vet(&self, path: &Path) -> Result<()> {
-        const RELINK: &str = "link it with the flags that `lighter link-flags` prints";
-        let runtime = File::open(path).map(Runtime::of);
-        match (runtime, program::privilege(path)) {
-            (Ok(Runtime::StaticLighter), _) => {}
-            (Ok(Runtime::StaticOther), _) => {
-                bail!("{path:?} has another offload runtime linked into it; {RELINK}")
-            }
-            (Ok(Runtime::Shared(name)), _) if !SONAMES.contains(&name.as_str()) => {
-                bail!("{path:?} needs {name}, and lighter serves only {}", SONAMES.join(", "))
-            }
-            (Ok(Runtime::Shared(_)), Some(why)) => bail!(
-                "{path:?} {why}, so the loader would not put it on lighter; {RELINK}, and run it \
-                 directly"
-            ),
-            (Ok(Runtime::Shared(_)), None) => {}
-            (_, Some(why)) => {
-                warn(path, &format!("{why}, so what it loads or starts is not on lighter"))
-            }
-            (Err(error), None) => {
-                warn(path, &format!("may have its own runtime; cannot read it: {error}"))
-            }
-            (Ok(Runtime::Unnamed), None) if self.may_drop_environment(path) => warn(
-                path,
-                "may start programs without lighter's environment, which leaves them on LLVM's \
-                 runtime; to be sure, put `lighter run` directly before the program",
-            ),
-            (Ok(Runtime::Unnamed), None) => {}
-        }
-        Ok(())
-    }
-
-    fn may_drop_environment(&self, path: &Path) -> bool {
-        // The stem, because Debian has `mpirun.openmpi` and its like.
-        let command = path.file_stem().unwrap_or_default();
-        let clears = |word: &OsString| {
-            let word = word.to_string_lossy();
-            matches!(&*word, "-" | "-i" | "--ignore-environment") || word.contains("LD_PRELOAD")
-        };
-        LAUNCHERS.iter().any(|&launcher| command == launcher)
-            || command == "env" && self.words[1..].iter().any(clears)
-    }
-}
-
-fn warn(path: &Path, text: &str) {
-    eprintln!("lighter: warning: {path:?} {text}");
 }
 
 fn redirect_loader(command: &mut Command, folder: &str) {

@@ -6,6 +6,7 @@ mod library;
 mod program;
 mod sigpipe;
 mod trust;
+mod vet;
 
 use std::process::ExitCode;
 
