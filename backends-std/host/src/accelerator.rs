@@ -2,10 +2,10 @@
 
 use std::ffi::CStr;
 
-use lighter_core::device::KernelId;
+use lighter_core::device::{Batch, KernelId, Launch};
 use lighter_core::geometry::{GridLimits, KernelBounds};
 use lighter_core::info::DeviceInfo;
-use lighter_core::{Device, DeviceError, DeviceRange};
+use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
 use lighter_image::{Image, ImageError, Target};
 
 use crate::log::Component;
@@ -49,6 +49,87 @@ pub trait Accelerator: Device + Send + Sync {
 
     /// Sets every byte of `range` to `value`, and waits.
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError>;
+
+    /// Starts what [`Device::run`] does, and returns what is still running, if anything is.
+    /// The batch need not outlive the call; the memory that it names must outlive the work.
+    fn begin(&self, batch: &Batch<'_>) -> Progress {
+        self.run(batch).map(|()| None)
+    }
+
+    /// Its special kinds of host memory; `None` if kernels can use any host memory as it is.
+    fn host_memory(&self) -> Option<&dyn SpecialMemory> {
+        None
+    }
+
+    /// The driver's handles, with a stream of their own if `sync`; `None` if it has no driver.
+    fn interop(&self, _sync: bool) -> Result<Option<Box<dyn Interop>>, DeviceError> {
+        Ok(None)
+    }
+
+    /// What it adds to the info line of a launch.
+    fn launch_details(&self, _launch: &Launch<'_>, _trip_count: u64) -> Option<String> {
+        None
+    }
+
+    /// Gives back the streams and buffers that it keeps for reuse.
+    fn trim(&self) {}
+}
+
+/// What is left of a batch: `None` once it is done. After an error, nothing is still running.
+pub type Progress = Result<Option<Box<dyn Running>>, DeviceError>;
+
+/// A batch that a device has started. Dropping it waits, and abandons its downloads.
+pub trait Running: Send {
+    /// Finishes the batch if the device has, and else returns at once.
+    fn poll(self: Box<Self>) -> Progress;
+}
+
+/// Host memory that a device's kernels and copy engines reach directly.
+pub trait SpecialMemory {
+    /// Allocates some. The size is not zero.
+    fn allocate_host(&self, kind: HostKind, size: usize) -> Result<HostAddr, DeviceError>;
+
+    /// Frees what `allocate_host` returned; false if `addr` is anything else.
+    fn free_host(&self, addr: HostAddr) -> bool;
+
+    /// Pins the program's own memory, and returns its address for kernels. Pins of memory that
+    /// is pinned already are counted.
+    fn pin(&self, range: HostRange) -> Result<DeviceAddr, DeviceError>;
+
+    /// Undoes a `pin` of the memory that holds `addr`; false if there was none.
+    fn unpin(&self, addr: HostAddr) -> bool;
+}
+
+/// The kinds of [`SpecialMemory`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostKind {
+    /// It stays on the host.
+    Pinned,
+    /// It may move to whichever side uses it.
+    Managed,
+}
+
+/// An OpenMP interop object. Dropping it releases its stream.
+pub trait Interop: Send {
+    /// What it hands to the program.
+    fn handles(&self) -> Handles;
+
+    /// Waits for all that the program has put on its stream.
+    fn wait(&mut self) -> Result<(), DeviceError>;
+}
+
+/// A driver's own handles, as OpenMP's interop properties name them. Zero: there is none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Handles {
+    /// OpenMP's number and name for the foreign runtime.
+    pub runtime: (u32, &'static CStr),
+    /// OpenMP's number and name for the vendor.
+    pub vendor: (u32, &'static CStr),
+    pub platform: usize,
+    pub device: usize,
+    pub context: usize,
+    pub stream: usize,
 }
 
 /// What the runtime adapts to, for one device.

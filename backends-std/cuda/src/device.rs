@@ -1,0 +1,162 @@
+//! One GPU, in its primary context, which the CUDA runtime and its libraries use too.
+
+use std::ffi::CStr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use lighter_core::HostRange;
+use lighter_gpu::library::{output, tolerate, unless};
+use lighter_gpu::{Description, Driver, Memory, Result};
+use lighter_host::log::Component;
+use lighter_host::{Error, Handles, settings};
+use lighter_image::{Image, Target};
+
+use crate::api::*;
+use crate::module::{Kernel, Module};
+use crate::properties::Properties;
+use crate::stream::Stream;
+
+const LIMITS: [(&str, CUlimit); 2] = [
+    ("LIBOMPTARGET_STACK_SIZE", CUlimit::CU_LIMIT_STACK_SIZE),
+    ("LIBOMPTARGET_HEAP_SIZE", CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE),
+];
+
+pub struct Cuda {
+    pub api: &'static Api,
+    device: CUdevice,
+    pub properties: Properties,
+    /// Zero until the device has started.
+    context: AtomicUsize,
+}
+
+impl Cuda {
+    pub fn new(api: &'static Api, ordinal: i32) -> Result<Self> {
+        // SAFETY: the result has a place.
+        let device = output(|device| unsafe { api.cuDeviceGet(device, ordinal) })?;
+        let properties = Properties::query(api, device, ordinal)?;
+        Ok(Self { api, device, properties, context: AtomicUsize::new(0) })
+    }
+
+    fn context(&self) -> Handle {
+        self.context.load(Ordering::Acquire)
+    }
+
+    fn set_limits(&self) -> Result {
+        self.enter()?;
+        LIMITS.into_iter().try_for_each(|(name, limit)| {
+            // SAFETY: the context is current.
+            settings::bytes(name).map_or(Ok(()), |n| unsafe { self.api.cuCtxSetLimit(limit, n) })
+        })
+    }
+}
+
+impl Driver for Cuda {
+    type Stream = Stream;
+    type Code = Module;
+    type Function = Kernel;
+
+    const COMPONENT: Component = Component::Cuda;
+    const STRUCTORS: Option<[&CStr; 2]> = Some([c"nvptx$device$init", c"nvptx$device$fini"]);
+
+    fn accepted(&self) -> String {
+        self.properties.accepted()
+    }
+
+    fn rank(&self, target: &Target) -> Option<u32> {
+        self.properties.rank(target)
+    }
+
+    fn description(&self) -> &Description {
+        &self.properties.description
+    }
+
+    fn start(&self) -> Result {
+        // SAFETY: the device is the driver's, and the result has a place.
+        let context = output(|out| unsafe { self.api.cuDevicePrimaryCtxRetain(out, self.device) })?;
+        self.context.store(context, Ordering::Release);
+        self.set_limits().inspect_err(|_| {
+            // SAFETY: it was retained above.
+            tolerate(Component::Cuda, unsafe {
+                self.api.cuDevicePrimaryCtxRelease_v2(self.device)
+            });
+        })
+    }
+
+    /// The program may have changed the thread's context since the last call.
+    fn enter(&self) -> Result {
+        // SAFETY: the context is never released.
+        unsafe { self.api.cuCtxSetCurrent(self.context()) }
+    }
+
+    fn allocate(&self, memory: Memory, size: usize) -> Result<usize> {
+        let (api, pinned) = (self.api, CU_MEMHOSTALLOC_PORTABLE | CU_MEMHOSTALLOC_DEVICEMAP);
+        // SAFETY: the result has a place.
+        output(|addr| unsafe {
+            match memory {
+                Memory::Device => api.cuMemAlloc_v2(addr, size),
+                Memory::Pinned => api.cuMemHostAlloc(addr, size, pinned),
+                Memory::Managed => {
+                    api.cuMemAllocManaged(addr, size, CUmemAttach_flags::CU_MEM_ATTACH_GLOBAL)
+                }
+            }
+        })
+    }
+
+    fn free(&self, memory: Memory, addr: usize) -> Result {
+        // SAFETY: `allocate` returned the address for this kind of memory.
+        unsafe {
+            match memory {
+                Memory::Device | Memory::Managed => self.api.cuMemFree_v2(addr),
+                Memory::Pinned => self.api.cuMemFreeHost(addr),
+            }
+        }
+    }
+
+    fn pin(&self, range: HostRange) -> Result<usize> {
+        let (addr, flags) =
+            (range.begin.0, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
+        // SAFETY: the driver checks the range, and the result has a place.
+        unsafe {
+            self.api.cuMemHostRegister_v2(addr, range.size(), flags)?;
+            output(|device| self.api.cuMemHostGetDevicePointer_v2(device, addr, 0))
+                .inspect_err(|_| tolerate(Component::Cuda, self.unpin(addr)))
+        }
+    }
+
+    fn unpin(&self, addr: usize) -> Result {
+        // SAFETY: `pin` registered it.
+        unsafe { self.api.cuMemHostUnregister(addr) }
+    }
+
+    /// The driver copies between any two devices; with peer access it skips the host.
+    fn reach(&self, peer: &Self, _: Option<usize>) -> Result<bool> {
+        let api = self.api;
+        // SAFETY: both devices have started, and the result has a place.
+        unsafe {
+            if output(|can| api.cuDeviceCanAccessPeer(can, self.device, peer.device))? != 0 {
+                let enabled = api.cuCtxEnablePeerAccess(peer.context(), 0);
+                let already = CUresult::CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED as u32;
+                tolerate(Component::Cuda, unless(already, enabled).map(drop));
+            }
+        }
+        Ok(true)
+    }
+
+    fn stream(&'static self) -> Result<Stream> {
+        Stream::new(self)
+    }
+
+    fn load(&'static self, image: &Image<'_>) -> Result<Module, Error> {
+        Module::load(self.api, image)
+    }
+
+    fn handles(&self, stream: Option<&Stream>) -> Handles {
+        Handles {
+            runtime: (2, c"cuda_driver"),
+            vendor: (11, c"nvidia"),
+            platform: 0,
+            device: self.device as usize,
+            context: self.context(),
+            stream: stream.map_or(0, |stream| stream.handle),
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! A CUDA stream. All addresses are in the driver's one address space.
+
+use std::ptr::{null, null_mut};
+
+use lighter_core::geometry::Grid;
+use lighter_core::strided::Dim;
+use lighter_gpu::library::{output, tolerate, unless};
+use lighter_gpu::{Direction, MARKS, Move, Result};
+use lighter_host::log::Component;
+
+use crate::api::*;
+use crate::device::Cuda;
+use crate::module::Kernel;
+
+pub struct Stream {
+    api: &'static Api,
+    pub handle: Handle,
+    max_pitch: usize,
+    /// Zero until a mark is first used.
+    events: [Handle; MARKS],
+}
+
+impl Stream {
+    pub fn new(device: &Cuda) -> Result<Self> {
+        let (api, max_pitch) = (device.api, device.properties.max_pitch);
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING;
+        // SAFETY: the result has a place.
+        let handle = output(|stream| unsafe { api.cuStreamCreate(stream, flags) })?;
+        Ok(Self { api, handle, max_pitch, events: [0; MARKS] })
+    }
+}
+
+impl lighter_gpu::Stream<Kernel> for Stream {
+    fn copy(&mut self, Move { from, to, size, .. }: Move) -> Result {
+        // SAFETY: both ends are valid until the stream has been waited for.
+        unsafe { self.api.cuMemcpyAsync(to, from, size, self.handle) }
+    }
+
+    fn copy_rows(&mut self, first: Move, rows: Dim) -> Result<bool> {
+        if rows.from_pitch.max(rows.to_pitch) > self.max_pitch {
+            return Ok(false);
+        }
+        let copy = CUDA_MEMCPY2D {
+            srcXInBytes: 0,
+            srcY: 0,
+            srcMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            srcHost: null(),
+            srcDevice: first.from as CUdeviceptr,
+            srcArray: null_mut(),
+            srcPitch: rows.from_pitch,
+            dstXInBytes: 0,
+            dstY: 0,
+            dstMemoryType: CUmemorytype::CU_MEMORYTYPE_UNIFIED,
+            dstHost: null_mut(),
+            dstDevice: first.to as CUdeviceptr,
+            dstArray: null_mut(),
+            dstPitch: rows.to_pitch,
+            WidthInBytes: first.size,
+            Height: rows.count,
+        };
+        // SAFETY: as in `copy`.
+        let queued = unsafe { self.api.cuMemcpy2DAsync_v2(&copy, self.handle) };
+        match first.direction {
+            // Within a device, the driver may refuse a pitch that it did not choose.
+            Direction::Across => {
+                Ok(unless(CUresult::CUDA_ERROR_INVALID_VALUE as u32, queued)?.is_some())
+            }
+            _ => queued.map(|()| true),
+        }
+    }
+
+    fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {
+        // SAFETY: as in `copy`.
+        unsafe { self.api.cuMemsetD32Async(addr, word, count, self.handle) }
+    }
+
+    fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
+        if shared > 0 {
+            kernel.allow_shared(self.api, shared)?;
+        }
+        let size = size_of_val(words);
+        let block = [
+            CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize,
+            words.as_ptr().expose_provenance(),
+            CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize,
+            (&raw const size).expose_provenance(),
+            CU_LAUNCH_PARAM_END_AS_INT as usize,
+        ];
+        let extra = if words.is_empty() { null() } else { block.as_ptr() };
+        let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
+        let (function, stream) = (kernel.handle, self.handle);
+        // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.
+        unsafe {
+            self.api.cuLaunchKernel(
+                function,
+                bx,
+                by,
+                bz,
+                tx,
+                ty,
+                tz,
+                shared,
+                stream,
+                null_mut(),
+                extra,
+            )
+        }
+    }
+
+    fn mark(&mut self, mark: usize) -> Result {
+        let (api, event) = (self.api, &mut self.events[mark]);
+        // SAFETY: the result has a place, and the event and the stream are of one context.
+        unsafe {
+            if *event == 0 {
+                *event =
+                    output(|out| api.cuEventCreate(out, CUevent_flags::CU_EVENT_DISABLE_TIMING))?;
+            }
+            api.cuEventRecord(*event, self.handle)
+        }
+    }
+
+    fn wait_for(&mut self, mark: usize) -> Result {
+        // SAFETY: `mark` has made the event.
+        unsafe { self.api.cuEventSynchronize(self.events[mark]) }
+    }
+
+    fn is_idle(&mut self) -> Result<bool> {
+        // SAFETY: the stream is alive.
+        let status = unsafe { self.api.cuStreamQuery(self.handle) };
+        Ok(unless(CUresult::CUDA_ERROR_NOT_READY as u32, status)?.is_some())
+    }
+
+    fn wait(&mut self) -> Result {
+        // SAFETY: the stream is alive.
+        unsafe { self.api.cuStreamSynchronize(self.handle) }
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        // SAFETY: nothing else has these handles.
+        unsafe {
+            let events = self.events.into_iter().filter(|&event| event != 0);
+            events.for_each(|event| tolerate(Component::Cuda, self.api.cuEventDestroy_v2(event)));
+            tolerate(Component::Cuda, self.api.cuStreamDestroy_v2(self.handle));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Streams for drivers that have none: each operation waits for the signal of the one before.
+
+use crate::{MARKS, Result};
+
+/// The most operations that a chain has in flight.
+pub const CHAIN_LENGTH: usize = 64;
+
+/// A driver's completion signals, with numbers below [`CHAIN_LENGTH`].
+pub trait Signals {
+    /// The driver's handle for one.
+    type Signal: Copy;
+
+    /// Makes signal number `index`, unsignalled.
+    fn create(&self, index: usize) -> Result<Self::Signal>;
+
+    /// Destroys one that nothing refers to.
+    fn destroy(&self, signal: Self::Signal);
+
+    /// Makes one unsignalled again.
+    fn reset(&self, signal: Self::Signal) -> Result;
+
+    /// Whether the `last` of a chain's signals, which follows those `before`, needs no wait.
+    fn test(&self, last: Self::Signal, before: &[Self::Signal]) -> Result<bool>;
+
+    /// Waits for it, and reports a failure of any of them.
+    fn wait(&self, last: Self::Signal, before: &[Self::Signal]) -> Result;
+}
+
+/// An operation's place in a chain.
+#[derive(Clone, Copy, Debug)]
+pub struct Link<S> {
+    /// What it must wait for.
+    pub after: Option<S>,
+    /// What it signals.
+    pub done: S,
+}
+
+impl<S> Link<S> {
+    /// What it must wait for, as drivers take it: a count, and null or the address of a list.
+    pub fn waits(&self) -> (u32, *const S) {
+        self.after.as_ref().map_or((0, std::ptr::null()), |after| (1, after))
+    }
+}
+
+/// Operations in order.
+pub struct Chain<S: Signals> {
+    source: S,
+    signals: Vec<S::Signal>,
+    /// How many signals belong to operations since the last wait.
+    used: usize,
+    /// How many signals need a reset before they serve again, from `used` on.
+    stale: usize,
+    /// The value of `used` at each mark; zero if a wait has passed it.
+    marks: [usize; MARKS],
+}
+
+impl<S: Signals> Chain<S> {
+    /// An empty chain.
+    pub fn new(source: S) -> Self {
+        Self { source, signals: Vec::new(), used: 0, stale: 0, marks: [0; MARKS] }
+    }
+
+    /// Adds the operation that `submit` queues, unless that fails.
+    pub fn push(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
+        if self.used == CHAIN_LENGTH {
+            self.wait()?;
+        }
+        if self.used == self.signals.len() {
+            self.signals.push(self.source.create(self.used)?);
+        } else if self.used < self.stale {
+            self.source.reset(self.signals[self.used])?;
+        }
+        let after = self.signals[..self.used].last().copied();
+        submit(Link { after, done: self.signals[self.used] })?;
+        self.used += 1;
+        self.stale = self.stale.max(self.used);
+        Ok(())
+    }
+
+    /// See [`crate::Stream::mark`].
+    pub fn mark(&mut self, mark: usize) -> Result {
+        self.marks[mark] = self.used;
+        Ok(())
+    }
+
+    /// See [`crate::Stream::wait_for`].
+    pub fn wait_for(&mut self, mark: usize) -> Result {
+        self.wait_until(self.marks[mark])
+    }
+
+    /// See [`crate::Stream::is_idle`].
+    pub fn is_idle(&mut self) -> Result<bool> {
+        let signals = self.signals[..self.used].split_last();
+        signals.map_or(Ok(true), |(&last, before)| self.source.test(last, before))
+    }
+
+    /// See [`crate::Stream::wait`].
+    pub fn wait(&mut self) -> Result {
+        self.wait_until(self.used)?;
+        (self.used, self.marks) = (0, [0; MARKS]);
+        Ok(())
+    }
+
+    fn wait_until(&self, count: usize) -> Result {
+        let signals = self.signals[..count].split_last();
+        signals.map_or(Ok(()), |(&last, before)| self.source.wait(last, before))
+    }
+}
+
+impl<S: Signals> Drop for Chain<S> {
+    fn drop(&mut self) {
+        self.signals.iter().for_each(|&signal| self.source.destroy(signal));
+    }
+}

@@ -1,0 +1,233 @@
+//! A whole accelerator, built on a driver.
+
+use std::alloc::Layout;
+use std::sync::atomic::AtomicUsize;
+
+use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
+use lighter_core::info::DeviceInfo;
+use lighter_core::strided::Strided;
+use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
+use lighter_host::{
+    Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
+};
+use lighter_image::{Image, Target};
+use parking_lot::RwLock;
+
+use crate::lane::Lane;
+use crate::memory::{Block, Ranges, Visible};
+use crate::module::{Kernel, Loaded};
+use crate::plan::Plan;
+use crate::pool::Pool;
+use crate::{Direction, Driver, Function, Move, Result, Stream};
+
+/// How much passes through the host at a time between devices that cannot reach each other.
+const RELAY_BYTES: usize = 4 << 20;
+
+/// The accelerators for all the devices of one back end.
+pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
+    let state = |driver| State {
+        driver,
+        lanes: Pool::new(),
+        running: AtomicUsize::new(0),
+        allocations: Ranges::new(),
+        visible: Ranges::new(),
+    };
+    let family = &*drivers.into_iter().map(state).collect::<Vec<_>>().leak();
+    family.iter().map(|state| Box::new(Gpu { state, family }) as _).collect()
+}
+
+/// It is never dropped, so it serves exit handlers.
+pub struct State<D: Driver> {
+    driver: D,
+    pub lanes: Pool<Box<Lane<D>>>,
+    /// How many batches run unattended.
+    pub running: AtomicUsize,
+    /// Device memory. A global has no block.
+    pub allocations: RwLock<Ranges<Option<Block<D>>>>,
+    pub visible: RwLock<Ranges<Visible<D>>>,
+}
+
+/// A handle to a device.
+pub struct Gpu<D: Driver> {
+    state: &'static State<D>,
+    family: &'static [State<D>],
+}
+
+impl<D: Driver> Copy for Gpu<D> {}
+
+impl<D: Driver> Clone for Gpu<D> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<D: Driver> Gpu<D> {
+    pub(crate) fn state(self) -> &'static State<D> {
+        self.state
+    }
+
+    pub(crate) fn driver(self) -> &'static D {
+        &self.state.driver
+    }
+
+    pub(crate) fn read(self, device: DeviceAddr, bytes: &mut [u8]) -> Result {
+        let (host, size) = (HostAddr(bytes.as_mut_ptr().expose_provenance()), bytes.len());
+        self.run_batch(&Batch { downloads: &[Transfer { host, device, size }], ..Batch::default() })
+    }
+
+    pub(crate) fn write(self, device: DeviceAddr, bytes: &[u8]) -> Result {
+        let (host, size) = (HostAddr(bytes.as_ptr().expose_provenance()), bytes.len());
+        self.run_batch(&Batch { uploads: &[Transfer { host, device, size }], ..Batch::default() })
+    }
+
+    /// The other device that holds `addr`, if this one cannot read it there.
+    fn unreachable_owner(self, addr: DeviceAddr) -> Result<Option<Self>> {
+        let others = self.family.iter().filter(|&state| !std::ptr::eq(state, self.state));
+        let mut peers = others.map(|state| Self { state, ..self });
+        let owned = |peer: Self| {
+            let allocations = peer.state.allocations.read();
+            Some((peer, allocations.find(addr.0)?.1.as_ref().map(|block| block.addr)))
+        };
+        let Some((peer, allocation)) = peers.find_map(owned) else { return Ok(None) };
+        self.driver().enter()?;
+        Ok((!self.driver().reach(peer.driver(), allocation)?).then_some(peer))
+    }
+
+    fn relay(self, peer: Self, [from, to]: [DeviceAddr; 2], shape: &Strided<'_>) -> Result {
+        let mut buffer = vec![0; shape.run.min(RELAY_BYTES)];
+        shape.runs(|source, target| {
+            (0..shape.run).step_by(RELAY_BYTES).try_for_each(|at| {
+                let bytes = &mut buffer[..RELAY_BYTES.min(shape.run - at)];
+                peer.read(from.offset(source + at), bytes)?;
+                self.write(to.offset(target + at), bytes)
+            })
+        })
+    }
+}
+
+impl<D: Driver> Device for Gpu<D> {
+    fn allocate(&self, layout: Layout) -> Result<DeviceAddr> {
+        self.allocate_device(layout)
+    }
+
+    fn free(&self, addr: DeviceAddr, _: Layout) {
+        // The block is freed once the lock is released.
+        let _block = self.state.allocations.write().remove(addr.0);
+    }
+
+    fn run(&self, batch: &Batch<'_>) -> Result {
+        self.run_batch(batch)
+    }
+
+    fn copy(&self, route: Route, shape: &Strided<'_>) -> Result {
+        let size = shape.size();
+        let (direction, from, to) = match route {
+            _ if size == 0 => return Ok(()),
+            Route::Upload { from: host, to: device } if shape.dims.is_empty() => {
+                let uploads = &[Transfer { host, device, size }];
+                return self.run_batch(&Batch { uploads, ..Batch::default() });
+            }
+            Route::Download { from: device, to: host } if shape.dims.is_empty() => {
+                let downloads = &[Transfer { host, device, size }];
+                return self.run_batch(&Batch { downloads, ..Batch::default() });
+            }
+            Route::Upload { from, to } => (Direction::Upload, from.0, to.0),
+            Route::Download { from, to } => (Direction::Download, from.0, to.0),
+            Route::Across { from, to } => match self.unreachable_owner(from)? {
+                Some(peer) => return self.relay(peer, [from, to], shape),
+                None => (Direction::Across, from.0, to.0),
+            },
+        };
+        let planes = shape.dims.iter().rev().skip(1).map(|dim| dim.count).product();
+        let staged = if direction == Direction::Across { [0, 0] } else { [planes, size] };
+        self.with_pipe(staged, &Plan::default(), |pipe| {
+            shape.planes(|source, target, rows| {
+                let (from, to) = (from + source, to + target);
+                pipe.plane(Move { direction, from, to, size: shape.run }, rows)
+            })
+        })
+    }
+}
+
+impl<D: Driver> Accelerator for Gpu<D> {
+    fn accepted(&self) -> String {
+        self.driver().accepted()
+    }
+
+    fn rank(&self, target: &Target) -> Option<u32> {
+        self.driver().rank(target)
+    }
+
+    fn info(&self) -> DeviceInfo<'_> {
+        self.driver().description().info()
+    }
+
+    fn start(&self) -> Result<Character, Error> {
+        let description = self.driver().description();
+        self.driver().start()?;
+        trace!(Init, 1, "Started {} ({})", description.product, description.uid);
+        Ok(description.character)
+    }
+
+    fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
+        Ok(Box::new(Loaded::new(*self, image)?))
+    }
+
+    /// Drivers fill whole words, so the odd bytes at either end are copied.
+    fn fill(&self, range: DeviceRange, value: u8) -> Result {
+        let begin = DeviceAddr(range.begin.0.next_multiple_of(4)).min(range.end);
+        let words = range.end.since(begin) / 4;
+        let ends = [
+            DeviceRange { end: begin, ..range },
+            DeviceRange { begin: begin.offset(words * 4), ..range },
+        ];
+        self.with_pipe([2, 6], &Plan::default(), |pipe| {
+            if words > 0 {
+                pipe.stream.fill(begin.0, u32::from_ne_bytes([value; 4]), words)?;
+            }
+            ends.into_iter().try_for_each(|end| pipe.send_with(end, |_, bytes| bytes.fill(value)))
+        })
+    }
+
+    fn begin(&self, batch: &Batch<'_>) -> Progress {
+        self.begin_batch(batch)
+    }
+
+    fn host_memory(&self) -> Option<&dyn SpecialMemory> {
+        Some(self)
+    }
+
+    fn interop(&self, sync: bool) -> Result<Option<Box<dyn Interop>>> {
+        let driver = self.driver();
+        driver.enter()?;
+        Ok(Some(Box::new(Foreign { driver, stream: sync.then(|| driver.stream()).transpose()? })))
+    }
+
+    fn launch_details(&self, launch: &Launch<'_>, trip_count: u64) -> Option<String> {
+        // SAFETY: the runtime launches only the kernels of modules that it holds.
+        let kernel = unsafe { Kernel::<D>::of(launch.kernel) };
+        let count = launch.arguments.len() + usize::from(launch.convention != Convention::Plain);
+        kernel.function.details(launch.grid, count, trip_count)
+    }
+
+    fn trim(&self) {
+        self.state.lanes.clear();
+    }
+}
+
+/// An interop object.
+struct Foreign<D: Driver> {
+    driver: &'static D,
+    stream: Option<D::Stream>,
+}
+
+impl<D: Driver> Interop for Foreign<D> {
+    fn handles(&self) -> Handles {
+        self.driver.handles(self.stream.as_ref())
+    }
+
+    fn wait(&mut self) -> Result {
+        self.driver.enter()?;
+        self.stream.as_mut().map_or(Ok(()), Stream::wait_for_foreign)
+    }
+}

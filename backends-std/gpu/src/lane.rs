@@ -1,0 +1,243 @@
+//! All that one thread needs to run a batch, kept for the next one.
+
+use std::num::NonZero;
+use std::sync::atomic::Ordering;
+use std::thread;
+
+use lighter_core::device::{Batch, Convention, Launch};
+use lighter_core::{DeviceAddr, DeviceRange};
+use lighter_host::{Progress, Running};
+
+use crate::device::Gpu;
+use crate::environment::{self, Environment};
+use crate::module::Kernel;
+use crate::pipe::Pipe;
+use crate::plan::Plan;
+use crate::{Direction, Driver, Move, Result, Stream};
+
+/// From this size, a span is checked for being pinned already.
+const DIRECT_BYTES: usize = 32 << 10;
+/// A core copies memory more slowly than a GPU's link moves it, so a span gets a thread for each
+/// so many bytes.
+const THREAD_BYTES: usize = 8 << 20;
+const MAX_THREADS: usize = 8;
+/// The most batches that run unattended on a device. Others are waited for.
+const MAX_RUNNING: usize = 64;
+
+/// A lane on which anything has failed is dropped, and that waits for what is left on it.
+pub struct Lane<D: Driver> {
+    gpu: Gpu<D>,
+    pipe: Pipe<D>,
+    environment: Environment<D>,
+    uploads: Plan,
+    downloads: Plan,
+    fresh: Vec<DeviceRange>,
+    arguments: Vec<usize>,
+    /// Whether the downloads are yet to be queued.
+    deferred: bool,
+    /// Its place among the batches that run unattended.
+    ticket: Option<Ticket<D>>,
+}
+
+impl<D: Driver> Gpu<D> {
+    /// Borrows a lane, and directs this thread to the device.
+    fn lane(self) -> Result<Box<Lane<D>>> {
+        self.driver().enter()?;
+        self.state().lanes.take().map_or_else(|| Lane::new(self), Ok)
+    }
+
+    /// Opens a pipe for `copies` of `bytes` in all, lets `queue` fill it, and waits.
+    pub(crate) fn with_pipe(
+        self,
+        [copies, bytes]: [usize; 2],
+        downloads: &Plan,
+        queue: impl FnOnce(&mut Pipe<D>) -> Result,
+    ) -> Result {
+        let mut lane = self.lane()?;
+        lane.pipe.open(copies, bytes)?;
+        queue(&mut lane.pipe)?;
+        lane.pipe.finish(downloads)?;
+        self.state().lanes.put(lane);
+        Ok(())
+    }
+
+    pub(crate) fn run_batch(self, batch: &Batch<'_>) -> Result {
+        let mut lane = self.lane()?;
+        lane.start(batch)?;
+        lane.finish()
+    }
+
+    pub(crate) fn begin_batch(self, batch: &Batch<'_>) -> Progress {
+        let Some(ticket) = Ticket::take(self) else { return self.run_batch(batch).map(|()| None) };
+        let mut lane = self.lane()?;
+        lane.ticket = Some(ticket);
+        lane.start(batch)?;
+        if lane.pipe.has_room(&lane.downloads) {
+            lane.download()?;
+        }
+        Ok(Some(lane))
+    }
+
+    /// Moves the spans of a plan.
+    fn transfer(self, pipe: &mut Pipe<D>, plan: &Plan, direction: Direction) -> Result {
+        let staged = |pipe: &mut Pipe<D>, range| match direction {
+            Direction::Upload => pipe.send(plan, range),
+            _ => pipe.receive(plan, range),
+        };
+        plan.spans.iter().try_for_each(|&span| {
+            if let Some(bytes) = self.direct(plan, span, direction) {
+                return pipe.copy(bytes);
+            }
+            let threads = threads_for(span.size());
+            if threads == 1 {
+                return staged(pipe, span);
+            }
+            // The other lanes must not run ahead of this one's kernel.
+            pipe.stream.wait()?;
+            in_parallel(span, threads, |part| {
+                self.with_pipe([1, part.size()], plan, |pipe| staged(pipe, part))
+            })
+        })
+    }
+
+    /// The copy for a span that is one piece of pinned memory.
+    fn direct(self, plan: &Plan, span: DeviceRange, direction: Direction) -> Option<Move> {
+        let size = Some(span.size()).filter(|&size| size >= DIRECT_BYTES)?;
+        let mut pieces = plan.within(span);
+        let (Some(piece), None) = (pieces.next(), pieces.next()) else { return None };
+        let (host, device) = (self.pinned(piece.host.range(size))?, span.begin.0);
+        let (from, to) =
+            if direction == Direction::Upload { (host, device) } else { (device, host) };
+        Some(Move { direction, from, to, size })
+    }
+}
+
+fn threads_for(size: usize) -> usize {
+    match (size / THREAD_BYTES).min(MAX_THREADS) {
+        0 | 1 => 1,
+        // Only the cores that the program has allowed this thread are counted.
+        wanted => thread::available_parallelism().map_or(1, NonZero::get).min(wanted),
+    }
+}
+
+/// Runs `work` on equal parts of `range`, all but the last on threads of their own.
+fn in_parallel(
+    range: DeviceRange,
+    parts: usize,
+    work: impl Fn(DeviceRange) -> Result + Sync,
+) -> Result {
+    let size = range.size().div_ceil(parts).next_multiple_of(4096);
+    let part = |index| work(range.begin.offset(index * size).range(size).intersection(range));
+    thread::scope(|scope| {
+        let spawn = |index| thread::Builder::new().spawn_scoped(scope, move || part(index));
+        let helpers: Vec<_> = (0..parts - 1).map_while(|index| spawn(index).ok()).collect();
+        let own = (helpers.len()..parts).try_for_each(part);
+        let joined = helpers.into_iter().map(|helper| helper.join().expect("copying never panics"));
+        joined.fold(own, Result::and)
+    })
+}
+
+impl<D: Driver> Lane<D> {
+    fn new(gpu: Gpu<D>) -> Result<Box<Self>> {
+        Ok(Box::new(Self {
+            gpu,
+            pipe: Pipe::new(gpu.driver())?,
+            environment: Environment::NONE,
+            uploads: Plan::default(),
+            downloads: Plan::default(),
+            fresh: Vec::new(),
+            arguments: Vec::new(),
+            deferred: false,
+            ticket: None,
+        }))
+    }
+
+    /// Queues the uploads and the launch.
+    fn start(&mut self, batch: &Batch<'_>) -> Result {
+        self.plan(batch);
+        // SAFETY: the runtime launches only the kernels of modules that it holds.
+        let launch = batch.launch.as_ref().map(|l| (l, unsafe { Kernel::<D>::of(l.kernel) }));
+        let environment = launch.and_then(|(l, k)| environment::needs(k.environment.as_ref()?, l));
+        let extra = usize::from(environment.is_some());
+        self.pipe.open(
+            self.uploads.spans.len() + self.downloads.spans.len() + extra,
+            self.uploads.size() + self.downloads.size() + extra * environment::SIZE,
+        )?;
+        self.deferred = true;
+        self.gpu.transfer(&mut self.pipe, &self.uploads, Direction::Upload)?;
+        launch.map_or(Ok(()), |(launch, kernel)| self.launch(launch, kernel))
+    }
+
+    /// A driver refuses a copy that leaves its allocation, and a gap may be written only where it
+    /// is fresh.
+    fn plan(&mut self, batch: &Batch<'_>) {
+        self.fresh.clear();
+        self.fresh.extend(batch.fresh);
+        self.fresh.sort_unstable_by_key(|range| range.begin);
+        let is_fresh = |range: DeviceRange| {
+            let before = self.fresh.partition_point(|fresh| fresh.begin <= range.begin);
+            self.fresh[..before].last().is_some_and(|fresh| fresh.contains(range))
+        };
+        let mut known = DeviceAddr(0).range(0);
+        let mut is_one_allocation = |range: DeviceRange| {
+            if !known.contains(range.begin.range(1)) {
+                known = self.gpu.allocation(range.begin).unwrap_or_default();
+            }
+            known.contains(range)
+        };
+        self.uploads.collect(batch.uploads, batch.patches);
+        self.uploads.join(|range, gap| is_fresh(range) || gap == 0 && is_one_allocation(range));
+        self.downloads.collect(batch.downloads, &[]);
+        self.downloads.join(|range, _| is_fresh(range) || is_one_allocation(range));
+    }
+
+    fn launch(&mut self, launch: &Launch<'_>, kernel: &Kernel<D>) -> Result {
+        self.arguments.clear();
+        self.arguments.extend(launch.arguments);
+        if launch.convention != Convention::Plain {
+            let (driver, needs) = (self.gpu.driver(), kernel.environment.as_ref());
+            let environment = self.environment.prepare(driver, &mut self.pipe, needs, launch)?;
+            let first = launch.convention == Convention::EnvironmentFirst;
+            self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
+        }
+        trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
+        self.pipe.stream.launch(&kernel.function, launch.grid, launch.shared_bytes, &self.arguments)
+    }
+
+    fn download(&mut self) -> Result {
+        self.deferred = false;
+        self.gpu.transfer(&mut self.pipe, &self.downloads, Direction::Download)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result {
+        if self.deferred {
+            self.download()?;
+        }
+        self.pipe.finish(&self.downloads)?;
+        self.ticket = None;
+        self.gpu.state().lanes.put(self);
+        Ok(())
+    }
+}
+
+impl<D: Driver> Running for Lane<D> {
+    fn poll(mut self: Box<Self>) -> Progress {
+        self.gpu.driver().enter()?;
+        if self.pipe.stream.is_idle()? { self.finish().map(|()| None) } else { Ok(Some(self)) }
+    }
+}
+
+struct Ticket<D: Driver>(Gpu<D>);
+
+impl<D: Driver> Ticket<D> {
+    fn take(gpu: Gpu<D>) -> Option<Self> {
+        let (before, ticket) = (gpu.state().running.fetch_add(1, Ordering::Relaxed), Self(gpu));
+        (before < MAX_RUNNING).then_some(ticket)
+    }
+}
+
+impl<D: Driver> Drop for Ticket<D> {
+    fn drop(&mut self) {
+        self.0.state().running.fetch_sub(1, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,38 @@
+//! What the GPU back ends share. A back end implements [`Driver`], which only translates, and
+//! [`devices`] builds whole accelerators on it.
+//!
+//! On a GPU a construct costs what its driver calls cost, so the work here is to make few:
+//!
+//! - A thread borrows a *lane*: a stream with pinned staging memory and a launch environment.
+//! - The transfers of a batch are sorted into *spans* of device memory, each of which is one copy.
+//! - All copies pass through the lane's *pipe*, a ring of staging segments, so that the host fills
+//!   or empties one segment while the device moves another. Large spans use several lanes at once.
+
+/// Writes a debug message of the back end for driver `D`, if the filter selects it.
+macro_rules! trace {
+    ($topic:ident, $level:expr, $($text:tt)+) => {{
+        use lighter_host::log::{self, Topic};
+        if log::selected(D::COMPONENT, Topic::$topic, $level) {
+            log::debug(D::COMPONENT, format_args!($($text)+));
+        }
+    }};
+}
+
+mod chain;
+mod description;
+mod device;
+mod driver;
+mod environment;
+mod lane;
+pub mod library;
+mod memory;
+mod module;
+mod pipe;
+mod plan;
+mod pool;
+
+pub use chain::{CHAIN_LENGTH, Chain, Link, Signals};
+pub use description::{Description, gpu_info};
+pub use device::devices;
+pub use driver::*;
+pub use parking_lot::Mutex;

@@ -1,0 +1,158 @@
+//! Memory from the driver, and the record of where each allocation begins and ends.
+
+use std::alloc::Layout;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
+use lighter_host::{HostKind, SpecialMemory};
+use parking_lot::RwLock;
+
+use crate::device::Gpu;
+use crate::library::tolerate;
+use crate::{ALIGNMENT, Driver, Memory, Result};
+
+/// An allocation, which dropping frees.
+pub struct Block<D: Driver> {
+    driver: &'static D,
+    memory: Memory,
+    pub addr: usize,
+    pub size: usize,
+}
+
+impl<D: Driver> Block<D> {
+    pub fn new(driver: &'static D, memory: Memory, size: usize) -> Result<Self> {
+        let addr = driver.allocate(memory, size)?;
+        trace!(Alloc, 2, "Allocated {size} bytes of {memory:?} memory at {addr:#x}");
+        Ok(Self { driver, memory, addr, size })
+    }
+}
+
+impl<D: Driver> Drop for Block<D> {
+    fn drop(&mut self) {
+        let Self { driver, memory, addr, size } = *self;
+        trace!(Alloc, 2, "Freeing {size} bytes of {memory:?} memory at {addr:#x}");
+        tolerate(D::COMPONENT, driver.enter());
+        tolerate(D::COMPONENT, driver.free(memory, addr));
+    }
+}
+
+/// Disjoint ranges of addresses, each with a value.
+pub struct Ranges<T>(BTreeMap<usize, (usize, T)>);
+
+impl<T> Ranges<T> {
+    pub fn new() -> RwLock<Self> {
+        RwLock::new(Self(BTreeMap::new()))
+    }
+
+    pub fn insert(&mut self, begin: usize, size: usize, value: T) {
+        self.0.insert(begin, (begin + size, value));
+    }
+
+    pub fn remove(&mut self, begin: usize) -> Option<T> {
+        self.0.remove(&begin).map(|(_, value)| value)
+    }
+
+    /// The range that holds `addr`.
+    pub fn find(&self, addr: usize) -> Option<(Range<usize>, &T)> {
+        let (&begin, (end, value)) = self.0.range(..=addr).next_back()?;
+        (addr < *end).then_some((begin..*end, value))
+    }
+}
+
+/// Host memory that the device reaches.
+pub enum Visible<D: Driver> {
+    Allocated(Block<D>),
+    /// The program's own, with its address on the device and a count of pins.
+    Pinned(usize, usize),
+}
+
+impl<D: Driver> Gpu<D> {
+    pub(crate) fn allocate_device(self, layout: Layout) -> Result<DeviceAddr> {
+        self.driver().enter()?;
+        let size = layout.size() + layout.align().saturating_sub(ALIGNMENT);
+        let allocate = || Block::new(self.driver(), Memory::Device, size);
+        let block = match allocate() {
+            Err(DeviceError::OutOfMemory) if self.state().lanes.clear() => allocate(),
+            block => block,
+        }?;
+        let addr = block.addr.next_multiple_of(layout.align());
+        self.state().allocations.write().insert(addr, layout.size(), Some(block));
+        Ok(DeviceAddr(addr))
+    }
+
+    /// The allocation or global that holds `addr`, if it is ours.
+    pub(crate) fn allocation(self, addr: DeviceAddr) -> Option<DeviceRange> {
+        let (range, _) = self.state().allocations.read().find(addr.0)?;
+        Some(DeviceAddr(range.start).range(range.len()))
+    }
+
+    /// Where the device's copy engines find `range`, if all of it is pinned.
+    pub(crate) fn pinned(self, range: HostRange) -> Option<usize> {
+        match self.state().visible.read().find(range.begin.0)? {
+            (all, _) if range.end.0 > all.end => None,
+            (all, Visible::Pinned(addr, _)) => Some(addr + (range.begin.0 - all.start)),
+            (_, Visible::Allocated(block)) => {
+                (block.memory == Memory::Pinned).then_some(range.begin.0)
+            }
+        }
+    }
+}
+
+impl<D: Driver> SpecialMemory for Gpu<D> {
+    fn allocate_host(&self, kind: HostKind, size: usize) -> Result<HostAddr> {
+        let memory = match kind {
+            HostKind::Pinned => Memory::Pinned,
+            HostKind::Managed => Memory::Managed,
+        };
+        self.driver().enter()?;
+        let block = Block::new(self.driver(), memory, size)?;
+        let addr = block.addr;
+        self.state().visible.write().insert(addr, size, Visible::Allocated(block));
+        Ok(HostAddr(addr))
+    }
+
+    fn free_host(&self, HostAddr(addr): HostAddr) -> bool {
+        let mut visible = self.state().visible.write();
+        let allocated = matches!(visible.find(addr), Some((_, Visible::Allocated(_))));
+        let block = allocated.then(|| visible.remove(addr)).flatten();
+        drop(visible);
+        block.is_some()
+    }
+
+    fn pin(&self, range: HostRange) -> Result<DeviceAddr> {
+        let (begin, end) = (range.begin.0, range.end.0);
+        let mut visible = self.state().visible.write();
+        match visible.0.range_mut(..end).next_back().filter(|(_, (last, _))| *last > begin) {
+            Some((&first, (last, _))) if first > begin || *last < end => {
+                Err(DeviceError::Unsupported("part of this memory is pinned already"))
+            }
+            Some((_, (_, Visible::Allocated(_)))) => Ok(DeviceAddr(begin)),
+            Some((first, (_, Visible::Pinned(addr, pins)))) => {
+                *pins += 1;
+                Ok(DeviceAddr(*addr + (begin - first)))
+            }
+            None => {
+                self.driver().enter()?;
+                let addr = self.driver().pin(range)?;
+                visible.insert(begin, range.size(), Visible::Pinned(addr, 1));
+                Ok(DeviceAddr(addr))
+            }
+        }
+    }
+
+    fn unpin(&self, HostAddr(addr): HostAddr) -> bool {
+        let mut visible = self.state().visible.write();
+        match visible.0.range_mut(..=addr).next_back().filter(|(_, (end, _))| addr < *end) {
+            None => return false,
+            Some((_, (_, Visible::Allocated(_)))) => {}
+            Some((_, (_, Visible::Pinned(_, pins @ 2..)))) => *pins -= 1,
+            Some((&begin, _)) => {
+                visible.remove(begin);
+                tolerate(D::COMPONENT, self.driver().enter());
+                tolerate(D::COMPONENT, self.driver().unpin(begin));
+            }
+        }
+        true
+    }
+}

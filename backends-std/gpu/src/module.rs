@@ -1,0 +1,233 @@
+//! An image on a device: its kernels, its globals, its constructors and its destructors.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
+
+use lighter_core::device::{Batch, Convention, KernelId, Launch};
+use lighter_core::geometry::{Grid, KernelBounds, Mode};
+use lighter_core::{DeviceAddr, DeviceRange};
+use lighter_host::{Error, Module, settings};
+use lighter_image::{Image, KernelEnvironment, elf};
+use object::ObjectSymbol;
+use parking_lot::Mutex;
+
+use crate::device::Gpu;
+use crate::library::tolerate;
+use crate::memory::Block;
+use crate::{Code, Driver, Function, Memory, Result};
+
+/// The GPU libc's end of its channel to the host, in LLVM 20 and later and in LLVM 19.
+const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
+/// Where the device runtime of clang 19 looks for the address and the size of its heap.
+const HEAP: &CStr = c"__omp_rtl_device_memory_pool";
+const DEFAULT_HEAP_BYTES: usize = 512 << 20;
+/// The stems of the symbols that list constructors and destructors.
+const ARRAYS: [&str; 2] = ["__init_array", "__fini_array"];
+
+/// What a [`KernelId`] points at.
+pub struct Kernel<D: Driver> {
+    pub function: D::Function,
+    /// `None` for a bare kernel.
+    pub environment: Option<KernelEnvironment>,
+}
+
+impl<D: Driver> Kernel<D> {
+    /// # Safety
+    /// `id` must be from a module of a device with this driver, which lives during `'a`.
+    pub unsafe fn of<'a>(id: KernelId) -> &'a Self {
+        // SAFETY: it is the address of a box that the module owns.
+        unsafe { &*std::ptr::with_exposed_provenance(id.0) }
+    }
+
+    fn describe(&self) -> lighter_host::Kernel {
+        let bare = KernelBounds { mode: Mode::Bare, min_threads: None, max_threads: None };
+        let bounds = self.environment.map_or(bare, |environment| environment.bounds);
+        let max_threads = self.function.max_threads().min(bounds.max_threads.unwrap_or(u32::MAX));
+        lighter_host::Kernel {
+            id: KernelId(std::ptr::from_ref(self).expose_provenance()),
+            bounds: KernelBounds { max_threads: Some(max_threads), ..bounds },
+        }
+    }
+}
+
+/// What is kept of an ELF image's symbols.
+#[derive(Default)]
+struct Symbols {
+    /// The bytes of each kernel's environment, by the kernel's name.
+    environments: HashMap<Box<[u8]>, Box<[u8]>>,
+    /// The globals that each hold the address of a constructor or destructor, with its priority.
+    structors: [Vec<(u32, String)>; 2],
+}
+
+impl Symbols {
+    fn read(image: &Image<'_>) -> Self {
+        let mut found = Self::default();
+        for symbol in image.symbols() {
+            if let Some(kernel) = symbol.name.strip_suffix(KernelEnvironment::SUFFIX) {
+                found.environments.insert(kernel.as_bytes().into(), symbol.data.into());
+            }
+            for (stem, list) in ARRAYS.iter().zip(&mut found.structors) {
+                let rest = symbol.name.strip_prefix(stem).filter(|r| r.starts_with("_object_"));
+                let priority = rest.and_then(|rest| rest.rsplit('_').next()?.parse().ok());
+                list.extend(priority.map(|priority| (priority, symbol.name.to_owned())));
+            }
+        }
+        found.structors.iter_mut().for_each(|list| list.sort_by_key(|&(priority, _)| priority));
+        found
+    }
+}
+
+/// The OpenMP device runtime defines a weak client that it does not need; the libc's is strong.
+fn refuse_rpc(image: &Image<'_>) -> Result<(), Error> {
+    let symbols = image.elf().into_iter().flat_map(elf::symbols);
+    let mut names = symbols.filter(|symbol| !symbol.is_weak()).filter_map(|s| s.name().ok());
+    names.find(|name| RPC_CLIENTS.contains(name)).map_or(Ok(()), |name| {
+        Err(Error::Other(format!(
+            "the image defines {name}, so it needs the GPU libc's RPC server, which lighter \
+             does not have; link it without the GPU libc"
+        )))
+    })
+}
+
+pub struct Loaded<D: Driver> {
+    gpu: Gpu<D>,
+    /// `None` if the image is not ELF.
+    symbols: Option<Symbols>,
+    /// They are dropped before `code` is.
+    kernels: Mutex<HashMap<CString, Box<Kernel<D>>>>,
+    /// The globals that the device knows among its allocations.
+    globals: Mutex<Vec<DeviceAddr>>,
+    heap: Mutex<Option<Block<D>>>,
+    code: D::Code,
+}
+
+impl<D: Driver> Loaded<D> {
+    pub fn new(gpu: Gpu<D>, image: &Image<'_>) -> Result<Self, Error> {
+        refuse_rpc(image)?;
+        gpu.driver().enter()?;
+        let code = gpu.driver().load(image)?;
+        trace!(Module, 1, "Loaded {} bytes for {}", image.bytes().len(), image.target());
+        let symbols = image.symbols().next().map(|_| Symbols::read(image));
+        let (kernels, globals, heap) = Default::default();
+        Ok(Self { gpu, symbols, kernels, globals, heap, code })
+    }
+
+    fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_host::Kernel>, Error> {
+        let mut kernels = self.kernels.lock();
+        if !kernels.contains_key(name) {
+            self.gpu.driver().enter()?;
+            let Some(function) = self.code.function(name)? else { return Ok(None) };
+            let environment = self.environment(name)?;
+            kernels.insert(name.into(), Box::new(Kernel { function, environment }));
+        }
+        Ok(Some(kernels[name].describe()))
+    }
+
+    /// From the image if it is ELF. PTX and SPIR-V are left to the driver to read.
+    fn environment(&self, kernel: &CStr) -> Result<Option<KernelEnvironment>, Error> {
+        if let Some(symbols) = &self.symbols {
+            let bytes = symbols.environments.get(kernel.to_bytes());
+            return Ok(bytes.map(|bytes| KernelEnvironment::parse(bytes)).transpose()?);
+        }
+        let name = format!("{}{}", kernel.to_string_lossy(), KernelEnvironment::SUFFIX);
+        let Some(range) = self.named(&name)? else { return Ok(None) };
+        let mut bytes = vec![0; range.size()];
+        self.gpu.read(range.begin, &mut bytes)?;
+        Ok(Some(KernelEnvironment::parse(&bytes)?))
+    }
+
+    fn named(&self, name: &str) -> Result<Option<DeviceRange>> {
+        CString::new(name).map_or(Ok(None), |name| self.code.global(&name))
+    }
+
+    /// A global that the compiler must have made to hold one address.
+    fn pointer(&self, name: &str) -> Result<DeviceAddr, Error> {
+        let range = self.named(name)?.filter(|range| range.size() == size_of::<usize>());
+        let missing = || Error::Other(format!("the image has no pointer named {name}"));
+        range.map(|range| range.begin).ok_or_else(missing)
+    }
+
+    fn supply_heap(&self) -> Result {
+        let Some(pool) = self.code.global(HEAP)?.filter(|pool| pool.size() == 16) else {
+            return Ok(());
+        };
+        let size = settings::bytes("LIBOMPTARGET_HEAP_SIZE").unwrap_or(DEFAULT_HEAP_BYTES).max(1);
+        let heap = Block::new(self.gpu.driver(), Memory::Device, size)?;
+        self.gpu.write(pool.begin, [heap.addr, size].map(usize::to_le_bytes).as_flattened())?;
+        *self.heap.lock() = Some(heap);
+        Ok(())
+    }
+
+    /// Runs the constructors (0) or the destructors (1), if the image has any.
+    fn run_structors(&self, which: usize) -> Result<(), Error> {
+        let Some(name) = D::STRUCTORS.map(|names| names[which]) else { return Ok(()) };
+        let Some(kernel) = self.find_kernel(name)? else { return Ok(()) };
+        let _array = self.link_array(which)?;
+        let launch = Launch {
+            kernel: kernel.id,
+            grid: Grid::SINGLE,
+            shared_bytes: 0,
+            convention: Convention::Plain,
+            arguments: &[],
+        };
+        Ok(self.gpu.run_batch(&Batch { launch: Some(launch), ..Batch::default() })?)
+    }
+
+    /// NVIDIA's linker builds no arrays of constructors and destructors, so this does.
+    fn link_array(&self, which: usize) -> Result<Option<Block<D>>, Error> {
+        let entries = self.symbols.as_ref().map_or(&[][..], |symbols| &symbols.structors[which]);
+        if entries.is_empty() {
+            return Ok(None);
+        }
+        self.gpu.driver().enter()?;
+        let mut addresses = vec![[0; size_of::<usize>()]; entries.len()];
+        for ((_, name), address) in entries.iter().zip(&mut addresses) {
+            self.gpu.read(self.pointer(name)?, address)?;
+        }
+        let array = Block::new(self.gpu.driver(), Memory::Device, size_of_val(&*addresses))?;
+        self.gpu.write(DeviceAddr(array.addr), addresses.as_flattened())?;
+        for (bound, addr) in [("start", array.addr), ("end", array.addr + array.size)] {
+            let pointer = self.pointer(&format!("{}_{bound}", ARRAYS[which]))?;
+            self.gpu.write(pointer, &addr.to_le_bytes())?;
+        }
+        Ok(Some(array))
+    }
+}
+
+impl<D: Driver> Module for Loaded<D> {
+    fn kernel(&self, name: &CStr) -> Result<lighter_host::Kernel, Error> {
+        let missing =
+            || Error::Other(format!("the image has no kernel {}", name.to_string_lossy()));
+        self.find_kernel(name)?.ok_or_else(missing)
+    }
+
+    fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
+        self.gpu.driver().enter()?;
+        let global = self.code.global(name)?;
+        if let Some(range) = global.filter(|range| !range.is_empty()) {
+            self.gpu.state().allocations.write().insert(range.begin.0, range.size(), None);
+            self.globals.lock().push(range.begin);
+        }
+        Ok(global)
+    }
+
+    fn construct(&self) -> Result<(), Error> {
+        if D::SUPPLIES_HEAP {
+            self.supply_heap()?;
+        }
+        self.run_structors(0)
+    }
+
+    fn destruct(&self) -> Result<(), Error> {
+        self.run_structors(1)
+    }
+}
+
+impl<D: Driver> Drop for Loaded<D> {
+    fn drop(&mut self) {
+        let mut allocations = self.gpu.state().allocations.write();
+        self.globals.get_mut().iter().for_each(|addr| drop(allocations.remove(addr.0)));
+        drop(allocations);
+        tolerate(D::COMPONENT, self.gpu.driver().enter());
+    }
+}

@@ -1,0 +1,252 @@
+//! Moves pageable host memory through a ring of pinned segments.
+//!
+//! Copies take room in the current segment. When it is full the stream is marked and the next
+//! segment is taken, after a wait for that one's mark. So a small batch costs no mark at all, and
+//! in a large one the host and the device work on different segments at once.
+
+use std::ptr;
+
+use lighter_core::strided::Dim;
+use lighter_core::{DeviceAddr, DeviceRange, HostAddr};
+
+use crate::library::tolerate;
+use crate::memory::Block;
+use crate::plan::Plan;
+use crate::{Direction, Driver, MARKS, Memory, Move, Result, Stream};
+
+const MIN_SEGMENT: usize = 16 << 10;
+/// Large enough to hide the cost of a call, and small enough for the ring to stay in the cache.
+const MAX_SEGMENT: usize = 1 << 20;
+/// Copies start on a cache line.
+const LINE: usize = 64;
+
+/// Staged bytes that go to the program's memory once the device has written them.
+enum Arrival {
+    /// The pieces of the plan within a range.
+    Pieces(DeviceRange),
+    /// Runs of this size, to where the first goes and as the dimension says.
+    Rows(HostAddr, usize, Dim),
+}
+
+#[derive(Default)]
+struct Segment {
+    /// Whether its mark is yet to be waited for.
+    busy: bool,
+    /// Each with its staged address.
+    arrivals: Vec<(usize, Arrival)>,
+}
+
+/// A stream and its staging memory. Wherever a method takes a [`Plan`] of downloads, it is the
+/// same one until [`finish`](Self::finish).
+pub struct Pipe<D: Driver> {
+    driver: &'static D,
+    pub stream: D::Stream,
+    ring: Option<Block<D>>,
+    segments: [Segment; MARKS],
+    current: usize,
+    used: usize,
+    /// Whether the stream may have work.
+    active: bool,
+}
+
+impl<D: Driver> Pipe<D> {
+    pub fn new(driver: &'static D) -> Result<Self> {
+        let (stream, segments) = (driver.stream()?, Default::default());
+        Ok(Self { driver, stream, ring: None, segments, current: 0, used: 0, active: false })
+    }
+
+    /// Opens an idle pipe for `copies` that move `bytes` in all.
+    pub fn open(&mut self, copies: usize, bytes: usize) -> Result {
+        let wanted = (bytes + copies * LINE).min(MAX_SEGMENT);
+        if wanted > self.segment_size() {
+            self.ring = None;
+            let size = wanted.next_power_of_two().max(MIN_SEGMENT) * MARKS;
+            self.ring = Some(Block::new(self.driver, Memory::Pinned, size)?);
+        }
+        self.active = true;
+        Ok(())
+    }
+
+    /// Whether these copies can be queued with no wait.
+    pub fn has_room(&self, plan: &Plan) -> bool {
+        plan.size() + plan.spans.len() * LINE <= self.segment_size() - self.used
+    }
+
+    /// Uploads a range that `write` stages, part by part.
+    pub fn send_with(
+        &mut self,
+        mut rest: DeviceRange,
+        mut write: impl FnMut(DeviceRange, &mut [u8]),
+    ) -> Result {
+        while !rest.is_empty() {
+            let (from, size) = self.stage(rest.size(), &Plan::default())?;
+            // SAFETY: the device is done with this part of the ring, and nothing else refers to it.
+            write(rest.begin.range(size), unsafe { staged(from, size) });
+            self.copy(Move { direction: Direction::Upload, from, to: rest.begin.0, size })?;
+            rest.begin = rest.begin.offset(size);
+        }
+        Ok(())
+    }
+
+    /// Uploads what `plan` has in `range`. Uploads come before all downloads.
+    pub fn send(&mut self, plan: &Plan, range: DeviceRange) -> Result {
+        self.send_with(range, |part, bytes| {
+            let pieces = plan.within(part);
+            let patches = pieces.clone().filter(|piece| piece.is_patch);
+            for piece in pieces.filter(|piece| !piece.is_patch).chain(patches) {
+                let to = &mut bytes[piece.device.begin.since(part.begin)..];
+                copy_host(piece.host.0, to.as_mut_ptr().expose_provenance(), piece.device.size());
+            }
+        })
+    }
+
+    /// Downloads what `plan` has in `rest`.
+    pub fn receive(&mut self, plan: &Plan, mut rest: DeviceRange) -> Result {
+        while !rest.is_empty() {
+            let (to, size) = self.stage(rest.size(), plan)?;
+            self.copy(Move { direction: Direction::Download, from: rest.begin.0, to, size })?;
+            self.expect(to, Arrival::Pieces(rest.begin.range(size)));
+            rest.begin = rest.begin.offset(size);
+        }
+        Ok(())
+    }
+
+    /// Copies one plane of a strided section. On the host's side its rows are packed.
+    pub fn plane(&mut self, first: Move, rows: Dim) -> Result {
+        let (run, segment) = (first.size, self.segment_size());
+        if first.direction == Direction::Across {
+            return self.copy_rows(first, rows);
+        }
+        if run > segment {
+            let mut parts = (0..run).step_by(segment);
+            return parts.try_for_each(|at| {
+                let (from, to, size) = (first.from + at, first.to + at, segment.min(run - at));
+                self.plane(Move { from, to, size, ..first }, rows)
+            });
+        }
+        (0..rows.count).step_by(segment / run).try_for_each(|row| {
+            let count = (segment / run).min(rows.count - row);
+            self.packed_rows(nth_row(first, rows, row), Dim { count, ..rows })
+        })
+    }
+
+    fn packed_rows(&mut self, first: Move, rows: Dim) -> Result {
+        let run = first.size;
+        let (packed, _) = self.stage(run * rows.count, &Plan::default())?;
+        let (unpacking, packing) = (Dim { from_pitch: run, ..rows }, Dim { to_pitch: run, ..rows });
+        if first.direction == Direction::Upload {
+            copy_host_rows(first.from, packed, run, packing);
+            return self.copy_rows(Move { from: packed, ..first }, unpacking);
+        }
+        self.copy_rows(Move { to: packed, ..first }, packing)?;
+        self.expect(packed, Arrival::Rows(HostAddr(first.to), run, unpacking));
+        Ok(())
+    }
+
+    fn copy_rows(&mut self, first: Move, rows: Dim) -> Result {
+        let (least, most) =
+            (rows.from_pitch.min(rows.to_pitch), rows.from_pitch.max(rows.to_pitch));
+        if rows.count == 1 || (least, most) == (first.size, first.size) {
+            return self.copy(Move { size: first.size * rows.count, ..first });
+        }
+        if least >= first.size && self.stream.copy_rows(first, rows)? {
+            trace!(DataTransfer, 3, "Queued {first:x?} for {rows:?}");
+            return Ok(());
+        }
+        (0..rows.count).try_for_each(|row| self.copy(nth_row(first, rows, row)))
+    }
+
+    /// Queues a copy that needs no staging.
+    pub fn copy(&mut self, bytes: Move) -> Result {
+        trace!(DataTransfer, 3, "Queued {bytes:x?}");
+        self.stream.copy(bytes)
+    }
+
+    /// Waits for everything, and delivers the downloads.
+    pub fn finish(&mut self, plan: &Plan) -> Result {
+        self.stream.wait()?;
+        (1..=MARKS).for_each(|age| self.deliver((self.current + age) % MARKS, plan));
+        (self.current, self.used, self.active) = (0, 0, false);
+        Ok(())
+    }
+
+    fn segment_size(&self) -> usize {
+        self.ring.as_ref().map_or(0, |ring| ring.size / MARKS)
+    }
+
+    /// Takes room for `wanted` bytes or for a whole segment, and returns its address and size.
+    fn stage(&mut self, wanted: usize, plan: &Plan) -> Result<(usize, usize)> {
+        let segment = self.segment_size();
+        let size = wanted.min(segment);
+        if size > segment - self.used {
+            self.stream.mark(self.current)?;
+            self.segments[self.current].busy = true;
+            (self.current, self.used) = ((self.current + 1) % MARKS, 0);
+            if self.segments[self.current].busy {
+                self.stream.wait_for(self.current)?;
+                self.deliver(self.current, plan);
+            }
+        }
+        let ring = self.ring.as_ref().expect("an open pipe has a ring");
+        let addr = ring.addr + self.current * segment + self.used;
+        self.used += size.next_multiple_of(LINE);
+        Ok((addr, size))
+    }
+
+    fn expect(&mut self, staged: usize, arrival: Arrival) {
+        self.segments[self.current].arrivals.push((staged, arrival));
+    }
+
+    fn deliver(&mut self, segment: usize, plan: &Plan) {
+        let segment = &mut self.segments[segment];
+        segment.busy = false;
+        for (staged, arrival) in segment.arrivals.drain(..) {
+            match arrival {
+                Arrival::Rows(host, run, rows) => copy_host_rows(staged, host.0, run, rows),
+                Arrival::Pieces(range) => plan.within(range).for_each(|piece| {
+                    let from = DeviceAddr(staged).offset(piece.device.begin.since(range.begin));
+                    copy_host(from.0, piece.host.0, piece.device.size());
+                }),
+            }
+        }
+    }
+}
+
+impl<D: Driver> Drop for Pipe<D> {
+    /// After a failure, work may still be using the ring and the program's memory.
+    fn drop(&mut self) {
+        tolerate(D::COMPONENT, self.driver.enter());
+        if self.active {
+            tolerate(D::COMPONENT, self.stream.wait());
+        }
+    }
+}
+
+fn nth_row(first: Move, rows: Dim, row: usize) -> Move {
+    Move { from: first.from + row * rows.from_pitch, to: first.to + row * rows.to_pitch, ..first }
+}
+
+/// # Safety
+/// The bytes must lie in a ring, and nothing else may use them during `'a`.
+unsafe fn staged<'a>(addr: usize, size: usize) -> &'a mut [u8] {
+    // SAFETY: as the caller says.
+    unsafe { std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(addr), size) }
+}
+
+#[inline(always)]
+fn copy_host(from: usize, to: usize, size: usize) {
+    let (from, to) = (ptr::with_exposed_provenance(from), ptr::with_exposed_provenance_mut(to));
+    // SAFETY: one end is in the ring. The other is the program's, and whoever discovered the
+    // device has promised to give it only valid addresses.
+    unsafe { ptr::copy_nonoverlapping::<u8>(from, to, size) }
+}
+
+fn copy_host_rows(from: usize, to: usize, run: usize, rows: Dim) {
+    let all = (0..rows.count).map(|row| (from + row * rows.from_pitch, to + row * rows.to_pitch));
+    // A constant size turns the copy of an element into a load and a store.
+    match run {
+        4 => all.for_each(|(from, to)| copy_host(from, to, 4)),
+        8 => all.for_each(|(from, to)| copy_host(from, to, 8)),
+        _ => all.for_each(|(from, to)| copy_host(from, to, run)),
+    }
+}

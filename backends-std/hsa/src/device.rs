@@ -1,0 +1,128 @@
+//! One GPU agent.
+
+use std::ffi::CStr;
+use std::ptr::null;
+
+use lighter_core::HostRange;
+use lighter_gpu::library::output;
+use lighter_gpu::{Description, Driver, Memory, Result};
+use lighter_host::log::Component;
+use lighter_host::{Error, Handles};
+use lighter_image::{Image, Target};
+
+use crate::api::*;
+use crate::module::{Kernel, Module};
+use crate::properties::Properties;
+use crate::queue::Queues;
+use crate::stream::Stream;
+use crate::system::System;
+
+pub struct Hsa {
+    pub system: &'static System,
+    pub agent: Handle,
+    pub properties: Properties,
+    pub queues: Queues,
+}
+
+impl Hsa {
+    pub fn new(system: &'static System, agent: Handle, number: u32) -> Result<Self> {
+        let properties = Properties::query(system.api, agent, number)?;
+        Ok(Self { system, agent, properties, queues: Queues::default() })
+    }
+}
+
+impl Driver for Hsa {
+    type Stream = Stream;
+    type Code = Module;
+    type Function = Kernel;
+
+    const COMPONENT: Component = Component::Hsa;
+    const STRUCTORS: Option<[&CStr; 2]> = Some([c"amdgcn.device.init", c"amdgcn.device.fini"]);
+    const SUPPLIES_HEAP: bool = true;
+
+    fn accepted(&self) -> String {
+        format!(
+            "code objects for {}",
+            self.properties.isa.trim_start_matches("amdgcn-amd-amdhsa--")
+        )
+    }
+
+    fn rank(&self, target: &Target) -> Option<u32> {
+        let Target::Amdgpu(target) = target else { return None };
+        target.rank(&self.properties.isa)
+    }
+
+    fn description(&self) -> &Description {
+        &self.properties.description
+    }
+
+    fn allocate(&self, memory: Memory, size: usize) -> Result<usize> {
+        let (system, pool) = (self.system, self.properties.pool);
+        match memory {
+            // SAFETY: the pool is the agent's, and the result has a place.
+            Memory::Device => output(|addr| unsafe {
+                system.api.hsa_amd_memory_pool_allocate(pool, size, 0, addr)
+            }),
+            Memory::Pinned | Memory::Managed => system.allocate_host(system.host_pool, size),
+        }
+    }
+
+    fn free(&self, _: Memory, addr: usize) -> Result {
+        // SAFETY: a pool allocated it.
+        unsafe { self.system.api.hsa_amd_memory_pool_free(addr) }
+    }
+
+    fn pin(&self, range: HostRange) -> Result<usize> {
+        // SAFETY: the runtime checks the range, and the result has a place.
+        output(|addr| unsafe {
+            self.system.api.hsa_amd_memory_lock(range.begin.0, range.size(), &self.agent, 1, addr)
+        })
+    }
+
+    fn unpin(&self, addr: usize) -> Result {
+        // SAFETY: `pin` locked it.
+        unsafe { self.system.api.hsa_amd_memory_unlock(addr) }
+    }
+
+    /// Access is granted to what a pool has allocated, so a global is out of reach. Each grant
+    /// replaces the last, so it names every GPU that could be copying.
+    fn reach(&self, peer: &Self, allocation: Option<usize>) -> Result<bool> {
+        let (api, pool) = (self.system.api, peer.properties.pool);
+        let mut agents = Vec::new();
+        for &gpu in &self.system.gpus {
+            let what = HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS;
+            // SAFETY: the handles are the runtime's, and the result has a place.
+            let access = output(|out| unsafe {
+                api.hsa_amd_agent_memory_pool_get_info(gpu, pool, what, out)
+            })?;
+            agents.extend((access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED).then_some(gpu));
+        }
+        let Some(addr) = allocation.filter(|_| agents.contains(&self.agent)) else {
+            return Ok(false);
+        };
+        // SAFETY: the pool allocated it.
+        unsafe {
+            api.hsa_amd_agents_allow_access(agents.len() as u32, agents.as_ptr(), null(), addr)
+        }?;
+        Ok(true)
+    }
+
+    fn stream(&'static self) -> Result<Stream> {
+        Stream::new(self)
+    }
+
+    fn load(&'static self, image: &Image<'_>) -> Result<Module, Error> {
+        Module::load(self, image)
+    }
+
+    fn handles(&self, stream: Option<&Stream>) -> Handles {
+        Handles {
+            runtime: (7, c"hsa"),
+            vendor: (1, c"amd"),
+            platform: 0,
+            device: (&raw const self.agent).expose_provenance(),
+            context: 0,
+            stream: stream.map_or(0, |stream| stream.queue.address()),
+        }
+    }
+}

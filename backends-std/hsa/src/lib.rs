@@ -1,0 +1,31 @@
+//! The back end for AMD GPUs, on ROCm's HSA runtime.
+
+mod api;
+mod device;
+mod module;
+mod properties;
+mod queue;
+mod stream;
+mod system;
+
+use lighter_host::log::Component;
+use lighter_host::{Backend, Devices, Error};
+use lighter_image::Target;
+
+pub use crate::api::LAYOUT;
+use crate::device::Hsa;
+use crate::system::System;
+
+/// AMD GPUs.
+pub const BACKEND: Backend = Backend {
+    component: Component::Hsa,
+    handles: |target| matches!(target, Target::Amdgpu(_)),
+    discover,
+};
+
+/// The runtime applies `ROCR_VISIBLE_DEVICES`.
+unsafe fn discover() -> Result<Devices, Error> {
+    let system = System::open()?;
+    let all = system.gpus.iter().zip(0..).map(|(&agent, number)| Hsa::new(system, agent, number));
+    Ok(lighter_gpu::devices(all.collect::<Result<_, _>>()?))
+}

@@ -1,0 +1,203 @@
+//! A stream: copies on the DMA engines and kernels on a queue, chained by signals.
+
+use std::ptr::null;
+
+use lighter_core::geometry::Grid;
+use lighter_core::strided::Dim;
+use lighter_gpu::library::{output, tolerate};
+use lighter_gpu::{Chain, Direction, Link, Move, Result, Severity, Signals};
+use lighter_host::log::Component;
+
+use crate::api::*;
+use crate::device::Hsa;
+use crate::module::Kernel;
+use crate::queue::{Packet, Queue};
+use crate::system::System;
+
+/// A wait spins for one such part of a second and then sleeps, and looks for a fault after each.
+const LOOKS_PER_SECOND: u64 = 100;
+const PAGE: usize = 4096;
+
+/// A signal is one until its operation is done, and negative if that failed.
+impl Signals for &'static System {
+    type Signal = Handle;
+
+    fn create(&self, _: usize) -> Result<Handle> {
+        // SAFETY: the result has a place.
+        output(|signal| unsafe { self.api.hsa_signal_create(1, 0, null(), signal) })
+    }
+
+    fn destroy(&self, signal: Handle) {
+        // SAFETY: the chain owns the signal, here and below.
+        tolerate(Component::Hsa, unsafe { self.api.hsa_signal_destroy(signal) });
+    }
+
+    fn reset(&self, signal: Handle) -> Result {
+        // SAFETY: as above.
+        unsafe { (self.atomics.store)(signal, 1) };
+        Ok(())
+    }
+
+    fn test(&self, last: Handle, before: &[Handle]) -> Result<bool> {
+        self.alive()?;
+        Ok(self.value(last) < 1 || before.iter().any(|&signal| self.value(signal) < 0))
+    }
+
+    fn wait(&self, last: Handle, before: &[Handle]) -> Result {
+        let (ticks, mut state) = (self.clock_hz / LOOKS_PER_SECOND, HSA_WAIT_STATE_ACTIVE);
+        let mut result = Ok(());
+        loop {
+            // SAFETY: as above.
+            let value =
+                unsafe { (self.atomics.wait)(last, HSA_SIGNAL_CONDITION_LT, 1, ticks, state) };
+            for &failed in before.iter().chain([&last]).filter(|&&signal| self.value(signal) < 0) {
+                // SAFETY: as above. What follows a failed copy would wait for zero for ever.
+                unsafe { (self.atomics.store)(failed, 0) };
+                let text = Some("the copy engine reported an error");
+                result = Err(Severity::Failure.error(
+                    "hsa_amd_memory_async_copy",
+                    HSA_STATUS_ERROR,
+                    text,
+                ));
+            }
+            if value < 1 {
+                return result;
+            }
+            self.alive()?;
+            state = HSA_WAIT_STATE_BLOCKED;
+        }
+    }
+}
+
+impl System {
+    fn value(&self, signal: Handle) -> i64 {
+        // SAFETY: a chain owns the signal.
+        unsafe { (self.atomics.load)(signal) }
+    }
+}
+
+pub struct Stream {
+    device: &'static Hsa,
+    pub queue: &'static Queue,
+    chain: Chain<&'static System>,
+    /// The address and the size of the memory for a kernel's arguments; zero until a launch.
+    kernargs: (usize, usize),
+}
+
+impl Stream {
+    pub fn new(device: &'static Hsa) -> Result<Self> {
+        let queue = device.queues.next(device)?;
+        Ok(Self { device, queue, chain: Chain::new(device.system), kernargs: (0, 0) })
+    }
+
+    fn reserve_kernargs(&mut self, size: usize) -> Result<&mut [u8]> {
+        if self.kernargs.1 < size.max(1) {
+            self.free_kernargs();
+            let (system, size) = (self.device.system, size.max(1).next_multiple_of(PAGE));
+            self.kernargs = (system.allocate_host(system.kernarg_pool, size)?, size);
+        }
+        let start = std::ptr::with_exposed_provenance_mut(self.kernargs.0);
+        // SAFETY: it is this stream's host memory, and the last kernel has been waited for.
+        Ok(unsafe { std::slice::from_raw_parts_mut(start, size) })
+    }
+
+    fn free_kernargs(&mut self) {
+        if let (addr @ 1.., _) = std::mem::take(&mut self.kernargs) {
+            // SAFETY: a pool allocated it, and no kernel is using it.
+            tolerate(Component::Hsa, unsafe {
+                self.device.system.api.hsa_amd_memory_pool_free(addr)
+            });
+        }
+    }
+}
+
+impl lighter_gpu::Stream<Kernel> for Stream {
+    fn copy(&mut self, Move { from, to, size, .. }: Move) -> Result {
+        let (api, agent) = (self.device.system.api, self.device.agent);
+        self.chain.push(|link| {
+            let (count, after) = link.waits();
+            // SAFETY: the agent reaches both ends, which are valid until the stream is waited for.
+            unsafe {
+                api.hsa_amd_memory_async_copy(to, agent, from, agent, size, count, after, link.done)
+            }
+        })
+    }
+
+    /// The engines take addresses and pitches in whole words, and not every GPU has them.
+    fn copy_rows(&mut self, first: Move, rows: Dim) -> Result<bool> {
+        let aligned = (first.from | first.to | rows.from_pitch | rows.to_pitch).is_multiple_of(4);
+        let (true, Ok(x), Ok(y)) = (aligned, first.size.try_into(), rows.count.try_into()) else {
+            return Ok(false);
+        };
+        let from = hsa_pitched_ptr_t { base: first.from, pitch: rows.from_pitch, slice: 0 };
+        let to = hsa_pitched_ptr_t { base: first.to, pitch: rows.to_pitch, slice: 0 };
+        let (origin, range) = (hsa_dim3_t::default(), hsa_dim3_t { x, y, z: 1 });
+        let direction = match first.direction {
+            Direction::Upload => hsaHostToDevice,
+            Direction::Download => hsaDeviceToHost,
+            Direction::Across => hsaDeviceToDevice,
+        };
+        let (api, agent, mut refused) = (self.device.system.api, self.device.agent, false);
+        let queued = self.chain.push(|link| {
+            let (count, after) = link.waits();
+            // SAFETY: as in `copy`.
+            unsafe {
+                api.hsa_amd_memory_async_copy_rect(
+                    &to, &origin, &from, &origin, &range, agent, direction, count, after, link.done,
+                )
+            }
+            .inspect_err(|_| refused = true)
+        });
+        if refused { Ok(false) } else { queued.map(|()| true) }
+    }
+
+    /// The runtime has no asynchronous fill.
+    fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {
+        self.chain.wait()?;
+        // SAFETY: the words are aligned and valid.
+        unsafe { self.device.system.api.hsa_amd_memory_fill(addr, word, count) }
+    }
+
+    fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
+        let queue = self.queue;
+        let packet = kernel.packet(grid, shared, self.device)?;
+        let kernargs = self.reserve_kernargs(kernel.kernarg_size)?;
+        kernel.write_arguments(kernargs, words, grid, shared, queue.address())?;
+        let kernarg_address = self.kernargs.0;
+        self.chain.push(|Link { after, done: completion_signal }| {
+            let packet =
+                hsa_kernel_dispatch_packet_t { kernarg_address, completion_signal, ..packet };
+            match after {
+                Some(after) => queue.submit(&[Packet::wait_for(after), Packet::dispatch(packet)]),
+                None => queue.submit(&[Packet::dispatch(packet)]),
+            }
+        })
+    }
+
+    fn mark(&mut self, mark: usize) -> Result {
+        self.chain.mark(mark)
+    }
+
+    fn wait_for(&mut self, mark: usize) -> Result {
+        self.chain.wait_for(mark)
+    }
+
+    fn is_idle(&mut self) -> Result<bool> {
+        self.chain.is_idle()
+    }
+
+    fn wait(&mut self) -> Result {
+        self.chain.wait()
+    }
+
+    fn wait_for_foreign(&mut self) -> Result {
+        self.chain.push(|link| self.queue.submit(&[Packet::drain(link.done)]))?;
+        self.chain.wait()
+    }
+}
+
+impl Drop for Stream {
+    fn drop(&mut self) {
+        self.free_kernargs();
+    }
+}
