@@ -18,6 +18,8 @@ use clap::Parser;
 enum Cli {
     /// Run an already built program on lighter, with its exit status and signals
     Run(commands::run::Args),
+    /// List the device images, kernels and globals in a file, or decode vISA debug data
+    Inspect(commands::inspect::Args),
     /// Print a folder that holds the library under each soname that it serves
     LibDir,
     /// Print the compiler flags that link a program to lighter
@@ -28,6 +30,7 @@ fn main() -> ExitCode {
     sigpipe::restore();
     let result = match Cli::parse() {
         Cli::Run(args) => commands::run::main(&args),
+        Cli::Inspect(args) => commands::inspect::main(&args),
         Cli::LibDir => commands::lib_dir::main(),
         Cli::LinkFlags(args) => commands::link_flags::main(&args),
     };

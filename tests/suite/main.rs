@@ -1,6 +1,7 @@
 //! Every test that builds or runs a program, in one binary: a module per topic.
 
 mod harness;
+mod inspect;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

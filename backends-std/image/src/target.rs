@@ -119,7 +119,7 @@ impl fmt::Display for Target {
             Self::Ptx(sm) => write!(f, "PTX for sm_{sm}"),
             Self::Amdgpu(target) => target.fmt(f),
             Self::SpirV => f.write_str("SPIR-V"),
-            Self::Zebin => f.write_str("Intel GPU code (zebin)"),
+            Self::Zebin => f.write_str("Intel zebin"),
             Self::Bitcode(triple) => write!(f, "LLVM bitcode for {triple}"),
             Self::Other(machine) => write!(f, "ELF machine {machine}"),
         }

@@ -6,7 +6,7 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use lighter_image::{Image, ImageError, elf};
+use lighter_image::{Image, ImageError, Target, elf};
 use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind};
 use serde::Serialize;
 
@@ -23,13 +23,11 @@ pub(crate) struct Function<'a> {
     address: u64,
 }
 
-/// An image's machine code, sorted so that a look-up by symbol takes logarithmic time.
-#[derive(Debug)]
-pub struct Code<'a> {
+/// An image's functions, sorted so that a look-up by symbol takes logarithmic time.
+struct Functions<'a> {
     /// By address, and the enclosing one first.
-    functions: Vec<Function<'a>>,
+    sorted: Vec<Function<'a>>,
     by_symbol: HashMap<&'a str, Function<'a>>,
-    lines: LineTable,
 }
 
 /// Where an offset is.
@@ -43,47 +41,59 @@ pub struct Location {
     pub source: Option<SourceLine>,
 }
 
-impl<'a> Code<'a> {
-    /// Reads an image's symbols and DWARF line tables.
-    pub fn read(image: &Image<'a>) -> Result<Self> {
-        let no_code = || ImageError(format!("{} is not machine code", image.target()));
-        let has_code = *image.target() != lighter_image::Target::SpirV;
-        let elf = image.elf().filter(|_| has_code).ok_or_else(no_code)?;
-        let mut functions: Vec<_> = functions(elf).collect();
-        functions.sort_by_key(|function| (function.address, Reverse(function.size)));
-        let by_symbol = functions.iter().map(|function| (function.name, *function)).collect();
-        Ok(Self { functions, by_symbol, lines: LineTable::read(elf, |_| true)? })
-    }
-
-    /// What lies `offset` bytes into the function that [answers to](crate::answers_to) `name`.
-    pub fn at(&self, name: &str, offset: u64) -> Result<Location> {
-        let function = self.function(name)?;
-        if offset >= function.size {
-            let size = function.size;
-            return Err(ImageError(format!(
-                "{name} has {size:#x} bytes of code, so no {offset:#x}"
-            )));
-        }
-        if self.lines.is_empty() {
+/// What lies at each offset in the function that [answers to](crate::answers_to) each name.
+///
+/// The line tables are read once, and only the rows of those functions are kept.
+pub fn locate(image: &Image<'_>, places: &[(&str, u64)]) -> Result<Vec<Result<Location>>> {
+    let no_code = || ImageError(format!("{} is not machine code", image.target()));
+    let elf = image.elf().filter(|_| *image.target() != Target::SpirV).ok_or_else(no_code)?;
+    let functions = Functions::read(elf);
+    let places: Vec<_> =
+        places.iter().map(|&(name, offset)| functions.place(name, offset)).collect();
+    let ranges = places.iter().flatten().map(|(function, address)| function.address..=*address);
+    let lines = LineTable::read(elf, ranges.collect())?;
+    let locate = |(function, address): (Function<'_>, u64)| {
+        if !LineTable::is_in(elf) {
             return Err(ImageError("the image has no DWARF line table; build it with -g".into()));
         }
-        let address = function.address.wrapping_add(offset);
-        let started = self.functions.partition_point(|each| each.address <= address);
-        let inner = self.functions[..started]
-            .last()
-            .filter(|last| last.address > function.address && address - last.address < last.size);
         Ok(Location {
             symbol: function.name.into(),
-            function: names::origin(inner.unwrap_or(&function).name).0,
-            source: self.lines.at(address),
+            function: names::origin(functions.innermost(function, address).name).0,
+            source: lines.last_in(function.address..=address),
         })
+    };
+    Ok(places.into_iter().map(|place| place.and_then(locate)).collect())
+}
+
+impl<'a> Functions<'a> {
+    fn read(elf: &elf::File<'a>) -> Self {
+        let mut sorted: Vec<_> = functions(elf).collect();
+        sorted.sort_by_key(|function| (function.address, Reverse(function.size)));
+        Self { by_symbol: sorted.iter().map(|each| (each.name, *each)).collect(), sorted }
+    }
+
+    /// The function of this name, and the address of an offset in it.
+    fn place(&self, name: &str, offset: u64) -> Result<(Function<'a>, u64)> {
+        let function @ Function { size, .. } = self.function(name)?;
+        let address = function.address.checked_add(offset).filter(|_| offset < size);
+        let past = || ImageError(format!("past the end of {name}, which has {size:#x} bytes"));
+        Ok((function, address.ok_or_else(past)?))
+    }
+
+    /// On NVIDIA's and Intel's GPUs, a kernel's code can enclose the functions that it calls.
+    fn innermost(&self, outer: Function<'a>, address: u64) -> Function<'a> {
+        let started = &self.sorted[..self.sorted.partition_point(|each| each.address <= address)];
+        let holds = |last: &Function<'_>| {
+            last.address > outer.address && address - last.address < last.size
+        };
+        started.last().copied().filter(holds).unwrap_or(outer)
     }
 
     fn function(&self, name: &str) -> Result<Function<'a>> {
         if let Some(&function) = self.by_symbol.get(name) {
             return Ok(function);
         }
-        let fits = self.functions.iter().filter(|function| names::answers_to(function.name, name));
+        let fits = self.sorted.iter().filter(|function| names::answers_to(function.name, name));
         let (kernels, others): (Vec<&Function<'a>>, _) =
             fits.partition(|function| function.name.starts_with(names::KERNEL_PREFIX));
         match if kernels.is_empty() { &others[..] } else { &kernels[..] } {
@@ -105,9 +115,7 @@ pub(crate) fn entry_lines(
 ) -> Result<Vec<Option<SourceLine>>> {
     let addresses: HashMap<_, _> = functions(elf).map(|each| (each.name, each.address)).collect();
     let entries = symbols.iter().map(|symbol| addresses.get(symbol).copied());
-    let mut sorted: Vec<_> = entries.clone().flatten().collect();
-    sorted.sort_unstable();
-    let lines = LineTable::read(elf, |address| sorted.binary_search(&address).is_ok())?;
+    let lines = LineTable::read(elf, entries.clone().flatten().map(|at| at..=at).collect())?;
     Ok(entries.map(|address| lines.first_at(address?)).collect())
 }
 

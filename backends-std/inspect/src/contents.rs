@@ -1,5 +1,7 @@
 //! The kernels and globals of an image, in one shape for all formats.
 
+use std::collections::HashMap;
+
 use lighter_core::geometry::Mode;
 use lighter_image::{Image, KernelEnvironment, Target};
 use serde::Serialize;
@@ -112,11 +114,16 @@ impl Contents {
         let Some(elf) = image.elf() else { return Ok(()) };
         let symbols: Vec<_> = self.kernels.iter().map(|kernel| &*kernel.name).collect();
         let entries = code::entry_lines(elf, &symbols)?;
+        let mut files = HashMap::new();
         for (kernel, entry) in self.kernels.iter_mut().zip(entries) {
-            // If the lines differ, the kernel starts with code from elsewhere.
+            // If the lines differ, the kernel may start with code from another file.
             if let Some(entry) = entry.filter(|at| kernel.line.is_none_or(|line| line == at.line)) {
+                files.extend(names::file_id(&kernel.name).map(|id| (id, entry.file.clone())));
                 (kernel.file, kernel.line) = (Some(entry.file), Some(entry.line));
             }
+        }
+        for kernel in self.kernels.iter_mut().filter(|kernel| kernel.file.is_none()) {
+            kernel.file = names::file_id(&kernel.name).and_then(|id| files.get(&id).cloned());
         }
         Ok(())
     }

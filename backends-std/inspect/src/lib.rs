@@ -1,6 +1,6 @@
 //! What `lighter inspect` learns from a file, beyond what the runtime needs to load an image.
 //!
-//! An [`Input`] yields its images, [`Contents`] lists the kernels and globals of one, and [`Code`]
+//! An [`Input`] yields its images, [`Contents`] lists the kernels and globals of one, and [`locate`]
 //! turns an offset in a kernel into a source line. The runtime library does not link this crate.
 
 mod code;
@@ -10,8 +10,9 @@ mod input;
 mod lines;
 mod names;
 mod other;
+mod relocate;
 
-pub use code::{Code, Location};
+pub use code::{Location, locate};
 pub use contents::{Contents, Global, Kernel, Resources};
 pub use input::{Found, Input, Kind};
 pub use lines::SourceLine;

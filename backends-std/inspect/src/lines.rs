@@ -2,16 +2,17 @@
 //!
 //! They are read straight from `.debug_line`: an optimised cubin has no `.debug_info` to lead there.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 use gimli::{AttributeValue, DebugLineOffset, EndianSlice, LineProgramHeader, LittleEndian};
 use lighter_image::{ImageError, elf};
-use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget};
+use object::Object;
 use serde::Serialize;
 
-use crate::{Result, code};
+use crate::Result;
+use crate::relocate::relocated;
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -43,8 +44,12 @@ struct Row {
 }
 
 impl LineTable {
-    /// Reads the rows whose addresses are wanted.
-    pub(crate) fn read(elf: &elf::File<'_>, wanted: impl Fn(u64) -> bool) -> Result<Self> {
+    /// Reads the rows that start in these ranges of addresses.
+    pub(crate) fn read(elf: &elf::File<'_>, wanted: Vec<RangeInclusive<u64>>) -> Result<Self> {
+        if wanted.is_empty() {
+            return Ok(Self::default());
+        }
+        let mut wanted = Wanted::new(wanted);
         let programs = relocated(elf, ".debug_line")?;
         let line_strings = relocated(elf, ".debug_line_str")?;
         let (mut table, mut offset) = (Self::default(), 0);
@@ -52,19 +57,20 @@ impl LineTable {
             let damaged = |cause| {
                 ImageError::at(".debug_line's table", offset as u64, format!("is damaged: {cause}"))
             };
-            offset += table.add(&programs, offset, &line_strings, &wanted).map_err(damaged)?;
+            offset += table.add(&programs, offset, &line_strings, &mut wanted).map_err(damaged)?;
         }
         table.rows.sort_by_key(|row| (row.address, row.file.is_some()));
         Ok(table)
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.rows.is_empty()
+    pub(crate) fn is_in(elf: &elf::File<'_>) -> bool {
+        elf.section_by_name(".debug_line").is_some()
     }
 
-    /// The line of the instruction that covers `address`.
-    pub(crate) fn at(&self, address: u64) -> Option<SourceLine> {
-        self.line(self.rows[..self.rows.partition_point(|row| row.address <= address)].last()?)
+    /// The last line that starts in a range, which is that of the range's last byte.
+    pub(crate) fn last_in(&self, range: RangeInclusive<u64>) -> Option<SourceLine> {
+        let started = self.rows.partition_point(|row| row.address <= *range.end());
+        self.line(self.rows[..started].last().filter(|row| range.contains(&row.address))?)
     }
 
     /// The first of the lines that start at `address`.
@@ -84,7 +90,7 @@ impl LineTable {
         programs: &[u8],
         offset: usize,
         line_strings: &[u8],
-        wanted: impl Fn(u64) -> bool,
+        wanted: &mut Wanted,
     ) -> gimli::Result<usize> {
         let section = gimli::DebugLine::new(programs, LittleEndian);
         let program = section.program(DebugLineOffset(offset), 8, None, None)?;
@@ -99,14 +105,14 @@ impl LineTable {
                 let covering =
                     self.rows[sequence_start..].partition_point(|at| at.address < address);
                 self.rows.truncate(sequence_start + covering);
-                self.rows.extend(wanted(address).then_some(Row {
+                self.rows.extend(wanted.contains(address).then_some(Row {
                     address,
                     file: None,
                     line: 0,
                     column: 0,
                 }));
                 sequence_start = self.rows.len();
-            } else if wanted(address) {
+            } else if wanted.contains(address) {
                 let file = *files.entry(row.file_index()).or_insert_with(|| {
                     self.files.push(path(header, row.file_index(), line_strings));
                     self.files.len() as u32 - 1
@@ -115,6 +121,34 @@ impl LineTable {
             }
         }
         Ok(size)
+    }
+}
+
+/// A set of addresses that is asked about millions of rows, in order for the most part.
+struct Wanted {
+    /// By their starts. Each ends no earlier than those before it.
+    ranges: Vec<(u64, u64)>,
+    /// The stretch between two ranges that was last asked about.
+    gap: Range<u64>,
+}
+
+impl Wanted {
+    fn new(mut ranges: Vec<RangeInclusive<u64>>) -> Self {
+        ranges.sort_unstable_by_key(|range| *range.start());
+        let ranges = ranges.iter().scan(0, |end, range| {
+            *end = *range.end().max(end);
+            Some((*range.start(), *end))
+        });
+        Self { ranges: ranges.collect(), gap: 0..0 }
+    }
+
+    fn contains(&mut self, address: u64) -> bool {
+        if self.gap.contains(&address) {
+            return false;
+        }
+        let next = self.ranges.get(self.ranges.partition_point(|&(_, end)| end < address));
+        self.gap = address..next.map_or(u64::MAX, |&(start, _)| start);
+        next.is_some_and(|&(start, _)| start <= address)
     }
 }
 
@@ -142,69 +176,4 @@ fn path(header: &LineProgramHeader<Slice<'_>>, index: u64, line_strings: &[u8]) 
     });
     let path: PathBuf = parts.map(|text| text.to_string_lossy().into_owned()).collect();
     path.display().to_string()
-}
-
-/// A section's bytes, uncompressed and with its relocations applied; empty if there is none.
-fn relocated<'a>(elf: &elf::File<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
-    let Some(section) = elf.section_by_name(name) else { return Ok(Cow::Borrowed(&[])) };
-    let mut bytes = uncompressed(&section)?;
-    let mut text_sections = None;
-    for (offset, relocation) in section.relocations() {
-        let (RelocationTarget::Symbol(symbol), RelocationFlags::Elf { r_type }) =
-            (relocation.target(), relocation.flags())
-        else {
-            continue;
-        };
-        let bad = || ImageError::at(&format!("{name}'s relocation"), offset, "is out of range");
-        let symbol = elf.symbol_by_index(symbol).map_err(|_| bad())?;
-        let (width, base) = if is_address(elf, r_type.0) {
-            // A zebin gives these symbols the wrong section, and the right one's name.
-            let named = text_sections.get_or_insert_with(|| sections_by_name(elf));
-            let by_name = symbol.name().ok().and_then(|name| named.get(name)).copied();
-            let by_index = || code::address(elf, symbol.section_index()?, symbol.address());
-            (8, by_name.or_else(by_index).unwrap_or(0))
-        } else {
-            (4, symbol.address())
-        };
-        let field = bytes.to_mut().get_mut(offset as usize..).and_then(|at| at.get_mut(..width));
-        let field = field.ok_or_else(bad)?;
-        let mut value = base.wrapping_add_signed(relocation.addend());
-        if relocation.has_implicit_addend() {
-            value = value
-                .wrapping_add(lighter_image::Reader::new(field, 0).number(name, width as u64)?);
-        }
-        field.copy_from_slice(&value.to_le_bytes()[..width]);
-    }
-    Ok(bytes)
-}
-
-fn uncompressed<'a>(section: &elf::Section<'a, '_>) -> Result<Cow<'a, [u8]>> {
-    /// Line tables shrink about fourfold, and zlib cannot do better than this.
-    const BEST_RATIO: u64 = 1032;
-    let (name, at) =
-        (section.name().unwrap_or_default(), section.file_range().unwrap_or_default().0);
-    let damaged = |cause| ImageError::at(name, at, format!("is damaged: {cause}"));
-    let data = section.compressed_data().map_err(damaged)?;
-    if data.uncompressed_size / BEST_RATIO > data.data.len() as u64 {
-        return Err(ImageError::at(name, at, format!("claims {} bytes", data.uncompressed_size)));
-    }
-    data.decompress().map_err(damaged)
-}
-
-/// Whether a relocation is of a 64-bit address. The others here are of 32-bit offsets.
-fn is_address(elf: &elf::File<'_>, kind: u32) -> bool {
-    match elf.elf_header().e_machine.get(object::LittleEndian) {
-        object::elf::EM_CUDA => kind == 2,
-        object::elf::EM_AMDGPU => kind == 3,
-        _ => kind == 1,
-    }
-}
-
-/// The flat address of each `.text.<function>` section.
-fn sections_by_name<'a>(elf: &elf::File<'a>) -> HashMap<&'a str, u64> {
-    let start = |section: elf::Section<'a, '_>| {
-        let name = section.name().ok().filter(|name| name.starts_with(".text."))?;
-        Some((name, code::address(elf, section.index(), section.address())?))
-    };
-    elf.sections().filter_map(start).collect()
 }

@@ -22,7 +22,16 @@ pub fn answers_to(symbol: &str, name: &str) -> bool {
     let (function, line) = region(symbol).map_or((symbol, None), |(name, at)| (name, Some(at)));
     let bare = line.and_then(|line| name.strip_suffix(&format!(":{line}"))).unwrap_or(name);
     let short = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    symbol == name || demangle(function) == bare || cpp(function, &short).as_deref() == Some(bare)
+    symbol == name
+        || demangle(function) == bare
+        || cpp(original(function), &short).as_deref() == Some(bare)
+}
+
+/// What the symbols of all kernels from one source file have in common.
+pub(crate) fn file_id(symbol: &str) -> Option<[u64; 2]> {
+    let mut parts = symbol.strip_prefix(KERNEL_PREFIX)?.split('_');
+    let mut number = || u64::from_str_radix(parts.next()?, 16).ok();
+    Some([number()?, number()?])
 }
 
 /// Splits `__omp_offloading_<device>_<file>_<function>_l<line>[_<count>]`.
@@ -36,8 +45,15 @@ fn region(symbol: &str) -> Option<(&str, u32)> {
 
 /// A C++ or Fortran symbol as it was written; any other stays as it is.
 pub(crate) fn demangle(symbol: &str) -> String {
+    let symbol = original(symbol);
     let demangled = cpp(symbol, &Default::default()).or_else(|| fortran(symbol));
     demangled.unwrap_or_else(|| symbol.into())
+}
+
+/// The optimiser calls private copies of device functions, under their names with a suffix.
+fn original(symbol: &str) -> &str {
+    let mut suffixes = [".internalized", "_$_internalized"].into_iter();
+    suffixes.find_map(|suffix| symbol.strip_suffix(suffix)).unwrap_or(symbol)
 }
 
 fn cpp(symbol: &str, options: &cpp_demangle::DemangleOptions) -> Option<String> {
@@ -77,6 +93,7 @@ mod tests {
             ("__omp_offloading_10_2a__QMheatPstep_l9", "heat::step", Some(9)),
             ("__omp_offloading_10_2a__QQmain_l3", "main", Some(3)),
             ("_Z4axpyPfi", "axpy(float*, int)", None),
+            ("fib_$_internalized", "fib", None),
             ("i", "i", None),
         ] {
             assert_eq!(origin(symbol), (function.into(), line));

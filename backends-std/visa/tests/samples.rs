@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use lighter_visa::*;
 
 fn folder() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/data/visa")
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/inspect/visa")
 }
 
 fn bytes(stem: &str) -> Vec<u8> {

@@ -1,5 +1,6 @@
 //! One module per subcommand.
 
+pub mod inspect;
 pub mod lib_dir;
 pub mod link_flags;
 pub mod run;

@@ -1,5 +1,5 @@
 //! NVIDIA's cubins. NVIDIA does not document the `.nv.info` sections; the tests hold what is read
-//! from them against what `ptxas` and `nvlink` report.
+//! from them against what `ptxas` reports.
 
 use std::collections::HashMap;
 

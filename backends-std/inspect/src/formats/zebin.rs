@@ -102,41 +102,46 @@ struct Entry {
     block: Vec<u32>,
     /// What the memory buffer that is being read is for.
     usage: String,
+    /// Older compilers give sizes only as buffers, and private memory perhaps for one lane.
+    spill_buffer: Option<u64>,
+    private_buffer: Option<u64>,
+    private_is_per_lane: bool,
 }
 
 impl Entry {
     fn set(&mut self, path: &[&str; 3], value: &str) -> std::result::Result<(), String> {
+        const ENVIRONMENT: &str = "execution_env";
+        const BUFFERS: &str = "per_thread_memory_buffers";
         let &["kernels", group, key] = path else { return Ok(()) };
         let number = || value.parse::<u32>().map_err(|_| format!("has {value} for {key}"));
-        let resources = &mut self.resources;
-        let slot = match (group, key, &*self.usage) {
-            ("execution_env", "grf_count", _) => &mut resources.registers,
-            ("execution_env", "simd_size", _) => &mut resources.simd_width,
-            ("execution_env", "slm_size", _) => &mut resources.shared_bytes,
-            ("execution_env", "private_size", _) => &mut resources.stack_bytes,
-            ("execution_env", "spill_size", _) => &mut resources.spill_bytes,
-            // Older compilers give the spill size only here.
-            ("per_thread_memory_buffers", "size", "spill_fill_space") => &mut resources.spill_bytes,
-            _ => {
-                match (group, key) {
-                    ("name", _) => self.name = value.into(),
-                    ("execution_env", "required_work_group_size") => self.block.push(number()?),
-                    ("per_thread_memory_buffers", "usage") => self.usage = value.into(),
-                    _ => {}
-                }
-                return Ok(());
+        let size = || number().map(|size| Some(size.into()));
+        match (group, key, &*self.usage) {
+            ("name", ..) => self.name = value.into(),
+            (ENVIRONMENT, "grf_count", _) => self.resources.registers = size()?,
+            (ENVIRONMENT, "simd_size", _) => self.resources.simd_width = size()?,
+            (ENVIRONMENT, "slm_size", _) => self.resources.shared_bytes = size()?,
+            (ENVIRONMENT, "private_size", _) => self.resources.stack_bytes = size()?,
+            (ENVIRONMENT, "spill_size", _) => self.resources.spill_bytes = size()?,
+            (ENVIRONMENT, "required_work_group_size", _) => self.block.push(number()?),
+            (BUFFERS, "usage", _) => self.usage = value.into(),
+            (BUFFERS, "size", "spill_fill_space") => self.spill_buffer = size()?,
+            (BUFFERS, "size", "private_space") => self.private_buffer = size()?,
+            (BUFFERS, "is_simt_thread", "private_space") => {
+                self.private_is_per_lane = value == "true"
             }
-        };
-        slot.get_or_insert(number()?.into());
+            _ => {}
+        }
         Ok(())
     }
 
+    /// The format leaves out what is zero.
     fn into_kernel(self) -> Kernel {
         let mut kernel = Kernel { resources: self.resources, ..Kernel::new(&self.name) };
         kernel.limit_threads(&self.block);
-        // The format leaves out what is zero.
+        let lanes = self.resources.simd_width.filter(|_| self.private_is_per_lane).unwrap_or(1);
+        kernel.resources.stack_bytes.get_or_insert(self.private_buffer.unwrap_or(0) * lanes);
+        kernel.resources.spill_bytes.get_or_insert(self.spill_buffer.unwrap_or(0));
         kernel.resources.shared_bytes.get_or_insert(0);
-        kernel.resources.spill_bytes.get_or_insert(0);
         kernel
     }
 }

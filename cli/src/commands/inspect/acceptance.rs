@@ -1,0 +1,57 @@
+//! Asks this machine's devices about an image, as the runtime does.
+
+use std::cell::OnceCell;
+
+use lighter_host::{Backend, Devices, Error};
+use lighter_image::Target;
+use serde::Serialize;
+
+/// The back ends, each of which opens its driver only for an image that is its business.
+pub struct Machine(Vec<(&'static Backend, OnceCell<Result<Devices, Error>>)>);
+
+#[derive(Default, Serialize)]
+pub struct Acceptance {
+    pub accepted: bool,
+    /// The devices that accept the image.
+    pub devices: Vec<String>,
+    /// Why none does.
+    pub reason: Option<String>,
+}
+
+impl Acceptance {
+    pub fn refused(reason: impl Into<String>) -> Self {
+        Self { accepted: false, devices: Vec::new(), reason: Some(reason.into()) }
+    }
+}
+
+impl Machine {
+    pub fn new(backends: &'static [Backend]) -> Self {
+        Self(backends.iter().map(|backend| (backend, OnceCell::new())).collect())
+    }
+
+    pub fn acceptance(&self, target: &Target) -> Acceptance {
+        let (mut devices, mut reasons) = (Vec::new(), Vec::new());
+        for (backend, found) in self.0.iter().filter(|(backend, _)| (backend.handles)(target)) {
+            let name = backend.component.name();
+            // SAFETY: the devices are only asked what they accept, and are given no address.
+            match found.get_or_init(|| unsafe { (backend.discover)() }) {
+                Err(error) => reasons.push(format!("{name} is unavailable: {error}")),
+                Ok(found) if found.is_empty() => reasons.push(format!("{name} has no devices")),
+                Ok(found) => {
+                    for (number, device) in found.iter().enumerate() {
+                        let label = format!("{name} device {number}");
+                        match device.rank(target) {
+                            Some(_) => devices.push(label),
+                            None => reasons.push(format!("{label} runs {}", device.accepted())),
+                        }
+                    }
+                }
+            }
+        }
+        match (devices.is_empty(), reasons.is_empty()) {
+            (false, _) => Acceptance { accepted: true, devices, reason: None },
+            (true, false) => Acceptance::refused(reasons.join("; ")),
+            (true, true) => Acceptance::refused(format!("no back end runs {target}")),
+        }
+    }
+}
