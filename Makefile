@@ -34,7 +34,7 @@ install:
 
 setup:
 	scripts/setup
-	$(wildcard scripts/setup-gpu)
+	scripts/setup-gpu
 
 setup-demo:
 	scripts/setup demo

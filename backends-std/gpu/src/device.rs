@@ -14,6 +14,7 @@ use lighter_image::{Image, Target};
 use parking_lot::RwLock;
 
 use crate::lane::Lane;
+use crate::library::tolerate;
 use crate::memory::{Block, Ranges, Visible};
 use crate::module::{Kernel, Loaded};
 use crate::plan::Plan;
@@ -229,5 +230,11 @@ impl<D: Driver> Interop for Foreign<D> {
     fn wait(&mut self) -> Result {
         self.driver.enter()?;
         self.stream.as_mut().map_or(Ok(()), Stream::wait_for_foreign)
+    }
+}
+
+impl<D: Driver> Drop for Foreign<D> {
+    fn drop(&mut self) {
+        tolerate(D::COMPONENT, self.wait());
     }
 }

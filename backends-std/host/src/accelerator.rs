@@ -109,7 +109,7 @@ pub enum HostKind {
     Managed,
 }
 
-/// An OpenMP interop object. Dropping it releases its stream.
+/// An OpenMP interop object. Dropping it waits for its stream and releases that.
 pub trait Interop: Send {
     /// What it hands to the program.
     fn handles(&self) -> Handles;

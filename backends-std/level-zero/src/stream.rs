@@ -182,6 +182,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
+        tolerate(Component::LevelZero, self.chain.wait());
         // SAFETY: its commands have been waited for.
         tolerate(Component::LevelZero, unsafe { self.api.zeCommandListDestroy(self.list) });
     }

@@ -1,0 +1,272 @@
+// libcuda.so.1, for H100s that are not there.
+#pragma GCC visibility push(default)
+#include <cuda.h>
+#pragma GCC visibility pop
+
+#include "twin.h"
+
+namespace {
+constexpr CUresult SUCCESS = CUDA_SUCCESS;
+#define FAILURE CUresult(value("code") ? value("code") : CUDA_ERROR_UNKNOWN)
+
+struct Context { int retained; unsigned peers; } contexts[8];
+thread_local Context *current;
+bool initialised, shut_down;
+
+struct Stream { int device; Pending last; };
+struct Event { int device; Pending work; };
+struct Function { Program *program; std::string name; int shared_limit = 48 << 10; };
+struct Module { std::unique_ptr<Program> program; std::map<std::string, Function> functions; };
+
+int device() {
+  REQUIRE(current && current->retained);
+  return current - contexts;
+}
+bool exists(CUdevice device) { return initialised && device >= 0 && device < value("devices"); }
+
+Stream &own(CUstream handle) {
+  REQUIRE(get<Stream>(handle).device == device());
+  return get<Stream>(handle);
+}
+CUresult health() { return value("dead") ? CUDA_ERROR_ILLEGAL_ADDRESS : SUCCESS; }
+CUresult queue(CUstream handle, std::function<void()> run) {
+  Stream &stream = own(handle);
+  if (health() == SUCCESS) stream.last = enqueue(stream.last, std::move(run));
+  return health();
+}
+template <class Address> CUresult allocated(Address *result, size_t size, Memory kind) {
+  *result = (Address)allocate({size, kind, device(), EVERY_DEVICE});
+  return *result ? SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+// The size of a kernel's parameters: attribute 0x19 in its records, of which format 4 has a length.
+size_t parameter_bytes(const Function &function) {
+  const std::string &records = function.program->elf.sections.at(".nv.info." + function.name);
+  for (size_t at = 0; at < records.size(); at += 4 + (records[at] == 4) * read_at<uint16_t>(records, at + 2))
+    if (records[at + 1] == 0x19) return read_at<uint16_t>(records, at + 2);
+  return 0;
+}
+}  // namespace
+
+// Like the real driver, it stops serving in an exit handler that cuInit registers.
+#define DRIVER(kind) CALL(kind); if (shut_down) return CUDA_ERROR_DEINITIALIZED
+
+CUresult cuInit(unsigned flags) {
+  CALL("query");
+  REQUIRE(flags == 0);
+  if (value("devices") == 0) return CUDA_ERROR_NO_DEVICE;
+  if (!std::exchange(initialised, true)) atexit([] { Locked(), shut_down = true; });
+  return SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult code, const char **text) {
+  switch (code) {
+    case CUDA_ERROR_UNKNOWN: *text = "unknown error"; break;
+    case CUDA_ERROR_NO_DEVICE: *text = "no CUDA-capable device is detected"; break;
+    case CUDA_ERROR_DEINITIALIZED: *text = "driver shutting down"; break;
+    case CUDA_ERROR_ILLEGAL_ADDRESS: *text = "an illegal memory access was encountered"; break;
+    case CUDA_ERROR_INVALID_PTX: *text = "a PTX JIT compilation failed"; break;
+    default: *text = nullptr;
+  }
+  return *text ? SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDriverGetVersion(int *version) { CALL("query"); return *version = CUDA_VERSION, SUCCESS; }
+CUresult cuDeviceGetCount(int *count) { CALL("query"); REQUIRE(initialised); return *count = value("devices"), SUCCESS; }
+CUresult cuDeviceGet(CUdevice *device, int ordinal) { CALL("query"); REQUIRE(exists(ordinal)); return *device = ordinal, SUCCESS; }
+CUresult cuDeviceTotalMem(size_t *bytes, CUdevice device) { CALL("query"); REQUIRE(exists(device)); return *bytes = value("memory"), SUCCESS; }
+
+CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
+  CALL("query");
+  REQUIRE(exists(device));
+  return snprintf(name, size, "Double H100"), SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice device) {
+  CALL("query");
+  REQUIRE(exists(device));
+  return memset(uuid->bytes, 0xc0 + device, sizeof uuid->bytes), SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *result, CUdevice_attribute attribute, CUdevice device) {
+  CALL("query");
+  REQUIRE(exists(device));
+#define IS(name, number) case CU_DEVICE_ATTRIBUTE_##name: return *result = number, SUCCESS
+  switch (attribute) {
+    IS(COMPUTE_CAPABILITY_MAJOR, 9); IS(COMPUTE_CAPABILITY_MINOR, 0);
+    IS(MAX_BLOCK_DIM_X, 1024); IS(MAX_BLOCK_DIM_Y, 1024); IS(MAX_BLOCK_DIM_Z, 64);
+    IS(MAX_GRID_DIM_X, INT32_MAX); IS(MAX_GRID_DIM_Y, 65535); IS(MAX_GRID_DIM_Z, 65535);
+    IS(MAX_THREADS_PER_BLOCK, 1024); IS(WARP_SIZE, 32); IS(MULTIPROCESSOR_COUNT, 132);
+    IS(MAX_THREADS_PER_MULTIPROCESSOR, 2048); IS(MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10);
+    IS(CLOCK_RATE, 1980000); IS(MEMORY_CLOCK_RATE, 2619000); IS(COOPERATIVE_LAUNCH, 1); IS(MAX_PITCH, INT32_MAX);
+    default: return CUDA_ERROR_INVALID_VALUE;
+  }
+}
+
+CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer) {
+  DRIVER("query");
+  REQUIRE(exists(device) && exists(peer) && device != peer);
+  return *can = value("peers"), SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *context, CUdevice device) {
+  DRIVER("context");
+  REQUIRE(exists(device));
+  contexts[device].retained++;
+  return *context = (CUcontext)&contexts[device], SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) { RELEASE; REQUIRE(contexts[device].retained-- > 0); return status; }
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  current = (Context *)context;
+  DRIVER("context");
+  return device(), SUCCESS;
+}
+
+CUresult cuCtxSetLimit(CUlimit limit, size_t bytes) {
+  DRIVER("context");
+  REQUIRE(limit == CU_LIMIT_STACK_SIZE || limit == CU_LIMIT_MALLOC_HEAP_SIZE);
+  return device(), value(limit == CU_LIMIT_STACK_SIZE ? "stack" : "heap") = bytes, SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  DRIVER("context");
+  unsigned bit = 1 << ((Context *)peer - contexts);
+  REQUIRE(flags == 0 && value("peers") && ((Context *)peer)->retained && bit != 1u << device());
+  return std::exchange(current->peers, current->peers | bit) & bit ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED : SUCCESS;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *at, size_t size) { DRIVER("allocate"); return allocated(at, size, Memory::Device); }
+CUresult cuMemHostAlloc(void **at, size_t size, unsigned) { DRIVER("allocate"); return allocated(at, size, Memory::Pinned); }
+CUresult cuMemFree(CUdeviceptr at) { RELEASE; return device(), deallocate(at, {Memory::Device, Memory::Managed}), status; }
+CUresult cuMemFreeHost(void *at) { RELEASE; return device(), deallocate((uintptr_t)at, {Memory::Pinned}), status; }
+CUresult cuMemHostUnregister(void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), status; }
+
+CUresult cuMemAllocManaged(CUdeviceptr *at, size_t size, unsigned flags) {
+  DRIVER("allocate");
+  REQUIRE(flags == CU_MEM_ATTACH_GLOBAL);
+  return allocated(at, size, Memory::Managed);
+}
+
+CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
+  DRIVER("allocate");
+  REQUIRE(flags & CU_MEMHOSTREGISTER_DEVICEMAP);
+  return add_region((uintptr_t)at, {size, Memory::Registered, device(), EVERY_DEVICE}), SUCCESS;
+}
+
+CUresult cuMemHostGetDevicePointer(CUdeviceptr *at, void *host, unsigned flags) {
+  DRIVER("query");
+  REQUIRE(flags == 0 && !reachable(device(), (uintptr_t)host, 1).on_device());
+  return *at = (CUdeviceptr)host, SUCCESS;
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+  DRIVER("copy");
+  return queue(stream, copying(device(), {to, from, size}));
+}
+
+CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
+  DRIVER("copy");
+  REQUIRE(copy->srcMemoryType == CU_MEMORYTYPE_UNIFIED && copy->dstMemoryType == CU_MEMORYTYPE_UNIFIED);
+  REQUIRE(!(copy->srcXInBytes | copy->srcY | copy->dstXInBytes | copy->dstY) && (copy->srcPitch | copy->dstPitch) <= INT32_MAX);
+  auto on_device = [](CUdeviceptr at) { return reachable(device(), at, 1).on_device(); };
+  // The manual lets a copy within a device refuse a pitch that cuMemAllocPitch would not choose.
+  if (on_device(copy->srcDevice) && on_device(copy->dstDevice) && (copy->srcPitch | copy->dstPitch) % 32) return CUDA_ERROR_INVALID_VALUE;
+  return queue(stream, copying(device(), {copy->dstDevice, copy->srcDevice, copy->WidthInBytes, copy->Height, copy->dstPitch, copy->srcPitch}));
+}
+
+CUresult cuMemsetD32Async(CUdeviceptr at, unsigned word, size_t count, CUstream stream) {
+  DRIVER("fill");
+  return queue(stream, filling(device(), at, word, count));
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  DRIVER("stream");
+  REQUIRE(flags == CU_STREAM_NON_BLOCKING);
+  return *stream = (CUstream)create(Stream{device()}), SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  RELEASE;
+  REQUIRE(shut_down || finished(get<Stream>(stream).last));
+  return destroy<Stream>(stream), status;
+}
+
+CUresult cuStreamQuery(CUstream stream) { DRIVER("poll"); return poll(own(stream).last) ? health() : CUDA_ERROR_NOT_READY; }
+CUresult cuStreamSynchronize(CUstream stream) { DRIVER("wait"); return complete(own(stream).last), health(); }
+CUresult cuEventCreate(CUevent *event, unsigned) { DRIVER("event"); return *event = (CUevent)create(Event{device()}), SUCCESS; }
+CUresult cuEventDestroy(CUevent event) { RELEASE; return destroy<Event>(event), status; }
+CUresult cuEventSynchronize(CUevent event) { DRIVER("wait"); return complete(get<Event>(event).work), health(); }
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  DRIVER("event");
+  REQUIRE(get<Event>(event).device == device());
+  return get<Event>(event).work = own(stream).last, SUCCESS;
+}
+
+CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {
+  DRIVER("module");
+  REQUIRE(count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER && options[1] == CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES);
+  if (value("unbuildable")) return snprintf((char *)values[0], (size_t)values[1], "the double's build log"), CUDA_ERROR_INVALID_PTX;
+  auto *elf = (const Elf64_Ehdr *)image;
+  bool is_elf = !strncmp((const char *)image, ELFMAG, SELFMAG);
+  REQUIRE(!is_elf || (elf->e_flags >> (elf->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff) == 90);
+  size_t size = is_elf ? elf->e_shoff + elf->e_shnum * elf->e_shentsize : strlen((const char *)image);
+  auto program = std::make_unique<Program>(device(), EVERY_DEVICE, std::string((const char *)image, size));
+  return *module = (CUmodule)create(Module{std::move(program)}), SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module) {
+  RELEASE;
+  REQUIRE(get<Module>(module).program->device == device());
+  for (auto &[name, function] : get<Module>(module).functions) forever<std::set<Function *>>().erase(&function);
+  return destroy<Module>(module), status;
+}
+
+CUresult cuModuleGetFunction(CUfunction *result, CUmodule handle, const char *name) {
+  DRIVER("module");
+  auto &[program, functions] = get<Module>(handle);
+  bool found = program->is_elf() ? program->elf.sections.count(std::string(".nv.constant0.") + name)
+                                 : program->image.find(std::string(".entry ") + name + "(") != std::string::npos;
+  if (!found) return CUDA_ERROR_NOT_FOUND;
+  Function *function = &functions.try_emplace(name, Function{program.get(), name}).first->second;
+  forever<std::set<Function *>>().insert(function);
+  return *result = (CUfunction)function, SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr *at, size_t *size, CUmodule module, const char *name) {
+  DRIVER("module");
+  REQUIRE(get<Module>(module).program->device == device());
+  std::tie(*at, *size) = get<Module>(module).program->global(name);
+  return *at ? SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuFuncGetAttribute(int *result, CUfunction_attribute attribute, CUfunction function) {
+  DRIVER("module");
+  bool shared = attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+  REQUIRE(shared || attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  return *result = shared ? get<Function>(function).shared_limit : 1024, SUCCESS;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int bytes) {
+  DRIVER("module");
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
+  if (bytes > 227 << 10) return CUDA_ERROR_INVALID_VALUE;
+  return get<Function>(function).shared_limit = bytes, SUCCESS;
+}
+
+CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
+                        unsigned shared, CUstream stream, void **parameters, void **extra) {
+  DRIVER("launch");
+  Function &function = get<Function>(handle);
+  REQUIRE(!parameters && function.program->device == device() && int(shared) <= function.shared_limit);
+  Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}};
+  if (extra) {
+    REQUIRE(extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END);
+    launch.arguments.assign((uint64_t *)extra[1], (uint64_t *)extra[1] + *(size_t *)extra[3] / 8);
+  }
+  REQUIRE(!function.program->is_elf() || parameter_bytes(function) == 8 * launch.arguments.size());
+  value("shared") = shared;
+  return queue(stream, function.program->launching(launch));
+}

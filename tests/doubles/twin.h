@@ -1,0 +1,207 @@
+// A GPU image on a double. Its names and layouts come from the image, and its code and variables
+// from its twin: the same source, built for the host device. DOUBLE_TWINS lists the programs that
+// hold twins, separated by colons.
+#pragma once
+#include <dlfcn.h>
+#include <elf.h>
+#include <link.h>
+#include <unistd.h>
+
+#include <fstream>
+
+#include "world.h"
+
+template <class T> T read_at(const std::string &bytes, size_t offset) {
+  REQUIRE(offset + sizeof(T) <= bytes.size());
+  T result;
+  memcpy(&result, bytes.data() + offset, sizeof result);
+  return result;
+}
+
+struct Symbol {
+  std::string bytes;
+  bool is_function;
+};
+
+// The sections and symbols of an ELF file, by name; none for anything else.
+struct Elf {
+  std::map<std::string, std::string> sections;
+  std::map<std::string, Symbol> symbols;
+
+  explicit Elf(const std::string &file) {
+    if (file.compare(0, SELFMAG, ELFMAG)) return;
+    auto header = read_at<Elf64_Ehdr>(file, 0);
+    auto section = [&](int i) { return read_at<Elf64_Shdr>(file, header.e_shoff + i * sizeof(Elf64_Shdr)); };
+    auto data = [&](Elf64_Shdr in, size_t offset, size_t size) {
+      return in.sh_type == SHT_NOBITS ? std::string(size, 0) : file.substr(in.sh_offset + offset, size);
+    };
+    for (int i = 0; i < header.e_shnum; i++) {
+      auto table = section(i);
+      if (table.sh_type != SHT_NOBITS)
+        sections[&file[section(header.e_shstrndx).sh_offset + table.sh_name]] = data(table, 0, table.sh_size);
+      for (size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
+        auto symbol = read_at<Elf64_Sym>(file, table.sh_offset + at);
+        if (!symbol.st_size || !symbol.st_shndx || symbol.st_shndx >= header.e_shnum) continue;
+        auto home = section(symbol.st_shndx);
+        symbols[&file[section(table.sh_link).sh_offset + symbol.st_name]] = {
+            data(home, symbol.st_value - home.sh_addr, symbol.st_size), ELF64_ST_TYPE(symbol.st_info) == STT_FUNC};
+      }
+    }
+  }
+};
+
+// The image of the first twin that has no kernel which `image` lacks.
+inline std::string find_twin(const std::string &image) {
+  std::istringstream paths(getenv("DOUBLE_TWINS") ? getenv("DOUBLE_TWINS") : "");
+  for (std::string path; getline(paths, path, ':');) {
+    std::ostringstream program;
+    program << std::ifstream(path).rdbuf();
+    std::string container = Elf(program.str()).sections.at(".llvm.offloading");
+    auto entry = read_at<uint64_t>(container, 16);
+    auto twin = container.substr(read_at<uint64_t>(container, entry + 24), read_at<uint64_t>(container, entry + 32));
+    bool suits = true;
+    for (auto &[name, symbol] : Elf(twin).symbols)
+      if (name.starts_with("__omp_offloading_") && symbol.is_function && name.find_first_not_of("0123456789", name.rfind("_l") + 2) == name.npos)
+        suits &= image.find(name) != image.npos;
+    if (suits) return twin;
+  }
+  return "";
+}
+
+struct Launch {
+  std::string kernel;
+  std::vector<uint64_t> arguments;
+  uint32_t blocks[3], threads[3];
+};
+
+class Program {
+  std::map<std::string, uintptr_t> globals;
+  void *twin = nullptr;
+  int twin_file = -1;
+  std::string twin_path() const { return "/proc/self/fd/" + std::to_string(twin_file); }
+
+ public:
+  const int device;
+  const unsigned reach;
+  const std::string image;
+  const Elf elf;
+  int running = 0;
+
+  Program(int device, unsigned reach, std::string bytes) : device(device), reach(reach), image(bytes), elf(image) {
+    std::string code = find_twin(image);
+    if (code.empty()) return;
+    twin_file = memfd_create("twin", MFD_CLOEXEC);
+    REQUIRE(write(twin_file, code.data(), code.size()) == (ssize_t)code.size());
+    Unlocked unlocked;
+    twin = dlopen(twin_path().c_str(), RTLD_NOW);
+    REQUIRE(twin);
+  }
+
+  ~Program() {
+    REQUIRE(running == 0);
+    for (auto &[name, at] : globals)
+      if (in_twin(name)) remove_region(at, {Memory::Global});
+      else deallocate(at, {Memory::Global});
+    if (!twin) return;
+    Unlocked unlocked;
+    dlclose(twin);
+    // The loader knows a library by its path, which must not come back while that is loaded.
+    if (!dlopen(twin_path().c_str(), RTLD_NOW | RTLD_NOLOAD)) close(twin_file);
+  }
+
+  bool is_elf() const { return !elf.sections.empty(); }
+
+  // A symbol that the twin itself defines.
+  const Elf64_Sym *in_twin(const std::string &name) const {
+    Dl_info info;
+    Elf64_Sym *symbol;
+    void *at = twin ? dlsym(twin, name.c_str()) : nullptr;
+    bool own = at && dladdr1(at, &info, (void **)&symbol, RTLD_DL_SYMENT) && twin_path() == info.dli_fname;
+    return own ? symbol : nullptr;
+  }
+
+  // The initial bytes of a global that only the GPU has. Text and SPIR-V are not compiled here,
+  // so each of their kernel environments is one for SPMD with at most 128 threads.
+  std::string own_bytes(const std::string &name) const {
+    auto symbol = elf.symbols.find(name);
+    if (symbol != elf.symbols.end()) return symbol->second.is_function ? "" : symbol->second.bytes;
+    if (is_elf() || !name.ends_with("_kernel_environment") || image.find(name) == image.npos) return "";
+    std::string environment(48, 0);
+    environment[2] = 2, environment[8] = char(128);
+    return environment;
+  }
+
+  // Its address and size; zeros if there is none.
+  std::pair<uintptr_t, size_t> global(const std::string &name) {
+    if (!globals.count(name)) {
+      std::string bytes = own_bytes(name);
+      auto *symbol = in_twin(name);
+      if (symbol && ELF64_ST_TYPE(symbol->st_info) == STT_OBJECT && image.find(name) != image.npos) {
+        add_region(globals[name] = (uintptr_t)dlsym(twin, name.c_str()), {symbol->st_size, Memory::Global, device, reach});
+      } else if (!bytes.empty()) {
+        globals[name] = allocate({bytes.size(), Memory::Global, device, reach});
+        // The linker would have put a function's address here; its priority stands in for that.
+        if (name.find("_array_object_") != name.npos) *(uint64_t *)bytes.data() = stoul(name.substr(name.rfind('_') + 1));
+        bytes.copy((char *)globals[name], bytes.size());
+      } else {
+        return {0, 0};
+      }
+    }
+    return {globals[name], region_of(globals[name], 1)->size};
+  }
+
+  std::function<void()> launching(Launch launch) {
+    uint64_t threads = 1, blocks = 1;
+    for (int axis : {0, 1, 2}) threads *= launch.threads[axis], blocks *= launch.blocks[axis];
+    REQUIRE(threads >= 1 && threads <= 1024 && blocks >= 1);
+    value("threads") = threads, value("blocks") = blocks;
+    // It counts as running for as long as the work holds this.
+    std::shared_ptr<void> guard((running++, this), [](Program *program) { program->running--; });
+    return [this, launch, guard] { run(launch); };
+  }
+
+ private:
+  void run(const Launch &launch) {
+    if (value("fault")) return void(value("dead") = 1);
+    if (launch.kernel.ends_with("init") || launch.kernel.ends_with("fini")) return check_structors(launch);
+    check_environment(launch);
+    REQUIRE(in_twin(launch.kernel));
+    // Six arguments go in registers, and the rest on the stack, where a large struct goes too.
+    struct Rest { uint64_t words[506]; };
+    struct { uint64_t first[6]; Rest rest; } all = {};
+    REQUIRE(launch.arguments.size() <= 512);
+    memcpy(&all, launch.arguments.data(), 8 * launch.arguments.size());
+    using Word = uint64_t;
+    auto kernel = (void (*)(Word, Word, Word, Word, Word, Word, Rest))dlsym(twin, launch.kernel.c_str());
+    Unlocked unlocked;
+    kernel(all.first[0], all.first[1], all.first[2], all.first[3], all.first[4], all.first[5], all.rest);
+  }
+
+  // The twin runs its own when it is loaded and unloaded. NVIDIA's need a sorted array.
+  void check_structors(const Launch &launch) {
+    std::string which = launch.kernel.substr(launch.kernel.size() - 4), stem = "__" + which + "_array_";
+    REQUIRE(launch.arguments.empty() && launch.blocks[0] * launch.threads[0] == 1);
+    value(which.c_str())++;
+    std::multiset<uint64_t> wanted;
+    for (auto &[name, symbol] : elf.symbols)
+      if (name.starts_with(stem + "object_")) wanted.insert(*(uint64_t *)global(name).first);
+    if (wanted.empty()) return;
+    auto *start = *(uint64_t **)global(stem + "start").first, *end = *(uint64_t **)global(stem + "end").first;
+    reachable(device, (uintptr_t)start, 8 * wanted.size());
+    REQUIRE(std::equal(start, end, wanted.begin(), wanted.end()));
+  }
+
+  void check_environment(const Launch &launch) {
+    std::string environment = own_bytes(launch.kernel + "_kernel_environment");
+    if (environment.empty()) return;
+    int32_t most = read_at<int32_t>(environment, 8);
+    REQUIRE(most <= 0 || launch.threads[0] <= uint32_t(most));
+    size_t buffer = size_t(read_at<uint32_t>(environment, 20)) * read_at<uint32_t>(environment, 24);
+    if (!buffer) return;
+    reachable(device, launch.arguments.at(0), 16);
+    auto *words = (uint64_t *)launch.arguments[0];
+    REQUIRE(words[0] == 0 && reachable(device, words[1], buffer).on_device());
+    memset((void *)words[1], 0x5a, buffer);
+    value("reductions")++;
+  }
+};

@@ -1,0 +1,138 @@
+//! Programs for GPUs, and the driver doubles that run them.
+
+use std::env;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::{Build, HOST_OFFLOAD, tools};
+
+/// Whose GPU and driver.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Vendor {
+    Nvidia,
+    Amd,
+    Intel,
+}
+
+/// A compiler, with its device runtime.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Clang {
+    V19,
+    V22,
+}
+
+/// A path under the folder that `scripts/setup-gpu` fills.
+pub fn gpu_tool(path: &str) -> String {
+    let folder = tools().join("gpu");
+    assert!(folder.exists(), "{folder:?} is missing: run scripts/setup-gpu");
+    folder.join(path).to_str().unwrap().into()
+}
+
+fn runtime_19() -> String {
+    gpu_tool("debian/usr/lib/llvm-19/lib")
+}
+
+impl Clang {
+    /// An OpenMP program with `-O1` and no offload target yet.
+    pub fn openmp(self, path: impl AsRef<Path>) -> Build {
+        let is_cpp = path.as_ref().extension() == Some("cpp".as_ref());
+        let build = Build::plain(path).flags(["-gline-tables-only", "-O1", "-fopenmp"]);
+        match self {
+            Self::V22 => build,
+            Self::V19 => build.compiler(if is_cpp { "clang++-19" } else { "clang-19" }).flags([
+                format!("-isystem{}/clang/19/include", runtime_19()),
+                format!("-L{}", runtime_19()),
+            ]),
+        }
+    }
+
+    /// The same for the host device: the twin whose kernels a double runs.
+    pub fn twin(self, path: impl AsRef<Path>) -> Build {
+        self.openmp(path).flags([HOST_OFFLOAD])
+    }
+
+    /// The same for NVIDIA GPUs, such as `sm_80,sm_90`.
+    pub fn nvidia(self, path: impl AsRef<Path>, architectures: &str) -> Build {
+        let runtime = match self {
+            Self::V19 => runtime_19(),
+            Self::V22 => gpu_tool("llvm22/libomptarget-nvptx.bc"),
+        };
+        self.openmp(path).flags([
+            format!("--offload-arch={architectures}"),
+            format!("--cuda-path={}", gpu_tool("cuda")),
+            format!("--libomptarget-nvptx-bc-path={runtime}"),
+            "-Wno-unknown-cuda-version".into(),
+            "-Xoffload-linker".into(),
+            format!("-L{}", gpu_tool("llvm22")),
+        ])
+    }
+
+    /// The same for AMD GPUs, such as `gfx90a:xnack-`.
+    pub fn amd(self, path: impl AsRef<Path>, architectures: &str) -> Build {
+        let build =
+            self.openmp(path).flags([&format!("--offload-arch={architectures}"), "-nogpulib"]);
+        match self {
+            Self::V19 => build.flags(["-lomptarget.devicertl"]),
+            Self::V22 => {
+                build.flags(["-Xoffload-linker", &gpu_tool("llvm22/libomptarget-amdgpu.bc")])
+            }
+        }
+    }
+}
+
+impl Vendor {
+    /// A program for the GPUs of its double. Only clang 22 builds for Intel's, and it has no
+    /// device runtime for them, so the double stands in for that too.
+    pub fn build(self, clang: Clang, path: impl AsRef<Path>) -> Build {
+        match self {
+            Self::Nvidia => clang.nvidia(path, "sm_90"),
+            Self::Amd => clang.amd(path, "gfx90a"),
+            Self::Intel => clang.openmp(path).flags([
+                "-g0",
+                "-fopenmp-targets=spirv64-intel",
+                "-nogpulib",
+                "-Xoffload-linker",
+                "--allow-partial-linkage",
+            ]),
+        }
+    }
+
+    /// Its driver double, under the name that a program opens.
+    pub fn double(self) -> PathBuf {
+        let (source, headers, name) = match self {
+            Self::Nvidia => ("cuda", "cuda/include", "libcuda.so.1"),
+            Self::Amd => ("hsa", "debian/usr/include", "libhsa-runtime64.so.1"),
+            Self::Intel => ("level_zero", "debian/usr/include", "libze_double.so"),
+        };
+        Build::plain(format!("doubles/{source}.cpp"))
+            .flags([
+                "-std=c++20",
+                "-g",
+                "-shared",
+                "-fPIC",
+                "-fvisibility=hidden",
+                "-Wl,-z,nodelete",
+            ])
+            .flags(["-isystem", &gpu_tool(headers)])
+            .compile_as(name)
+    }
+
+    /// Makes `command` find the double in place of the driver, and the double find `twins`.
+    pub fn install(self, command: &mut Command, twins: &[PathBuf]) {
+        let double = self.double();
+        let mut folders = vec![OsString::from(double.parent().unwrap())];
+        if self == Self::Intel {
+            folders.push(gpu_tool("debian/usr/lib/x86_64-linux-gnu").into());
+            command.env("ZE_ENABLE_ALT_DRIVERS", &double);
+            command.envs(
+                ["ZE_ENABLE_VALIDATION_LAYER", "ZE_ENABLE_PARAMETER_VALIDATION"]
+                    .map(|name| (name, "1")),
+            );
+        }
+        command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+        command.env("DOUBLE_TWINS", env::join_paths(twins).unwrap()).env("DOUBLE_PATH", double);
+    }
+}

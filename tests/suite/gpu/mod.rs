@@ -1,0 +1,27 @@
+//! The GPU back ends, on driver doubles.
+
+mod bench;
+mod calls;
+mod drivers;
+mod failures;
+mod kernels;
+mod transfers;
+
+/// Makes a module of tests for each function, with one test for each vendor.
+macro_rules! on_each {
+    ($vendors:tt: $($test:ident),+ $(,)?) => { $(on_each!(@ $test $vendors);)+ };
+    (@ $test:ident [$($name:ident = $vendor:ident),+]) => {
+        mod $test {
+            $(
+                #[test]
+                fn $name() {
+                    crate::gpu::bench::isolated(lighter_tests::Vendor::$vendor, super::$test);
+                }
+            )+
+        }
+    };
+    ($($test:ident),+ $(,)?) => {
+        on_each!([cuda = Nvidia, hsa = Amd, level_zero = Intel]: $($test),+);
+    };
+}
+use on_each;
