@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use lighter_tests::scratch;
+use lighter_tests::{gpu_tool, scratch};
 use regex_lite::Regex;
 use serde_json::json;
 
@@ -144,8 +144,8 @@ fn bitcode_its_ptx_and_its_cubins_agree_with_ptxas() {
     let kernels = |file| json(&mut inspect(file))["images"][0]["kernels"].clone();
     assert_eq!(table(&kernels(&ptx), &["name"]), table(&bitcode["kernels"], &["name"]));
 
-    for ptxas in ["gpu/cuda/bin/ptxas", "gpu/cuda12/ptxas"] {
-        let mut ptxas = command(tools().join(ptxas));
+    for ptxas in ["cuda/bin/ptxas", "cuda12/ptxas"] {
+        let mut ptxas = command(gpu_tool(ptxas));
         ptxas.args(["-v", "-arch=sm_90", "-o"]).args([&cubin, &ptx]);
         let (said, kernels) = (ptxas.finish().succeeds().stderr, kernels(&cubin));
         assert_eq!(table(&kernels, &["name"]), table(&bitcode["kernels"], &["name"]));
@@ -224,6 +224,17 @@ fn libraries_objects_and_archives_hold_images_too() {
         }
     }
     inspect(&archive).finish().succeeds().prints(r"^image 2: bitcode, .* bytes, in lto\.o$");
+}
+
+#[test]
+fn clang_19_programs_are_listed_alike() {
+    let source = "fixtures/inspect/kernels.cpp";
+    let jit = Clang::V19.nvidia(source, "sm_90").flags(["-fopenmp-target-jit"]);
+    for build in [Clang::V19.nvidia(source, "sm_90"), Clang::V19.amd(source, "gfx90a"), jit] {
+        // At -O1, the linker of clang 19 crashes on this program for AMD.
+        let program = build.flags(["-O2"]).compile();
+        holds_the_source(&json(&mut inspect(program))["images"][0], true);
+    }
 }
 
 #[test]

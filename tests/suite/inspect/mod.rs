@@ -1,5 +1,6 @@
 //! `lighter inspect`, against the tools of LLVM, NVIDIA and Intel.
 
+mod devices;
 mod files;
 mod images;
 mod lines;
@@ -9,7 +10,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use lighter_tests::{Build, Finish, HOST_OFFLOAD, command, lighter, source, tools};
+use lighter_tests::{Build, Clang, Finish, Vendor, command, lighter, source};
 use serde_json::Value;
 
 /// What `kernels.cpp` is built for.
@@ -22,28 +23,16 @@ enum For {
 }
 
 impl For {
-    fn flags(self) -> Vec<String> {
-        let gpu = tools().join("gpu").display().to_string();
-        let flags = match self {
-            Self::Host => HOST_OFFLOAD.into(),
-            Self::Nvidia => format!(
-                "--offload-arch=sm_90\n--cuda-path={gpu}/cuda\n-Xoffload-linker\n-L{gpu}/llvm22\n\
-                 --libomptarget-nvptx-bc-path={gpu}/llvm22/libomptarget-nvptx.bc"
-            ),
-            Self::Amd => format!(
-                "--offload-arch=gfx90a:xnack+,gfx90a:xnack-\n-nogpulib\n-Xoffload-linker\n\
-                 {gpu}/llvm22/libomptarget-amdgpu.bc"
-            ),
-            Self::SpirV => {
-                "-fopenmp-targets=spirv64-intel\n-nogpulib\n-Xoffload-linker\n--allow-partial-linkage".into()
-            }
-        };
-        flags.lines().map(String::from).collect()
-    }
-
     fn build(self) -> Build {
-        let common = ["-g", "-O2", "-fopenmp", "-Wno-unused-command-line-argument"];
-        Build::plain("fixtures/inspect/kernels.cpp").flags(common).flags(self.flags())
+        let (clang, source) = (Clang::V22, "fixtures/inspect/kernels.cpp");
+        let build = match self {
+            Self::Host => clang.twin(source),
+            Self::Nvidia => clang.nvidia(source, "sm_90"),
+            Self::Amd => clang.amd(source, "gfx90a:xnack+,gfx90a:xnack-"),
+            Self::SpirV => Vendor::Intel.build(clang, source),
+        };
+        // Flags for the linker go unused with `-c`.
+        build.flags(["-O2", "-Wno-unused-command-line-argument"])
     }
 
     fn program(self) -> PathBuf {
