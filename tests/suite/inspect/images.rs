@@ -229,7 +229,9 @@ fn libraries_objects_and_archives_hold_images_too() {
 #[test]
 fn clang_19_programs_are_listed_alike() {
     let source = "fixtures/inspect/kernels.cpp";
-    let jit = Clang::V19.nvidia(source, "sm_90").flags(["-fopenmp-target-jit"]);
+    let jit = Clang::V19
+        .nvidia(source, "sm_90")
+        .flags(["-fopenmp-target-jit", "-Wno-unused-command-line-argument"]);
     for build in [Clang::V19.nvidia(source, "sm_90"), Clang::V19.amd(source, "gfx90a"), jit] {
         // At -O1, the linker of clang 19 crashes on this program for AMD.
         let program = build.flags(["-O2"]).compile();
