@@ -20,6 +20,8 @@ enum Cli {
     Run(commands::run::Args),
     /// List the device images, kernels and globals in a file, or decode vISA debug data
     Inspect(commands::inspect::Args),
+    /// List devices and their properties, and say why a back end is unavailable
+    Devices(commands::devices::Args),
     /// Print a folder that holds the library under each soname that it serves
     LibDir,
     /// Print the compiler flags that link a program to lighter
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     let result = match Cli::parse() {
         Cli::Run(args) => commands::run::main(&args),
         Cli::Inspect(args) => commands::inspect::main(&args),
+        Cli::Devices(args) => commands::devices::main(&args),
         Cli::LibDir => commands::lib_dir::main(),
         Cli::LinkFlags(args) => commands::link_flags::main(&args),
     };

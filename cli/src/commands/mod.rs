@@ -1,5 +1,6 @@
 //! One module per subcommand.
 
+pub mod devices;
 pub mod inspect;
 pub mod lib_dir;
 pub mod link_flags;
