@@ -26,6 +26,25 @@ pub trait Device {
     fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError>;
 }
 
+impl<D: Device + ?Sized> Device for &D {
+    fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
+        D::allocate(self, layout)
+    }
+
+    fn free(&self, addr: DeviceAddr, layout: Layout) {
+        D::free(self, addr, layout);
+    }
+
+    #[inline]
+    fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
+        D::run(self, batch)
+    }
+
+    fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError> {
+        D::copy(self, route, shape)
+    }
+}
+
 /// The host's memory, as far as the engine reads it.
 pub trait HostMemory {
     /// The value of the pointer that is stored at `addr`.
@@ -37,7 +56,7 @@ pub trait HostMemory {
 pub struct Batch<'a> {
     /// Host to device. They may overlap each other; then they hold the same bytes.
     pub uploads: &'a [Transfer],
-    /// Pointers to store after the uploads, which they may overwrite.
+    /// Pointers to store after the uploads, in order. They may overwrite those, and each other.
     pub patches: &'a [Patch],
     /// Memory that is new in this batch. Bytes in it that nothing above names may be
     /// overwritten, so all that goes to one of these ranges can travel as one copy.

@@ -1,0 +1,262 @@
+//! The mapping rules.
+//!
+//! A construct is one unit. With its shards locked it finds or makes a record for every item
+//! (`resolve`), gives the new ones memory (`place`), lists the transfers (`transfer`, `attach`)
+//! and only then changes any count (`lifetime`). `steps` puts these in order for each directive.
+//! Long transfers and all kernels run with no lock held.
+
+mod attach;
+mod lifetime;
+mod narrate;
+mod place;
+mod resolve;
+mod routines;
+mod steps;
+mod strided;
+mod transfer;
+
+use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+pub use routines::Owner;
+
+use crate::device::Launch;
+use crate::event::{Audience, Event};
+use crate::lock::Locking;
+use crate::pool::{PoolLimits, Reserve, Supply};
+use crate::storage::{Full, Storage};
+use crate::table::{Contended, Locked, Shard, ShardSet, Table};
+use crate::{Cause, Construct, Device, DeviceError, Directive, Error};
+
+/// What an engine is built from.
+pub trait Platform: 'static {
+    /// Where it keeps its lists.
+    type Storage: Storage + 'static;
+    /// How it locks them.
+    type Locking: Locking;
+    /// What it drives.
+    type Device: Device;
+}
+
+/// How an engine treats its device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    /// Whether a batch costs far more than a small copy. Then a construct is one batch if it can
+    /// be. Otherwise small copies are made at once, under the lock.
+    pub remote: bool,
+    /// The greatest alignment that a copy keeps: a power of two.
+    pub alignment: usize,
+    /// What the memory pool may keep.
+    pub pool: PoolLimits,
+}
+
+/// The mappings and the memory of one device.
+pub struct Engine<P: Platform> {
+    table: Table<P::Storage, P::Locking>,
+    reserve: <P::Locking as Locking>::Mutex<Reserve<P::Storage>>,
+    device: P::Device,
+    config: Config,
+    unified_memory: AtomicBool,
+    /// Set when a thread had to wait. So many further kernels share their new data while they run.
+    sharing: AtomicU8,
+}
+
+/// Why a look at the table ended early. It changed nothing.
+enum Stop {
+    /// Start again, and lock this shard in its turn.
+    Contended(usize),
+    /// Start again when another thread's transfer is done.
+    Wait,
+    Failed(Error),
+}
+
+impl From<Contended> for Stop {
+    fn from(Contended(shard): Contended) -> Self {
+        Self::Contended(shard)
+    }
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Full> for Stop {
+    fn from(full: Full) -> Self {
+        Self::Failed(full.into())
+    }
+}
+
+type View<'a, 't, P> = Locked<'a, 't, <P as Platform>::Storage, <P as Platform>::Locking>;
+
+/// A construct's look at the table, with locks held.
+struct Step<'s, 'a, 't, P: Platform> {
+    engine: &'a Engine<P>,
+    table: &'s mut View<'a, 't, P>,
+    construct: &'s mut Construct<P::Storage>,
+    observed: bool,
+}
+
+/// The pool's way to the device.
+struct Source<'a, 't, P: Platform>(&'a Engine<P>, <P::Locking as Locking>::Token<'t>);
+
+impl<P: Platform> Supply<P::Storage> for Source<'_, '_, P> {
+    fn device(&self) -> &impl Device {
+        &self.0.device
+    }
+
+    #[inline]
+    fn limits(&self) -> PoolLimits {
+        self.0.config.pool
+    }
+
+    fn with_reserve<R>(&self, work: impl FnOnce(&mut Reserve<P::Storage>) -> R) -> R {
+        work(&mut P::Locking::lock(&self.0.reserve, self.1))
+    }
+}
+
+impl<P: Platform> Engine<P> {
+    /// An engine with an empty table.
+    pub fn new(device: P::Device, config: Config) -> Self {
+        Self {
+            table: P::Storage::shards(|_| P::Locking::mutex(Shard::default())),
+            reserve: P::Locking::mutex(Reserve::default()),
+            device,
+            config,
+            unified_memory: AtomicBool::new(false),
+            sharing: AtomicU8::new(0),
+        }
+    }
+
+    /// The device.
+    pub fn device(&self) -> &P::Device {
+        &self.device
+    }
+
+    /// From now on the device uses the host's own memory for whatever is not mapped `close`.
+    pub fn require_unified_memory(&self) {
+        self.unified_memory.store(true, Relaxed);
+    }
+
+    /// Runs a whole construct. `launch` gets a `Target`'s arguments and describes its kernel.
+    pub fn run(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        launch: impl for<'a> FnOnce(&'a [usize]) -> Option<Launch<'a>>,
+        audience: Audience<'_>,
+    ) -> Result<(), Error> {
+        self.begin(construct, audience)?;
+        let launch = launch(construct.addresses());
+        let outcome = match launch.is_none() && construct.work.is_empty() {
+            true => Ok(()),
+            false => self.device.run(&construct.batch(launch)),
+        };
+        self.finish(construct, outcome, audience)
+    }
+
+    /// Decides a construct. Unless this fails, the device must then run the construct's
+    /// [`batch`](Construct::batch), and some thread must call [`finish`](Self::finish).
+    #[inline]
+    pub fn begin(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        audience: Audience<'_>,
+    ) -> Result<(), Error> {
+        construct.reset();
+        match construct.directive {
+            _ if construct.items.is_empty() && construct.pointers.is_empty() => {}
+            Directive::Target | Directive::Enter => self.begin_entering(construct, audience)?,
+            Directive::Exit | Directive::Update => self.begin_other(construct, audience)?,
+        }
+        if let Some(observer) = audience.filter(|_| construct.directive != Directive::Target) {
+            observer.observe(&Event::Wait);
+        }
+        Ok(())
+    }
+
+    /// Ends a construct whose batch had this `outcome`.
+    #[inline]
+    pub fn finish(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        outcome: Result<(), DeviceError>,
+        audience: Audience<'_>,
+    ) -> Result<(), Error> {
+        if construct.progress.pinned || audience.is_some() {
+            return self.conclude(construct, outcome.map_err(Error::from), audience);
+        }
+        Ok(outcome?)
+    }
+
+    /// Runs `work` with `shards` locked.
+    #[inline(always)]
+    fn locked<R>(
+        &self,
+        shards: ShardSet,
+        work: impl for<'a, 't> FnOnce(&'a Self, &mut View<'a, 't, P>) -> R,
+    ) -> R {
+        P::Locking::section(|token| {
+            let mut table = Locked::new(&self.table, token);
+            table.lock(shards);
+            work(self, &mut table)
+        })
+    }
+
+    /// Runs `work` with one shard locked.
+    #[inline(always)]
+    fn in_shard<R>(
+        &self,
+        shard: usize,
+        work: impl FnOnce(&mut Shard<P::Storage>, &Source<'_, '_, P>) -> R,
+    ) -> R {
+        P::Locking::section(|token| {
+            work(&mut P::Locking::lock(&self.table.as_ref()[shard], token), &Source(self, token))
+        })
+    }
+
+    /// Runs `work` until it gets its locks and meets no transfer in flight. If it runs out of
+    /// device memory, it gets one more try after the pool has given back what it keeps.
+    #[inline(always)]
+    fn attempt<R>(
+        &self,
+        mut work: impl for<'a, 't> FnMut(&'a Self, &mut View<'a, 't, P>) -> Result<R, Stop>,
+    ) -> Result<R, Error> {
+        let mut retry = Retry::default();
+        loop {
+            let stop = self.locked(retry.shards, |engine, table| {
+                work(engine, table).inspect_err(|_| retry.shards = table.held())
+            });
+            match stop {
+                Ok(done) => return Ok(done),
+                Err(stop) => self.prepare(&mut retry, stop)?,
+            }
+        }
+    }
+
+    #[cold]
+    fn prepare(&self, retry: &mut Retry, stop: Stop) -> Result<(), Error> {
+        match stop {
+            Stop::Contended(shard) => retry.shards |= ShardSet::single(shard),
+            Stop::Wait => {
+                self.sharing.store(u8::MAX, Relaxed);
+                retry.waits = retry.waits.saturating_add(1);
+                if !P::Locking::pause(retry.waits) {
+                    return Err(Cause::Busy.into());
+                }
+            }
+            Stop::Failed(error) if error.is_out_of_memory() && !retry.trimmed => {
+                retry.trimmed = true;
+                self.trim();
+            }
+            Stop::Failed(error) => return Err(error),
+        }
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+struct Retry {
+    shards: ShardSet,
+    waits: u32,
+    trimmed: bool,
+}

@@ -1,0 +1,165 @@
+//! What the device memory routines and the loader ask of the table.
+
+use super::place::preferred_alignment;
+use super::{Engine, Platform, Source, Stop, View};
+use crate::pool::{Block, Supply};
+use crate::table::{Backing, Record, ShardSet, Span};
+use crate::{Cause, Counts, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
+
+/// Who owns the device memory of a mapping that no construct made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    /// An image: it is a `declare target` variable.
+    Image,
+    /// The program, through `omp_target_associate_ptr`.
+    Program,
+}
+
+impl Owner {
+    fn backing(self) -> Backing {
+        match self {
+            Self::Image => Backing::Global,
+            Self::Program => Backing::Associated,
+        }
+    }
+}
+
+impl<P: Platform> Engine<P> {
+    fn all_shards() -> ShardSet {
+        ShardSet::all::<P::Storage>()
+    }
+
+    /// Whether `addr` is mapped.
+    #[inline]
+    pub fn is_present(&self, addr: HostAddr) -> bool {
+        let home = ShardSet::home::<P::Storage>(addr);
+        self.in_shard(home, |shard, _| shard.index.at_or_after(addr.0).is_some_and(|s| s.begin <= addr.0))
+    }
+
+    /// The mapping that contains `addr`.
+    pub fn mapping_at(&self, addr: HostAddr) -> Option<Mapping> {
+        let byte = addr.0.checked_add(1).map(|_| addr.range(1))?;
+        self.attempt(|_, table| Ok(table.overlapping(byte)?.map(|id| table[id].mapping))).ok()?
+    }
+
+    /// Allocates `size` bytes, more than zero, for the program. `lane` is any number that tends to
+    /// differ between threads.
+    #[inline]
+    pub fn allocate(&self, size: usize, lane: usize) -> Result<DeviceAddr, Error> {
+        let attempt = || {
+            self.in_shard(lane % ShardSet::count::<P::Storage>(), |shard, source| {
+                let block = shard.slabs.allocate(size, preferred_alignment(size), source)?;
+                let span = Span { begin: block.addr.0, end: block.addr.0 + size, value: block.ticket };
+                shard.allocations.insert(span).inspect_err(|_| shard.slabs.free(block, source))?;
+                Ok::<_, Error>(block.addr)
+            })
+        };
+        attempt().or_else(|error| {
+            if !error.is_out_of_memory() {
+                return Err(error);
+            }
+            self.trim();
+            attempt()
+        })
+    }
+
+    /// Frees what [`allocate`](Self::allocate) returned, and refuses any other address.
+    #[inline]
+    pub fn free(&self, addr: DeviceAddr, lane: usize) -> Result<(), Error> {
+        let shards = ShardSet::count::<P::Storage>();
+        let freed = (0..shards).any(|step| {
+            self.in_shard(lane.wrapping_add(step) % shards, |shard, source| {
+                let span = shard.allocations.at_or_after(addr.0).filter(|span| span.begin == addr.0)?;
+                shard.allocations.remove(span.end);
+                shard.slabs.free(Block { addr, size: span.end - span.begin, ticket: span.value }, source);
+                Some(())
+            })
+            .is_some()
+        });
+        if freed { Ok(()) } else { Err(Cause::NotAllocated.into()) }
+    }
+
+    /// Calls `visit` with each block that the program has allocated and not freed. `visit` runs
+    /// under a lock, so it must not use the engine.
+    pub fn allocations(&self, mut visit: impl FnMut(crate::DeviceRange)) {
+        for index in Self::all_shards() {
+            self.in_shard(index, |shard, _| {
+                let spans = shard.allocations.spans();
+                spans.for_each(|span| visit(DeviceAddr(span.begin).range(span.end - span.begin)));
+            });
+        }
+    }
+
+    /// Maps `host`, which is not empty, to memory that is there already, until it is
+    /// [disassociated](Self::disassociate). Doing the same again changes nothing.
+    pub fn associate(
+        &self,
+        host: HostRange,
+        device: DeviceAddr,
+        name: Name,
+        owner: Owner,
+    ) -> Result<(), Error> {
+        if host.end <= host.begin {
+            return Err(Cause::Size.about(name, host));
+        }
+        let (base, counts, site) = (host.begin, Counts::INFINITE, Site::default());
+        let record = Record::new(Mapping { host, base, device, counts, name, site }, owner.backing());
+        self.attempt(|_, table| {
+            let Some(id) = table.overlapping(host)? else {
+                let shards = View::<P>::listing(host, base);
+                let id = table.store(record)?;
+                let listed = table.list(id, shards);
+                return Ok(listed.inspect_err(|_| table.shard_mut(id.shard()).records.remove(id.index()))?);
+            };
+            match table[id] {
+                Record { busy: 1.., .. } => Err(Stop::Wait),
+                Record { mapping, .. } if (mapping.host, mapping.device) == (host, device) => Ok(()),
+                Record { mapping, .. } => Err(Cause::Overlap(mapping).about(name, host).into()),
+            }
+        })
+    }
+
+    /// Ends the association that starts at `addr`, and returns it.
+    pub fn disassociate(&self, addr: HostAddr, owner: Owner) -> Result<Mapping, Error> {
+        self.attempt(|_, table| {
+            let id = table.pointed_at(addr)?.ok_or(Error::from(Cause::Absent))?;
+            let Record { mapping, backing, shards, pins, .. } = table[id];
+            let held = owner == Owner::Program && mapping.counts.hold > 0;
+            if backing != owner.backing() || mapping.host.begin != addr || held {
+                return Err(Error::from(Cause::NotAssociated(mapping)).into());
+            }
+            table.need(shards)?;
+            table.unlist(id);
+            table[id].mapping.counts = Counts::ZERO;
+            if pins == 0 {
+                table.shard_mut(id.shard()).records.remove(id.index());
+            }
+            Ok(mapping)
+        })
+    }
+
+    /// Calls `visit` with each mapping, in no particular order. It may rename the mapping.
+    /// `visit` runs under a lock, so it must not use the engine.
+    pub fn mappings(&self, mut visit: impl FnMut(&Mapping) -> Option<(Name, Site)>) {
+        for index in Self::all_shards() {
+            self.in_shard(index, |shard, _| {
+                for record in shard.records.slots().iter_mut().filter(|record| record.listed) {
+                    if let Some(labels) = visit(&record.mapping) {
+                        (record.mapping.name, record.mapping.site) = labels;
+                    }
+                }
+            });
+        }
+    }
+
+    /// Gives all idle memory back to the device.
+    #[cold]
+    pub fn trim(&self) {
+        for index in Self::all_shards() {
+            self.in_shard(index, |shard, source: &Source<'_, '_, P>| {
+                shard.slabs.trim(source);
+                source.with_reserve(|reserve| reserve.shrink(0, &self.device));
+            });
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Listing the bytes to copy, and the addresses to hand out.
+
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::{Platform, Step};
+use crate::construct::{Effects, Item, POINTER, Touch};
+use crate::event::Direction;
+use crate::storage::{Buffer, Full};
+use crate::{Construct, Directive, Error, HostAddr, HostRange, MapType};
+
+impl Item {
+    /// Whether entering copies it to the device.
+    #[inline]
+    pub(super) fn uploads(&self, touch: &Touch) -> bool {
+        self.has(MapType::TO) && (self.has(MapType::ALWAYS) || touch.has(Effects::FRESH))
+    }
+
+    /// Whether leaving copies it back.
+    #[inline]
+    pub(super) fn downloads(&self, effects: Effects) -> bool {
+        let due = self.has(MapType::ALWAYS) || effects.contains(Effects::LAST);
+        self.has(MapType::FROM) && due && !effects.contains(Effects::LOST)
+    }
+
+    /// The way that an update copies it.
+    #[inline]
+    pub(super) fn direction(&self) -> Option<Direction> {
+        let from = self.has(MapType::FROM).then_some(Direction::ToHost);
+        from.or(self.has(MapType::TO).then_some(Direction::ToDevice))
+    }
+}
+
+impl<P: Platform> Step<'_, '_, '_, P> {
+    #[inline(always)]
+    pub(super) fn plan_uploads(&mut self) -> Result<(), Error> {
+        self.plan(MapType::TO, |item, touch| item.uploads(touch).then_some(Direction::ToDevice))
+    }
+
+    /// Plans the copy back of each `from` item that is `due`.
+    #[inline(always)]
+    pub(super) fn plan_downloads(&mut self, due: impl Fn(&Item, Effects) -> bool) -> Result<(), Error> {
+        self.plan(MapType::FROM, |item, touch| due(item, touch.effects).then_some(Direction::ToHost))
+    }
+
+    #[inline(always)]
+    pub(super) fn plan_update(&mut self) -> Result<(), Error> {
+        self.plan(MapType::TO | MapType::FROM, |item, _| item.direction())
+    }
+
+    /// Plans a copy for each item with `any` of these flags that `choose` gives a direction.
+    #[inline(always)]
+    fn plan(
+        &mut self,
+        any: MapType,
+        choose: impl Fn(&Item, &Touch) -> Option<Direction>,
+    ) -> Result<(), Error> {
+        if !self.construct.maps.intersects(any) {
+            return Ok(());
+        }
+        let Construct { items, touches, work, .. } = self.construct;
+        for item in items.iter().filter(|item| item.has(any)) {
+            let Some(touch) = touches.get_mut(item.touch.index()) else { continue };
+            let Some(direction) = choose(item, touch) else { continue };
+            touch.effects |= Effects::COPIES;
+            let mut rest = item.host.intersection(touch.host);
+            let shard = self.table.shard(touch.id.shard());
+            // Neither side's attached pointers may ever hold the other side's addresses.
+            while shard.records[touch.id.index()].attached
+                && !rest.is_empty()
+                && let Some(span) = shard.attachments.overlapping(rest.begin.0, rest.end.0)
+            {
+                let pointer = HostAddr(span.begin);
+                work.copy(direction, touch, HostRange { end: pointer.max(rest.begin), ..rest })?;
+                if direction == Direction::ToDevice && rest.contains(pointer.range(POINTER)) {
+                    work.patch(touch.translate(pointer), span.value)?;
+                }
+                rest.begin = HostAddr(span.end).min(rest.end);
+            }
+            work.copy(direction, touch, rest)?;
+        }
+        Ok(())
+    }
+
+    /// Translates the kernel's arguments, or what `use_device_ptr` and `use_device_addr` ask for.
+    #[inline(always)]
+    pub(super) fn plan_addresses(&mut self) -> Result<(), Full> {
+        let Construct { items, touches, addresses, directive, maps, .. } = self.construct;
+        let wanted = match directive {
+            Directive::Target => MapType::TARGET_PARAM,
+            _ if maps.contains(MapType::RETURN_PARAM) => MapType::RETURN_PARAM,
+            _ => return Ok(()),
+        };
+        for item in items.iter().filter(|item| item.has(wanted)) {
+            addresses.add(match touches.get(item.touch.index()) {
+                Some(touch) => touch.translate(item.base).0,
+                None if item.has(MapType::NULL_IF_ABSENT) && !self.engine.unified_memory.load(Relaxed) => 0,
+                None => item.base.0,
+            })?;
+        }
+        Ok(())
+    }
+}

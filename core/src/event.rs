@@ -1,0 +1,89 @@
+//! What the engine does, told item by item to whoever listens.
+
+use crate::device::{Patch, Transfer};
+use crate::strided::Strided;
+use crate::{Counts, DeviceAddr, HostAddr, HostRange, Mapping, Name};
+
+/// Listens to one construct. It is called with no lock held.
+pub trait Observer {
+    /// Takes one event.
+    fn observe(&self, event: &Event<'_>);
+}
+
+/// An observer, if there is one.
+pub type Audience<'a> = Option<&'a dyn Observer>;
+
+/// Which way bytes go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Direction {
+    ToDevice,
+    ToHost,
+}
+
+/// What an item does to a count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    /// Nothing.
+    Suppressed,
+    /// Adds one.
+    Incremented,
+    /// Takes one, and the mapping stays.
+    Decremented,
+    /// Takes the last one.
+    DecrementedLast,
+    /// Deletes, but the other count keeps the mapping.
+    Reset,
+    /// Deletes the mapping.
+    ResetLast,
+}
+
+/// An item that met a mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    /// The item's bytes.
+    pub host: HostRange,
+    /// The copy of the first one.
+    pub device: DeviceAddr,
+    /// The mapping's counts afterwards.
+    pub counts: Counts,
+    /// What happened to the count that the item selects.
+    pub change: Change,
+    /// Whether that is the hold count.
+    pub hold: bool,
+    /// Whether the item is being entered and no clause names it.
+    pub implicit: bool,
+    /// The item's name, if it is being entered.
+    pub name: Option<Name>,
+}
+
+/// One thing that happens. Transfers are told before they are made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Event<'a> {
+    /// A mapping is made. Its memory starts at `allocation`.
+    Created { mapping: Mapping, allocation: DeviceAddr },
+    /// An item is mapped already.
+    Found(Found),
+    /// Under unified shared memory, the device uses the host's own bytes.
+    Shared(HostRange),
+    /// A pointer leads to nothing that is mapped.
+    Unmapped(Name),
+    /// Bytes of the mapping or private variable `name` are copied.
+    Copy { direction: Direction, transfer: Transfer, name: Name },
+    /// Runs of bytes are copied, from `host` and `device` on.
+    CopyStrided {
+        direction: Direction,
+        host: HostAddr,
+        device: DeviceAddr,
+        shape: Strided<'a>,
+        counts: Counts,
+        name: Name,
+    },
+    /// The device copy of the pointer at `host`, a part of `name`, is set.
+    Attach { host: HostAddr, patch: Patch, name: Name },
+    /// All transfers have been told, and the construct waits for them.
+    Wait,
+    /// A mapping is gone.
+    Removed(Mapping),
+}

@@ -1,0 +1,210 @@
+//! Small blocks, as slots in slabs of up to 64 equal ones.
+//!
+//! A copy keeps its original's alignment, and one small object in 256 happens to start a page.
+//! So that this costs no memory, slots are ranked by how well they are aligned, and each request
+//! gets the worst slot that will do. Slot `i` has the rank that is `i` with its bits reversed.
+//! A slot's *grade* is the number of times that two divides `i`.
+
+use core::alloc::Layout;
+
+use super::{PAGE, SLAB_BYTES, Supply, Ticket, layout};
+use crate::storage::{Arena, Buffer, List, Storage};
+use crate::{Cause, DeviceAddr};
+
+const SLOTS_LOG2: u32 = 6;
+const NO_SLAB: u32 = u32::MAX;
+
+/// The class of a size: 16, 32, 48 and 64, then four to each doubling.
+#[inline]
+fn class_of(size: usize) -> usize {
+    let step_log2 = ((size - 1) | 64).ilog2() - 2;
+    ((size - 1) >> step_log2) + 4 * (step_log2 as usize - 4)
+}
+
+fn size_of_class(class: usize) -> usize {
+    let step_log2 = (class / 4).max(1) + 3;
+    (class + 1 - 4 * (step_log2 - 4)) << step_log2
+}
+
+struct Class {
+    size: usize,
+    slots_log2: u32,
+    /// For each grade, the slabs whose best free slot has it.
+    lists: [u32; SLOTS_LOG2 as usize + 1],
+    /// A bit for each list that is not empty.
+    grades: u8,
+    /// The one wholly free slab that is kept.
+    idle: u32,
+}
+
+impl Class {
+    fn new(class: usize) -> Self {
+        let size = size_of_class(class);
+        let slots_log2 = (SLAB_BYTES / size).ilog2().min(SLOTS_LOG2);
+        Self { size, slots_log2, lists: [NO_SLAB; _], grades: 0, idle: NO_SLAB }
+    }
+
+    fn slab_layout(&self) -> Layout {
+        let size = self.size << self.slots_log2;
+        layout(size, PAGE.min(1 << size.trailing_zeros())).expect("a slab is small")
+    }
+
+    /// A bit for each rank whose slot has at least this grade.
+    #[inline]
+    fn ranks(&self, grade: u32) -> u64 {
+        u64::MAX >> (64 - (1 << (self.slots_log2 - grade)))
+    }
+
+    /// The grade of the best slot in `free`.
+    #[inline]
+    fn best(&self, free: u64) -> Option<usize> {
+        (free != 0).then(|| (self.slots_log2 - (free.trailing_zeros() * 2 + 1).ilog2()) as usize)
+    }
+}
+
+struct Slab {
+    addr: DeviceAddr,
+    /// As the reserve gave it.
+    layout: Layout,
+    /// A bit for the rank of each free slot.
+    free: u64,
+    class: u8,
+    previous: u32,
+    next: u32,
+}
+
+pub(crate) struct Slabs<S: Storage> {
+    classes: List<S::Pool, Class>,
+    slabs: Arena<S::Pool, Slab>,
+}
+
+impl<S: Storage> Default for Slabs<S> {
+    fn default() -> Self {
+        Self { classes: Default::default(), slabs: Arena::default() }
+    }
+}
+
+impl<S: Storage> Slabs<S> {
+    #[inline(always)]
+    pub(super) fn take_slot(
+        &mut self,
+        size: usize,
+        align: usize,
+        supply: &impl Supply<S>,
+    ) -> Result<(DeviceAddr, Ticket), Cause> {
+        // A size that is a multiple of this unit has suitable slots in every slab.
+        let unit = align.min(size.next_power_of_two()).max(align >> SLOTS_LOG2);
+        let index = class_of((size + unit - 1) & !(unit - 1));
+        if index >= self.classes.len() {
+            self.add_classes(index)?;
+        }
+        let grade = align.trailing_zeros().saturating_sub(self.classes[index].size.trailing_zeros());
+        if self.classes[index].grades >> grade == 0 {
+            self.add_slab(index, supply)?;
+        }
+        let class = &mut self.classes[index];
+        let id = class.lists[(grade + (class.grades >> grade).trailing_zeros()) as usize];
+        if class.idle == id {
+            class.idle = NO_SLAB;
+        }
+        let Slab { addr, free, .. } = self.slabs[id];
+        let rank = (free & class.ranks(grade)).ilog2() as u8;
+        let slot = usize::from(rank.reverse_bits()) >> (8 - class.slots_log2);
+        let addr = addr.offset(slot * class.size);
+        self.set_free(id, free & !(1 << rank));
+        Ok((addr, Ticket::Slot { slab: id, rank }))
+    }
+
+    #[inline(always)]
+    pub(super) fn give_slot(&mut self, id: u32, rank: u8, supply: &impl Supply<S>) {
+        let slab = &self.slabs[id];
+        let (class, free) = (&mut self.classes[usize::from(slab.class)], slab.free | 1 << rank);
+        if free == class.ranks(0) {
+            if class.idle != NO_SLAB {
+                return self.remove_slab(id, supply);
+            }
+            class.idle = id;
+        }
+        self.set_free(id, free);
+    }
+
+    /// Hands the idle slabs to the reserve.
+    pub fn trim(&mut self, supply: &impl Supply<S>) {
+        for index in 0..self.classes.len() {
+            let idle = core::mem::replace(&mut self.classes[index].idle, NO_SLAB);
+            if idle != NO_SLAB {
+                self.remove_slab(idle, supply);
+            }
+        }
+    }
+
+    #[cold]
+    fn add_classes(&mut self, last: usize) -> Result<(), Cause> {
+        Ok((self.classes.len()..=last).try_for_each(|class| self.classes.add(Class::new(class)))?)
+    }
+
+    #[cold]
+    fn add_slab(&mut self, index: usize, supply: &impl Supply<S>) -> Result<(), Cause> {
+        let (addr, layout) = supply.take(self.classes[index].slab_layout())?;
+        let slab =
+            Slab { addr, layout, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };
+        let id = self.slabs.insert(slab).inspect_err(|_| supply.give(addr, layout))?;
+        self.set_free(id, self.classes[index].ranks(0));
+        Ok(())
+    }
+
+    #[cold]
+    fn remove_slab(&mut self, id: u32, supply: &impl Supply<S>) {
+        self.set_free(id, 0);
+        supply.give(self.slabs[id].addr, self.slabs[id].layout);
+        self.slabs.remove(id);
+    }
+
+    /// Sets a slab's free slots, and keeps it in the right list.
+    #[inline(always)]
+    fn set_free(&mut self, id: u32, free: u64) {
+        let slab = &mut self.slabs[id];
+        let before = core::mem::replace(&mut slab.free, free);
+        if before.trailing_zeros() != free.trailing_zeros() {
+            self.relink(id, before);
+        }
+    }
+
+    fn relink(&mut self, id: u32, before: u64) {
+        let Slab { free, class, previous, next, .. } = self.slabs[id];
+        let class = &mut self.classes[usize::from(class)];
+        if let Some(grade) = class.best(before) {
+            match previous {
+                NO_SLAB => class.lists[grade] = next,
+                _ => self.slabs[previous].next = next,
+            }
+            if next != NO_SLAB {
+                self.slabs[next].previous = previous;
+            }
+            class.grades &= !(u8::from(class.lists[grade] == NO_SLAB) << grade);
+        }
+        if let Some(grade) = class.best(free) {
+            let next = core::mem::replace(&mut class.lists[grade], id);
+            (self.slabs[id].previous, self.slabs[id].next) = (NO_SLAB, next);
+            if next != NO_SLAB {
+                self.slabs[next].previous = id;
+            }
+            class.grades |= 1 << grade;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_gets_the_smallest_class_that_holds_it() {
+        for size in 1..=SLAB_BYTES {
+            let class = class_of(size);
+            assert!(size <= size_of_class(class), "{size}");
+            assert!(class == 0 || size > size_of_class(class - 1), "{size}");
+        }
+        assert_eq!([0, 3, 4, 8, 51].map(size_of_class), [16, 64, 80, 160, SLAB_BYTES]);
+    }
+}

@@ -1,0 +1,318 @@
+//! An ordered index of disjoint address ranges: a B+ tree in two arenas, keyed by each range's end.
+//!
+//! With ends as keys, one descent finds the range that contains an address, or else the next one.
+
+use crate::storage::{Arena, Capacity, Full, Storage};
+
+const FANOUT: usize = 32;
+/// The fewest keys in any node but the root.
+const FEWEST: usize = FANOUT / 4;
+/// Fills unused keys, so that a search need not know a node's length.
+const BEYOND: usize = usize::MAX;
+const NO_NODE: u32 = u32::MAX;
+
+/// A range and its value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Span<V> {
+    pub begin: usize,
+    pub end: usize,
+    pub value: V,
+}
+
+/// In a branch, each key bounds the keys of its child from above.
+struct Node<V> {
+    keys: [usize; FANOUT],
+    values: [V; FANOUT],
+    len: u32,
+    /// The node to the right, on the same level.
+    next: u32,
+}
+
+impl<V: Copy> Node<V> {
+    fn empty(filler: V) -> Self {
+        Self { keys: [BEYOND; FANOUT], values: [filler; FANOUT], len: 0, next: NO_NODE }
+    }
+
+    #[inline]
+    fn len(&self) -> usize {
+        self.len as usize
+    }
+
+    fn last_key(&self) -> usize {
+        self.keys[self.len() - 1]
+    }
+
+    /// How many keys are at most `key`, found without a branch that depends on it.
+    #[inline(always)]
+    fn rank(&self, key: usize) -> usize {
+        let passed = |index: usize| usize::from(self.keys[index] <= key);
+        let group = if self.len <= 4 { 0 } else { 4 * (1..8).map(|g| passed(4 * g - 1)).sum::<usize>() };
+        group + (0..4).map(|i| passed(group + i)).sum::<usize>()
+    }
+
+    #[inline(always)]
+    fn insert(&mut self, at: usize, key: usize, value: V) {
+        let len = self.len();
+        if at < len {
+            self.keys.copy_within(at..len, at + 1);
+            self.values.copy_within(at..len, at + 1);
+        }
+        (self.keys[at], self.values[at]) = (key, value);
+        self.len += 1;
+    }
+
+    #[inline(always)]
+    fn remove(&mut self, at: usize) {
+        let len = self.len();
+        if at + 1 < len {
+            self.keys.copy_within(at + 1..len, at);
+            self.values.copy_within(at + 1..len, at);
+        }
+        self.keys[len - 1] = BEYOND;
+        self.len -= 1;
+    }
+
+    /// Moves entries to or from the right neighbour until `keep` are here.
+    fn share(&mut self, right: &mut Self, keep: usize) {
+        let (len, total) = (self.len(), self.len() + right.len());
+        slide(&mut self.keys, &mut right.keys, [len, keep, total]);
+        slide(&mut self.values, &mut right.values, [len, keep, total]);
+        self.keys[keep..].fill(BEYOND);
+        right.keys[total - keep..].fill(BEYOND);
+        (self.len, right.len) = (keep as u32, (total - keep) as u32);
+    }
+}
+
+/// Moves the boundary between two parts of one sequence of `total` elements from `old` to `new`.
+fn slide<T: Copy>(left: &mut [T], right: &mut [T], [old, new, total]: [usize; 3]) {
+    if new < old {
+        right.copy_within(..total - old, old - new);
+        right[..old - new].copy_from_slice(&left[new..old]);
+    } else {
+        left[old..new].copy_from_slice(&right[..new - old]);
+        right.copy_within(new - old..total - old, 0);
+    }
+}
+
+impl<C: Capacity, V: Copy> Arena<C, Node<V>> {
+    fn pair(&mut self, left: u32, right: u32) -> [&mut Node<V>; 2] {
+        self.slots().get_disjoint_mut([left as usize, right as usize]).expect("distinct nodes")
+    }
+
+    /// Splits a full node that `key` is about to enter. Returns its new bound and its new neighbour.
+    #[cold]
+    fn split(&mut self, index: u32, key: usize) -> Result<(usize, u32), Full> {
+        let new = self.insert(Node::empty(self[index].values[0]))?;
+        let [left, right] = self.pair(index, new);
+        // Ranges that arrive in order leave fuller nodes behind.
+        left.share(right, left.rank(key).clamp(FEWEST, FANOUT - FEWEST));
+        (right.next, left.next) = (left.next, new);
+        Ok((left.last_key(), new))
+    }
+
+    /// Evens out two neighbours and returns the left one's new bound, or merges them.
+    #[cold]
+    fn balance(&mut self, index: u32, neighbour: u32) -> Option<usize> {
+        let [left, right] = self.pair(index, neighbour);
+        let total = left.len() + right.len();
+        if total > FANOUT - FEWEST {
+            left.share(right, total / 2);
+            return Some(left.last_key());
+        }
+        left.share(right, total);
+        left.next = right.next;
+        self.remove(neighbour);
+        None
+    }
+}
+
+pub(crate) struct RangeMap<S: Storage, V> {
+    /// Each value has its range's beginning with it.
+    leaves: Arena<S::Leaves, Node<(usize, V)>>,
+    branches: Arena<S::Branches, Node<u32>>,
+    root: u32,
+    /// Levels of branches.
+    height: u32,
+}
+
+impl<S: Storage, V> Default for RangeMap<S, V> {
+    fn default() -> Self {
+        Self { leaves: Arena::default(), branches: Arena::default(), root: NO_NODE, height: 0 }
+    }
+}
+
+impl<S: Storage, V: Copy> RangeMap<S, V> {
+    /// The range that contains `addr`, or else the nearest one above it.
+    #[inline(always)]
+    pub fn at_or_after(&self, addr: usize) -> Option<Span<V>> {
+        let addr = addr.min(BEYOND - 1);
+        let mut index = self.root;
+        for _ in 0..self.height {
+            let branch = &self.branches[index];
+            index = branch.values[branch.rank(addr) % FANOUT];
+        }
+        let mut leaf = self.leaves.get(index)?;
+        let mut at = leaf.rank(addr);
+        if at >= leaf.len() {
+            (leaf, at) = (self.leaves.get(leaf.next)?, 0);
+        }
+        let (begin, value) = leaf.values[at % FANOUT];
+        Some(Span { begin, end: leaf.keys[at % FANOUT], value })
+    }
+
+    /// The lowest range that overlaps `begin..end`.
+    #[inline(always)]
+    pub fn overlapping(&self, begin: usize, end: usize) -> Option<Span<V>> {
+        self.at_or_after(begin).filter(|span| span.begin < end)
+    }
+
+    /// All ranges, in ascending order.
+    pub fn spans(&self) -> impl Iterator<Item = Span<V>> {
+        core::iter::successors(self.at_or_after(0), |span| self.at_or_after(span.end))
+    }
+
+    /// Adds a range that is not empty and overlaps no other.
+    #[inline]
+    pub fn insert(&mut self, Span { begin, end, value }: Span<V>) -> Result<(), Full> {
+        if self.root == NO_NODE {
+            self.plant(value)?;
+        }
+        if self.len_of(self.root, self.height) == FANOUT {
+            self.grow(end)?;
+        }
+        let mut index = self.root;
+        for level in (0..self.height).rev() {
+            if self.len_of(self.child(index, end).1, level) == FANOUT {
+                self.split_child(index, end, level)?;
+            }
+            index = self.child(index, end).1;
+        }
+        let leaf = &mut self.leaves[index];
+        leaf.insert(leaf.rank(end - 1), end, (begin, value));
+        Ok(())
+    }
+
+    /// Removes the range that ends at `end`, which must exist.
+    #[inline]
+    pub fn remove(&mut self, end: usize) {
+        let mut index = self.root;
+        for level in (0..self.height).rev() {
+            let (at, child) = self.child(index, end);
+            let lean = self.len_of(child, level) <= FEWEST;
+            index = if lean { self.refill(index, at, end, level) } else { child };
+        }
+        let leaf = &mut self.leaves[index];
+        leaf.remove(leaf.rank(end - 1));
+    }
+
+    /// The position and the index of the child that `key` belongs in.
+    #[inline(always)]
+    fn child(&self, branch: u32, key: usize) -> (usize, u32) {
+        let branch = &self.branches[branch];
+        let at = branch.rank(key - 1) % FANOUT;
+        (at, branch.values[at])
+    }
+
+    #[inline(always)]
+    fn len_of(&self, index: u32, level: u32) -> usize {
+        if level == 0 { self.leaves[index].len() } else { self.branches[index].len() }
+    }
+
+    #[cold]
+    fn plant(&mut self, filler: V) -> Result<(), Full> {
+        self.root = self.leaves.insert(Node::empty((0, filler)))?;
+        Ok(())
+    }
+
+    /// Splits the root under a new one.
+    #[cold]
+    fn grow(&mut self, key: usize) -> Result<(), Full> {
+        let mut root = Node::empty(self.root);
+        root.len = 1;
+        let root = self.branches.insert(root)?;
+        self.split_child(root, key, self.height).inspect_err(|_| self.branches.remove(root))?;
+        (self.root, self.height) = (root, self.height + 1);
+        Ok(())
+    }
+
+    #[cold]
+    fn split_child(&mut self, parent: u32, key: usize, level: u32) -> Result<(), Full> {
+        let (at, child) = self.child(parent, key);
+        let (bound, right) = match level {
+            0 => self.leaves.split(child, key)?,
+            _ => self.branches.split(child, key)?,
+        };
+        let parent = &mut self.branches[parent];
+        parent.values[at] = right;
+        parent.insert(at, bound, child);
+        Ok(())
+    }
+
+    /// Gives the child at `at` a key to spare. Returns the node that `key` is in afterwards.
+    #[cold]
+    fn refill(&mut self, parent: u32, at: usize, key: usize, level: u32) -> u32 {
+        let at = at.min(self.branches[parent].len() - 2);
+        let [left, right] = [at, at + 1].map(|at| self.branches[parent].values[at]);
+        let bound = match level {
+            0 => self.leaves.balance(left, right),
+            _ => self.branches.balance(left, right),
+        };
+        let branch = &mut self.branches[parent];
+        if let Some(bound) = bound {
+            branch.keys[at] = bound;
+            return if key <= bound { left } else { right };
+        }
+        branch.values[at + 1] = left;
+        branch.remove(at);
+        if branch.len == 1 {
+            self.branches.remove(parent);
+            (self.root, self.height) = (left, self.height - 1);
+        }
+        left
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use alloc::collections::BTreeMap;
+
+    use super::*;
+    use crate::storage::{Fixed, Growing};
+
+    /// Fills and empties a map beside the standard one, visiting slots in the given order.
+    fn compare<S: Storage>(slots: usize, mut next: impl FnMut(usize) -> usize) {
+        let (mut map, mut model) = (RangeMap::<S, usize>::default(), BTreeMap::new());
+        for step in 0..6 * slots {
+            let begin = 8 * (next(step) % slots);
+            let span = Span { begin, end: begin + 1 + begin % 7, value: step };
+            let filling = step / slots % 3 != 2;
+            if !filling && model.remove(&span.end).is_some() {
+                map.remove(span.end);
+            } else if filling && !model.contains_key(&span.end) {
+                map.insert(span).unwrap();
+                model.insert(span.end, span);
+            }
+            let probe = next(step) % (8 * slots);
+            assert_eq!(map.at_or_after(probe), model.range(probe + 1..).next().map(|(_, &s)| s));
+        }
+    }
+
+    #[test]
+    fn agrees_with_the_standard_map_in_any_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        compare::<Growing>(30_000, |_| random.usize(..));
+        compare::<Growing>(3000, |step| step);
+        compare::<Growing>(3000, |step| usize::MAX - step);
+        compare::<Fixed<0, 0, 25, 1>>(200, |_| random.usize(..));
+    }
+
+    #[test]
+    fn a_full_map_refuses_and_stays_whole() {
+        let mut map = RangeMap::<Fixed<0, 0, 1, 1>, ()>::default();
+        let mut add = |i| map.insert(Span { begin: i, end: i + 1, value: () });
+        assert!((0..32).all(|i| add(i).is_ok()));
+        assert_eq!([add(32), add(32)], [Err(Full); 2]);
+        assert!((0..32).all(|i| map.overlapping(i, i + 1).is_some()));
+        assert_eq!(map.at_or_after(usize::MAX), None);
+    }
+}

@@ -1,0 +1,126 @@
+//! The separately locked parts of the table, and which of them an address belongs to.
+
+use core::ops::{BitOr, BitOrAssign};
+
+use super::{RangeMap, Record, RecordId};
+use crate::pool::{Block, Slabs, Ticket};
+use crate::storage::{Arena, Storage};
+use crate::{DeviceAddr, HostAddr, HostRange};
+
+/// Addresses are dealt to the shards in regions of 4 MiB, so that the stacks and heaps of
+/// different threads seldom meet, and few mappings cross a border.
+const REGION_LOG2: u32 = 22;
+
+/// A block that several records share.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pack {
+    pub block: Block,
+    pub users: u32,
+}
+
+/// A record lives in the shard of its first byte, and is listed in each shard that it reaches.
+// The alignment keeps two locks off one pair of cache lines.
+#[cfg_attr(target_pointer_width = "64", repr(align(128)))]
+pub(crate) struct Shard<S: Storage> {
+    pub index: RangeMap<S, RecordId>,
+    pub records: Arena<S::Mappings, Record>,
+    /// The attached pointers in `records`, by host address, with their values on the device.
+    pub attachments: RangeMap<S, DeviceAddr>,
+    pub packs: Arena<S::Pool, Pack>,
+    pub slabs: Slabs<S>,
+    /// What the program allocated itself, by device address.
+    pub allocations: RangeMap<S, Ticket>,
+}
+
+impl<S: Storage> Default for Shard<S> {
+    fn default() -> Self {
+        Self {
+            index: RangeMap::default(),
+            records: Arena::default(),
+            attachments: RangeMap::default(),
+            packs: Arena::default(),
+            slabs: Slabs::default(),
+            allocations: RangeMap::default(),
+        }
+    }
+}
+
+/// Some of the shards. It iterates in ascending order, which is the order of locking.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct ShardSet(u16);
+
+impl ShardSet {
+    pub const EMPTY: Self = Self(0);
+
+    #[inline]
+    pub fn count<S: Storage>() -> usize {
+        size_of::<S::Shards<u8>>()
+    }
+
+    #[inline]
+    pub fn all<S: Storage>() -> Self {
+        Self(u16::MAX >> (16 - Self::count::<S>()))
+    }
+
+    #[inline]
+    pub fn single(shard: usize) -> Self {
+        Self(1 << shard)
+    }
+
+    /// The shard of an address.
+    #[inline]
+    pub fn home<S: Storage>(addr: HostAddr) -> usize {
+        let region = addr.0 >> REGION_LOG2;
+        (region ^ region >> 4 ^ region >> 8) % Self::count::<S>()
+    }
+
+    /// The shards of all bytes of a range that is not empty.
+    #[inline]
+    pub fn spanned<S: Storage>(range: HostRange) -> Self {
+        let (first, last) = (range.begin.0 >> REGION_LOG2, (range.end.0 - 1) >> REGION_LOG2);
+        let of_region = |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
+        match last - first {
+            0 => of_region(first),
+            1..32 => (first..=last).map(of_region).fold(Self::EMPTY, BitOr::bitor),
+            _ => Self::all::<S>(),
+        }
+    }
+
+    #[inline]
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// Whether every shard here comes before `shard`.
+    #[inline]
+    pub fn precedes(self, shard: usize) -> bool {
+        self.0 >> shard == 0
+    }
+}
+
+impl BitOr for ShardSet {
+    type Output = Self;
+
+    #[inline]
+    fn bitor(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+}
+
+impl BitOrAssign for ShardSet {
+    #[inline]
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+impl Iterator for ShardSet {
+    type Item = usize;
+
+    #[inline]
+    fn next(&mut self) -> Option<usize> {
+        let shard = (self.0 != 0).then_some(self.0.trailing_zeros() as usize % 16)?;
+        self.0 &= self.0 - 1;
+        Some(shard)
+    }
+}
