@@ -7,7 +7,9 @@ use crate::device::{Batch, HostMemory, Launch, Patch, Transfer};
 use crate::event::Direction;
 use crate::storage::{Buffer, Full, List, Storage};
 use crate::table::{Record, RecordId, ShardSet, Span};
-use crate::{Cause, DeviceAddr, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name, Site};
+use crate::{
+    Cause, DeviceAddr, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name, Site,
+};
 
 pub(crate) const POINTER: usize = size_of::<usize>();
 
@@ -154,7 +156,12 @@ impl<S: Storage> Work<S> {
 
     /// Adds a copy of a part of a record, unless it is empty.
     #[inline(always)]
-    pub fn copy(&mut self, direction: Direction, touch: &Touch, host: HostRange) -> Result<(), Full> {
+    pub fn copy(
+        &mut self,
+        direction: Direction,
+        touch: &Touch,
+        host: HostRange,
+    ) -> Result<(), Full> {
         self.bytes += host.size();
         match direction {
             _ if host.is_empty() => Ok(()),
@@ -248,6 +255,12 @@ impl<S: Storage> Construct<S> {
     #[inline]
     pub fn start(&mut self, directive: Directive, site: Site) {
         (self.directive, self.site) = (directive, site);
+        self.restart();
+    }
+
+    /// Drops the entries that have been added.
+    #[inline]
+    pub fn restart(&mut self) {
         (self.maps, self.has_empty_item) = (MapType::empty(), false);
         self.items.keep(0);
         self.pointers.keep(0);
@@ -268,6 +281,17 @@ impl<S: Storage> Construct<S> {
     /// How many items there are.
     pub fn items(&self) -> usize {
         self.items.len()
+    }
+
+    /// Whether it is a `Target`.
+    pub fn is_target(&self) -> bool {
+        self.directive == Directive::Target
+    }
+
+    /// Once it has begun: whether its batch has any transfers.
+    #[inline]
+    pub fn has_work(&self) -> bool {
+        !self.work.is_empty()
     }
 
     /// Once it has begun: the kernel's arguments for a `Target`, and for an `Enter` the device
@@ -299,12 +323,11 @@ impl<S: Storage> Construct<S> {
     }
 
     #[inline(always)]
-    pub(crate) fn add_item(&mut self, Entry { base, begin, size, map, name }: Entry) -> Result<(), Error> {
+    pub(crate) fn add_item(&mut self, entry: Entry) -> Result<(), Error> {
+        let Entry { base, begin, size, map, name } = entry;
         let item = Item { host: begin.range(size), base, name, map, touch: TouchId::NONE };
         if !item.has(MapType::LITERAL) {
-            if size > isize::MAX as usize || item.host.end < begin {
-                return Err(item.error(Cause::Size));
-            }
+            entry.check()?;
             self.has_empty_item |= size == 0;
         }
         Ok(self.items.add(item)?)
@@ -347,8 +370,17 @@ impl<S: Storage> Construct<S> {
         host: &impl HostMemory,
     ) -> Result<(), Error> {
         if self.enters() {
-            let (value, holder, target) = (host.read_pointer(at.begin), TouchId::NONE, TouchId::NONE);
-            self.pointers.add(Pointer { host: at, value, section, link, holder, target, written: false })?;
+            let (value, holder, target) =
+                (host.read_pointer(at.begin), TouchId::NONE, TouchId::NONE);
+            self.pointers.add(Pointer {
+                host: at,
+                value,
+                section,
+                link,
+                holder,
+                target,
+                written: false,
+            })?;
         }
         Ok(())
     }

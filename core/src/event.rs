@@ -57,6 +57,14 @@ pub struct Found {
     pub name: Option<Name>,
 }
 
+impl Found {
+    /// A look-up that changes no count.
+    pub fn unchanged(host: HostRange, device: DeviceAddr, counts: Counts) -> Self {
+        let change = Change::Suppressed;
+        Self { host, device, counts, change, hold: false, implicit: false, name: None }
+    }
+}
+
 /// One thing that happens. Transfers are told before they are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -84,6 +92,8 @@ pub enum Event<'a> {
     Attach { host: HostAddr, patch: Patch, name: Name },
     /// All transfers have been told, and the construct waits for them.
     Wait,
+    /// The device is about to make the transfers that have been told.
+    Flush,
     /// A mapping is gone.
     Removed(Mapping),
 }

@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 
-use crate::{HostAddr, Name};
+use crate::{Cause, Error, HostAddr, Name};
 
 bitflags! {
     /// What to do with an entry.
@@ -73,4 +73,16 @@ pub struct Entry {
     pub map: MapType,
     /// The variable.
     pub name: Name,
+}
+
+impl Entry {
+    /// Refuses a size that is negative, or that runs past the end of the address space.
+    #[inline(always)]
+    pub fn check(&self) -> Result<(), Error> {
+        let host = self.begin.range(self.size);
+        if self.size.cast_signed() < 0 || host.end < host.begin {
+            return Err(Cause::Size.about(self.name, host));
+        }
+        Ok(())
+    }
 }

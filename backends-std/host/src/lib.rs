@@ -2,6 +2,7 @@
 //! settings and the log.
 
 mod accelerator;
+pub mod lock;
 pub mod log;
 pub mod settings;
 

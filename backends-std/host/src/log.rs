@@ -96,6 +96,34 @@ pub fn line(text: impl Display) {
     write(line.finish());
 }
 
+/// Lines that are written together, to save system calls. Dropping them writes what is left.
+#[derive(Debug, Default)]
+pub struct Lines(Line<LINE_BYTES>);
+
+impl Lines {
+    /// Adds a line. Those before it are written first if it does not fit after them.
+    pub fn add(&mut self, text: impl Display) {
+        if !self.0.put_line(&text) {
+            self.flush();
+            if !self.0.put_line(&text) {
+                line(text);
+            }
+        }
+    }
+
+    /// Writes the lines so far.
+    pub fn flush(&mut self) {
+        write(self.0.as_str());
+        self.0.clear();
+    }
+}
+
+impl Drop for Lines {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
 /// Writes whole lines to stderr. It takes no lock, so it works in the child of a `fork`.
 pub fn write(text: &str) {
     let mut rest = text.as_bytes();

@@ -4,10 +4,8 @@ use std::io::{self, Write};
 
 use lighter_core::text::device_info::{self, Report, Value};
 use lighter_host::{Accelerator, Backend, Devices};
+use lighter_runtime::BACKENDS;
 use serde_json::{Map, json};
-
-const BACKENDS: &[Backend] =
-    &[lighter_cuda::BACKEND, lighter_hsa::BACKEND, lighter_level_zero::BACKEND];
 
 #[derive(clap::Args)]
 pub struct Args {

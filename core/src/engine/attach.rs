@@ -14,7 +14,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let pointer = self.construct.pointers[index];
             let (holder, target) = self.find_ends(&pointer)?;
             let pointer = Pointer { holder, target, ..pointer };
-            let written = holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
+            let written =
+                holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
             self.construct.pointers[index] = Pointer { written, ..pointer };
         }
         Ok(())
@@ -28,9 +29,15 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             Link::WhenNew | Link::Always => self.find(pointer.host, false)?,
             Link::Captured => {
                 let touches = &self.construct.touches;
-                let holds = |id: &TouchId| touches.get(id.index()).is_some_and(|t| t.host.contains(pointer.host));
+                let holds = |id: &TouchId| {
+                    touches.get(id.index()).is_some_and(|t| t.host.contains(pointer.host))
+                };
                 let private = items.iter().filter(|item| item.has(MapType::PRIVATE));
-                private.chain(items.iter()).map(|item| item.touch).find(holds).unwrap_or(TouchId::NONE)
+                private
+                    .chain(items.iter())
+                    .map(|item| item.touch)
+                    .find(holds)
+                    .unwrap_or(TouchId::NONE)
             }
         };
         if holder == TouchId::NONE && !self.observed {
@@ -55,11 +62,15 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn write(&mut self, pointer: &Pointer) -> Result<bool, Stop> {
         let touches = &self.construct.touches;
         let (holder, host) = (touches[pointer.holder.index()], pointer.host);
-        let value = touches.get(pointer.target.index()).map(|target| target.translate(pointer.value));
+        let value =
+            touches.get(pointer.target.index()).map(|target| target.translate(pointer.value));
         let new = value.map(|value| Span { begin: host.begin.0, end: host.end.0, value });
         let shard = self.table.shard(holder.id.shard());
         let record = &shard.records[holder.id.index()];
-        let old = record.attached.then(|| shard.attachments.overlapping(host.begin.0, host.end.0)).flatten();
+        let old = record
+            .attached
+            .then(|| shard.attachments.overlapping(host.begin.0, host.end.0))
+            .flatten();
         let unset = holder.has(Effects::FRESH) && new.is_none() && pointer.link != Link::Captured;
         if old == new && host.size() == POINTER && !unset {
             return Ok(false);

@@ -170,6 +170,7 @@ impl<P: Platform> Engine<P> {
         }
         if let Some(observer) = audience.filter(|_| construct.directive != Directive::Target) {
             observer.observe(&Event::Wait);
+            observer.observe(&Event::Flush);
         }
         Ok(())
     }

@@ -27,7 +27,9 @@ impl<S: Storage> Construct<S> {
                 next += 1;
             }
         }
-        for pointer in self.pointers.iter().filter(|p| matches!(p.link, Link::WhenNew | Link::Always)) {
+        for pointer in
+            self.pointers.iter().filter(|p| matches!(p.link, Link::WhenNew | Link::Always))
+        {
             self.tell_looked_up(pointer.target, pointer.section.range(0), observer);
             if pointer.target != TouchId::NONE {
                 self.tell_looked_up(pointer.holder, pointer.host, observer);
@@ -48,10 +50,17 @@ impl<S: Storage> Construct<S> {
         let (new, counted) = (record.mapping.counts.is_zero(), item.has(MapType::COUNTED));
         record.mapping.counts.add(item.share(counted.into()));
         if new && counted {
-            observer.observe(&Event::Created { mapping: record.mapping, allocation: record.allocation() });
+            observer.observe(&Event::Created {
+                mapping: record.mapping,
+                allocation: record.allocation(),
+            });
         } else {
             let change = if counted { Change::Incremented } else { Change::Suppressed };
-            let found = Found { change, hold: item.has(MapType::HOLD), ..self.found(item.touch, item.host) };
+            let found = Found {
+                change,
+                hold: item.has(MapType::HOLD),
+                ..self.found(item.touch, item.host)
+            };
             let implicit = item.has(MapType::IMPLICIT);
             observer.observe(&Event::Found(Found { implicit, name: Some(item.name), ..found }));
         }
@@ -65,7 +74,9 @@ impl<S: Storage> Construct<S> {
         for item in arguments.filter(|item| !item.has(MapType::PRIVATE)) {
             self.tell_looked_up(item.touch, item.host, observer);
         }
-        for item in self.items.iter().filter(|item| item.map.contains(MapType::PRIVATE | MapType::TO)) {
+        for item in
+            self.items.iter().filter(|item| item.map.contains(MapType::PRIVATE | MapType::TO))
+        {
             self.tell_copy(item, Direction::ToDevice, observer);
         }
         for pointer in self.pointers.iter().filter(|pointer| pointer.link == Link::Captured) {
@@ -94,7 +105,11 @@ impl<S: Storage> Construct<S> {
             };
             if !self.is_holder(index) || change != Change::Suppressed && touch.has(Effects::LAST) {
                 let hold = item.has(MapType::HOLD);
-                observer.observe(&Event::Found(Found { change, hold, ..self.found(item.touch, item.host) }));
+                observer.observe(&Event::Found(Found {
+                    change,
+                    hold,
+                    ..self.found(item.touch, item.host)
+                }));
             }
             if item.downloads(touch.effects) {
                 self.tell_copy(&item, Direction::ToHost, observer);
@@ -105,7 +120,8 @@ impl<S: Storage> Construct<S> {
     /// Whether an item is only the pointer of the next one.
     fn is_holder(&self, index: usize) -> bool {
         let next = self.items.get(index + 1);
-        self.items[index].host.size() == POINTER && next.is_some_and(|next| next.has(MapType::PTR_AND_OBJ))
+        self.items[index].host.size() == POINTER
+            && next.is_some_and(|next| next.has(MapType::PTR_AND_OBJ))
     }
 
     pub(super) fn tell_updating(&self, observer: &dyn Observer) {
@@ -126,8 +142,7 @@ impl<S: Storage> Construct<S> {
 
     fn found(&self, touch: TouchId, host: HostRange) -> Found {
         let mapping = &self.before[touch.index()].mapping;
-        let (device, counts) = (mapping.translate(host.begin), mapping.counts);
-        Found { host, device, counts, change: Change::Suppressed, hold: false, implicit: false, name: None }
+        Found::unchanged(host, mapping.translate(host.begin), mapping.counts)
     }
 
     fn tell_looked_up(&self, touch: TouchId, host: HostRange, observer: &dyn Observer) {

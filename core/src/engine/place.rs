@@ -71,7 +71,12 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let start = (pack.size + align - 1) & !(align - 1);
             self.construct.touches[index].device = DeviceAddr(start + padding);
             let first = if pack.users == 0 { index } else { pack.first };
-            pack = OpenPack { first, users: pack.users + 1, size: start + size, align: align.max(pack.align) };
+            pack = OpenPack {
+                first,
+                users: pack.users + 1,
+                size: start + size,
+                align: align.max(pack.align),
+            };
         }
         if pack.users > 0 { self.close(pack) } else { Ok(()) }
     }
@@ -173,7 +178,10 @@ mod tests {
 
     #[test]
     fn an_object_keeps_what_its_address_allows() {
-        assert_eq!([of(0x10040, 0, 1), of(0x10000, 0, 1), of(0x10000, 0, 0x4000)], [64, PAGE, 0x4000]);
+        assert_eq!(
+            [of(0x10040, 0, 1), of(0x10000, 0, 1), of(0x10000, 0, 0x4000)],
+            [64, PAGE, 0x4000]
+        );
     }
 
     #[test]

@@ -118,7 +118,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         self.back_out();
         for index in 0..self.construct.items.len() {
             let item = self.construct.items[index];
-            if !item.has(UNMAPPED | MapType::PRESENT) && !item.host.is_empty() && self.wants_copy(&item) {
+            if !item.has(UNMAPPED | MapType::PRESENT)
+                && !item.host.is_empty()
+                && self.wants_copy(&item)
+            {
                 self.supersede(&item)?;
             }
         }
@@ -161,7 +164,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     #[inline(always)]
     pub(super) fn find(&mut self, range: HostRange, may_overlap: bool) -> Result<TouchId, Stop> {
         match self.table.overlapping(range)? {
-            Some(id) if may_overlap || self.table[id].mapping.host.contains(range) => self.touch(id),
+            Some(id) if may_overlap || self.table[id].mapping.host.contains(range) => {
+                self.touch(id)
+            }
             _ => Ok(TouchId::NONE),
         }
     }
@@ -210,7 +215,13 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             }
             record.touch = touches.len() as u32;
             let Mapping { host, device, .. } = record.mapping;
-            touches.add(Touch { id, host, device, share: Share::default(), effects: Effects::empty() })?;
+            touches.add(Touch {
+                id,
+                host,
+                device,
+                share: Share::default(),
+                effects: Effects::empty(),
+            })?;
         }
         Ok(TouchId(record.touch))
     }

@@ -4,7 +4,9 @@ use super::place::preferred_alignment;
 use super::{Engine, Platform, Source, Stop, View};
 use crate::pool::{Block, Supply};
 use crate::table::{Backing, Record, ShardSet, Span};
-use crate::{Cause, Counts, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
+use crate::{
+    Cause, Counts, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site,
+};
 
 /// Who owns the device memory of a mapping that no construct made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +35,9 @@ impl<P: Platform> Engine<P> {
     #[inline]
     pub fn is_present(&self, addr: HostAddr) -> bool {
         let home = ShardSet::home::<P::Storage>(addr);
-        self.in_shard(home, |shard, _| shard.index.at_or_after(addr.0).is_some_and(|s| s.begin <= addr.0))
+        self.in_shard(home, |shard, _| {
+            shard.index.at_or_after(addr.0).is_some_and(|s| s.begin <= addr.0)
+        })
     }
 
     /// The mapping that contains `addr`.
@@ -49,7 +53,8 @@ impl<P: Platform> Engine<P> {
         let attempt = || {
             self.in_shard(lane % ShardSet::count::<P::Storage>(), |shard, source| {
                 let block = shard.slabs.allocate(size, preferred_alignment(size), source)?;
-                let span = Span { begin: block.addr.0, end: block.addr.0 + size, value: block.ticket };
+                let span =
+                    Span { begin: block.addr.0, end: block.addr.0 + size, value: block.ticket };
                 shard.allocations.insert(span).inspect_err(|_| shard.slabs.free(block, source))?;
                 Ok::<_, Error>(block.addr)
             })
@@ -69,9 +74,12 @@ impl<P: Platform> Engine<P> {
         let shards = ShardSet::count::<P::Storage>();
         let freed = (0..shards).any(|step| {
             self.in_shard(lane.wrapping_add(step) % shards, |shard, source| {
-                let span = shard.allocations.at_or_after(addr.0).filter(|span| span.begin == addr.0)?;
+                let span =
+                    shard.allocations.at_or_after(addr.0).filter(|span| span.begin == addr.0)?;
                 shard.allocations.remove(span.end);
-                shard.slabs.free(Block { addr, size: span.end - span.begin, ticket: span.value }, source);
+                shard
+                    .slabs
+                    .free(Block { addr, size: span.end - span.begin, ticket: span.value }, source);
                 Some(())
             })
             .is_some()
@@ -79,9 +87,16 @@ impl<P: Platform> Engine<P> {
         if freed { Ok(()) } else { Err(Cause::NotAllocated.into()) }
     }
 
+    /// The block that the program has allocated around `addr`.
+    pub fn allocation_at(&self, addr: DeviceAddr) -> Option<DeviceRange> {
+        let found = |shard| self.in_shard(shard, |shard, _| shard.allocations.at_or_after(addr.0));
+        let span = Self::all_shards().filter_map(found).find(|span| span.begin <= addr.0)?;
+        Some(DeviceAddr(span.begin).range(span.end - span.begin))
+    }
+
     /// Calls `visit` with each block that the program has allocated and not freed. `visit` runs
     /// under a lock, so it must not use the engine.
-    pub fn allocations(&self, mut visit: impl FnMut(crate::DeviceRange)) {
+    pub fn allocations(&self, mut visit: impl FnMut(DeviceRange)) {
         for index in Self::all_shards() {
             self.in_shard(index, |shard, _| {
                 let spans = shard.allocations.spans();
@@ -103,17 +118,21 @@ impl<P: Platform> Engine<P> {
             return Err(Cause::Size.about(name, host));
         }
         let (base, counts, site) = (host.begin, Counts::INFINITE, Site::default());
-        let record = Record::new(Mapping { host, base, device, counts, name, site }, owner.backing());
+        let record =
+            Record::new(Mapping { host, base, device, counts, name, site }, owner.backing());
         self.attempt(|_, table| {
             let Some(id) = table.overlapping(host)? else {
                 let shards = View::<P>::listing(host, base);
                 let id = table.store(record)?;
                 let listed = table.list(id, shards);
-                return Ok(listed.inspect_err(|_| table.shard_mut(id.shard()).records.remove(id.index()))?);
+                return Ok(listed
+                    .inspect_err(|_| table.shard_mut(id.shard()).records.remove(id.index()))?);
             };
             match table[id] {
                 Record { busy: 1.., .. } => Err(Stop::Wait),
-                Record { mapping, .. } if (mapping.host, mapping.device) == (host, device) => Ok(()),
+                Record { mapping, .. } if (mapping.host, mapping.device) == (host, device) => {
+                    Ok(())
+                }
                 Record { mapping, .. } => Err(Cause::Overlap(mapping).about(name, host).into()),
             }
         })

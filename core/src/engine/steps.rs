@@ -40,6 +40,7 @@ impl<P: Platform> Engine<P> {
         }
         let progress = construct.progress;
         if construct.directive == Directive::Target && progress.in_flight && !progress.fused {
+            audience.inspect(|observer| observer.observe(&Event::Flush));
             // Other threads may use the new data as soon as it has arrived.
             if let Err(error) = self.device.run(&construct.batch(None)) {
                 return self.conclude(construct, Err(error.into()), audience);
@@ -78,6 +79,7 @@ impl<P: Platform> Engine<P> {
                 observer.observe(&Event::Wait);
             }
             if construct.progress.in_flight {
+                audience.inspect(|observer| observer.observe(&Event::Flush));
                 outcome = self.device.run(&construct.batch(None)).map_err(Error::from);
             }
         }
@@ -185,14 +187,17 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         if !maps.contains(MapType::ALWAYS) && !progress.effects.contains(Effects::LAST) {
             return Ok(());
         }
-        self.plan_downloads(|item, effects| item.downloads(effects) && !(progress.fused && is_early(item, effects)))
+        self.plan_downloads(|item, effects| {
+            item.downloads(effects) && !(progress.fused && is_early(item, effects))
+        })
     }
 
     /// Makes the planned copies at once if they are cheap. An observer hears of them first.
     #[inline(always)]
     fn copy_if_small(&mut self) -> Result<(), Error> {
         let work = &mut self.construct.work;
-        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed {
+        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed
+        {
             self.engine.device.run(&work.batch(None))?;
             work.clear();
         }
@@ -203,7 +208,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// protects its records until [`end`](Self::end).
     #[inline(always)]
     fn depart(&mut self) {
-        if self.construct.work.is_empty() && self.table.need(self.construct.progress.shards).is_ok() {
+        if self.construct.work.is_empty() && self.table.need(self.construct.progress.shards).is_ok()
+        {
             return self.retire();
         }
         if !self.construct.progress.pinned {

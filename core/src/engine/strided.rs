@@ -6,7 +6,7 @@ use crate::device::Route;
 use crate::event::{Audience, Direction, Event};
 use crate::storage::{Capacity, Storage};
 use crate::strided::Strided;
-use crate::{Construct, Device, Directive, Entry, Error, MapType, Mapping};
+use crate::{Construct, Device, Entry, Error, MapType, Mapping};
 
 /// Runs that go into one batch when each must be looked up.
 const RUNS_AT_ONCE: usize = 4096;
@@ -38,7 +38,7 @@ impl<P: Platform> Engine<P> {
             }
             _ => self.update_each_run(scratch, entry, shape, audience),
         };
-        scratch.start(Directive::Update, scratch.site);
+        scratch.restart();
         outcome
     }
 
@@ -52,7 +52,15 @@ impl<P: Platform> Engine<P> {
     ) -> Result<(), Error> {
         let (device, Mapping { counts, name, .. }) = (mapping.translate(host), *mapping);
         if let Some(observer) = audience {
-            observer.observe(&Event::CopyStrided { direction, host, device, shape: *shape, counts, name });
+            observer.observe(&Event::CopyStrided {
+                direction,
+                host,
+                device,
+                shape: *shape,
+                counts,
+                name,
+            });
+            observer.observe(&Event::Flush);
         }
         let route = match direction {
             Direction::ToDevice => Route::Upload { from: host, to: device },
@@ -69,20 +77,23 @@ impl<P: Platform> Engine<P> {
         shape: &Strided<'_>,
         audience: Audience<'_>,
     ) -> Result<(), Error> {
-        let site = scratch.site;
         let flush = |scratch: &mut Construct<P::Storage>| {
             scratch.reset();
             self.begin_other(scratch, audience)?;
             let outcome = self.device.run(&scratch.batch(None));
             self.conclude(scratch, outcome.map_err(Error::from), None)?;
-            scratch.start(Directive::Update, site);
+            scratch.restart();
             Ok::<(), Error>(())
         };
         // A run takes a place in the construct's lists for each piece between two pointers.
         let at_once = if <P::Storage as Storage>::Items::GROWS { RUNS_AT_ONCE } else { 1 };
-        scratch.start(Directive::Update, site);
+        scratch.restart();
         shape.runs(|offset, _| {
-            scratch.add_item(Entry { begin: entry.begin.offset(offset), size: shape.run, ..entry })?;
+            scratch.add_item(Entry {
+                begin: entry.begin.offset(offset),
+                size: shape.run,
+                ..entry
+            })?;
             if scratch.items() == at_once { flush(scratch) } else { Ok(()) }
         })?;
         flush(scratch)

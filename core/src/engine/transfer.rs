@@ -38,8 +38,13 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     /// Plans the copy back of each `from` item that is `due`.
     #[inline(always)]
-    pub(super) fn plan_downloads(&mut self, due: impl Fn(&Item, Effects) -> bool) -> Result<(), Error> {
-        self.plan(MapType::FROM, |item, touch| due(item, touch.effects).then_some(Direction::ToHost))
+    pub(super) fn plan_downloads(
+        &mut self,
+        due: impl Fn(&Item, Effects) -> bool,
+    ) -> Result<(), Error> {
+        self.plan(MapType::FROM, |item, touch| {
+            due(item, touch.effects).then_some(Direction::ToHost)
+        })
     }
 
     #[inline(always)]
@@ -93,7 +98,11 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         for item in items.iter().filter(|item| item.has(wanted)) {
             addresses.add(match touches.get(item.touch.index()) {
                 Some(touch) => touch.translate(item.base).0,
-                None if item.has(MapType::NULL_IF_ABSENT) && !self.engine.unified_memory.load(Relaxed) => 0,
+                None if item.has(MapType::NULL_IF_ABSENT)
+                    && !self.engine.unified_memory.load(Relaxed) =>
+                {
+                    0
+                }
                 None => item.base.0,
             })?;
         }

@@ -43,7 +43,8 @@ impl<S: Storage> Reserve<S> {
     fn best_fit(&self, wanted: Layout) -> Option<usize> {
         let (mut best, mut bound) = (None, wanted.size().saturating_mul(2));
         for (at, (addr, layout)) in self.idle.iter().enumerate().rev() {
-            if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0 {
+            if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
+            {
                 (best, bound) = (Some(at), layout.size());
                 if bound == wanted.size() {
                     break;

@@ -98,7 +98,8 @@ impl<S: Storage> Slabs<S> {
         if index >= self.classes.len() {
             self.add_classes(index)?;
         }
-        let grade = align.trailing_zeros().saturating_sub(self.classes[index].size.trailing_zeros());
+        let grade =
+            align.trailing_zeros().saturating_sub(self.classes[index].size.trailing_zeros());
         if self.classes[index].grades >> grade == 0 {
             self.add_slab(index, supply)?;
         }

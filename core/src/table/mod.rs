@@ -21,6 +21,8 @@ use crate::{DeviceAddr, HostAddr, HostRange, Mapping};
 
 pub(crate) type Table<S, L> = <S as Storage>::Shards<<L as Locking>::Mutex<Shard<S>>>;
 
+type Held<'a, S, L> = Option<<L as Locking>::Guard<'a, Shard<S>>>;
+
 /// This shard is taken, and waiting for it now could deadlock.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Contended(pub usize);
@@ -29,7 +31,7 @@ pub(crate) struct Contended(pub usize);
 pub(crate) struct Locked<'a, 't: 'a, S: Storage + 'a, L: Locking> {
     table: &'a Table<S, L>,
     /// `held` says which to drop, which is quicker than looking at each.
-    guards: ManuallyDrop<S::Shards<Option<L::Guard<'a, Shard<S>>>>>,
+    guards: ManuallyDrop<S::Shards<Held<'a, S, L>>>,
     held: ShardSet,
     pub token: L::Token<'t>,
 }
@@ -96,7 +98,8 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
             let home = ShardSet::single(ShardSet::home::<S>(range.begin));
             let mut others = ShardSet::spanned::<S>(range).without(home);
             self.need(others)?;
-            found = others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
+            found =
+                others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
         }
         found.map(|span| self.reach(span.value)).transpose()
     }
@@ -135,7 +138,9 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
         for shard in shards {
             let span = Span { begin: begin.0, end: end.0, value: id };
             if self.shard_mut(shard).index.insert(span).is_err() {
-                shards.take_while(|&s| s < shard).for_each(|s| self.shard_mut(s).index.remove(end.0));
+                shards
+                    .take_while(|&s| s < shard)
+                    .for_each(|s| self.shard_mut(s).index.remove(end.0));
                 return Err(Full);
             }
         }

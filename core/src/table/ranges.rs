@@ -46,7 +46,8 @@ impl<V: Copy> Node<V> {
     #[inline(always)]
     fn rank(&self, key: usize) -> usize {
         let passed = |index: usize| usize::from(self.keys[index] <= key);
-        let group = if self.len <= 4 { 0 } else { 4 * (1..8).map(|g| passed(4 * g - 1)).sum::<usize>() };
+        let group =
+            if self.len <= 4 { 0 } else { 4 * (1..8).map(|g| passed(4 * g - 1)).sum::<usize>() };
         group + (0..4).map(|i| passed(group + i)).sum::<usize>()
     }
 

@@ -78,7 +78,8 @@ impl ShardSet {
     #[inline]
     pub fn spanned<S: Storage>(range: HostRange) -> Self {
         let (first, last) = (range.begin.0 >> REGION_LOG2, (range.end.0 - 1) >> REGION_LOG2);
-        let of_region = |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
+        let of_region =
+            |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
         match last - first {
             0 => of_region(first),
             1..32 => (first..=last).map(of_region).fold(Self::EMPTY, BitOr::bitor),

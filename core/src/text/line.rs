@@ -24,6 +24,27 @@ impl<const N: usize> Line<N> {
         let _ = fmt::write(self, format_args!("{text}"));
     }
 
+    /// Adds `text` and a newline if all of that fits, and else nothing.
+    pub fn put_line(&mut self, text: impl fmt::Display) -> bool {
+        let before = self.text.len();
+        let fits = fmt::write(&mut self.text, format_args!("{text}\n")).is_ok();
+        if !fits {
+            self.text.truncate(before);
+        }
+        fits
+    }
+
+    /// What has been added.
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    /// Starts again.
+    pub fn clear(&mut self) {
+        self.text.clear();
+        self.cut = false;
+    }
+
     /// Ends the line and returns it.
     pub fn finish(&mut self) -> &str {
         if self.cut || self.text.push('\n').is_err() {

@@ -2,7 +2,9 @@
 
 pub mod device_info;
 pub mod filter;
+pub mod info;
 mod line;
+pub mod source;
 
 pub use line::Line;
 

@@ -37,10 +37,7 @@ pub struct ImageReport {
 }
 
 pub fn main(args: &Args, input: &Input, out: &mut Output) -> anyhow::Result<()> {
-    let (machine, mut images) = (
-        Machine::new(&[lighter_cuda::BACKEND, lighter_hsa::BACKEND, lighter_level_zero::BACKEND]),
-        Vec::new(),
-    );
+    let (machine, mut images) = (Machine::new(lighter_runtime::BACKENDS), Vec::new());
     let mut extraction = Ok(());
     let kind = input.images(&mut |found| {
         let mut image = ImageReport::new(images.len(), &found, &machine);

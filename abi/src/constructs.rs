@@ -1,0 +1,127 @@
+//! The calls that a compiler makes for `target`, `target data` and their kin.
+
+use std::ffi::{c_char, c_void};
+
+use lighter_core::device::Convention;
+use lighter_core::geometry::Request;
+use lighter_core::{Directive, HostAddr, Site};
+use lighter_runtime::construct::{self, Call, Region};
+
+use crate::clauses::{Arrays, Given};
+use crate::mapper::Mapper;
+
+const NOWAIT: u64 = 0x1;
+const STRICT_GRID: u64 = 0x40;
+
+/// A directive's place in the source.
+#[repr(C)]
+pub struct Ident {
+    reserved: [i32; 4],
+    source: *const c_char,
+}
+
+#[inline(always)]
+pub(crate) fn site(ident: Option<&Ident>) -> Site {
+    Site(ident.map_or(0, |ident| ident.source as usize))
+}
+
+/// The arguments of a launch.
+#[repr(C)]
+pub struct KernelArguments {
+    version: u32,
+    count: u32,
+    arrays: Arrays,
+    trip_count: u64,
+    flags: u64,
+    teams: [u32; 3],
+    threads: [u32; 3],
+    shared_bytes: u32,
+}
+
+impl KernelArguments {
+    pub(crate) fn request(&self) -> (Request, u32) {
+        let Self { mut teams, threads, trip_count, .. } = *self;
+        // -1 says that there is no `teams` construct.
+        if teams[0].cast_signed() < 0 {
+            teams[0] = 1;
+        }
+        (
+            Request { teams, threads, trip_count, strict: self.flags & STRICT_GRID != 0 },
+            self.shared_bytes,
+        )
+    }
+}
+
+#[cold]
+fn unknown_version(version: u32) -> ! {
+    lighter_runtime::fatal(format_args!(
+        "kernel arguments of version {version} are from a compiler that lighter does not know; \
+         it serves version 3 (LLVM 19 to 22) and version 5 (LLVM 23)"
+    ))
+}
+
+export! {
+    /// Runs a `target` region. Returns 0 if it ran, and -1 if the caller is to run it on the host.
+    fn __tgt_target_kernel(ident: Option<&Ident>, device: i64, _teams: i32, _threads: i32, id: usize, kernel: &KernelArguments) -> i32 {
+        let (convention, count) = match kernel.version {
+            3 => (Convention::EnvironmentFirst, kernel.count),
+            // The last entry stands for the launch environment.
+            5 => (Convention::EnvironmentLast, kernel.count.saturating_sub(1)),
+            version => unknown_version(version),
+        };
+        let nowait = kernel.flags & NOWAIT != 0;
+        let call = Call { directive: Directive::Target, site: site(ident), device, nowait };
+        let given = Given { count: count as usize, arrays: kernel.arrays, kernel: Some(kernel) };
+        // SAFETY: the arguments are the compiler's.
+        let ran = unsafe { construct::run(call, Some(Region { id: HostAddr(id), convention }), &given) };
+        if ran { 0 } else { -1 }
+    }
+}
+
+/// # Safety
+/// The arguments are the compiler's.
+#[inline(never)]
+unsafe fn data(call: Call, count: i32, arrays: Arrays) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        construct::run(call, None, &Given { count: count.max(0) as usize, arrays, kernel: None })
+    };
+}
+
+/// The `nowait` forms have four more arguments, for dependences that libomp has resolved already.
+macro_rules! data_constructs {
+    ($($(#[$doc:meta])* $name:ident: $directive:ident, $nowait:literal;)*) => {export! {$(
+        $(#[$doc])*
+        fn $name(
+            ident: Option<&Ident>,
+            device: i64,
+            count: i32,
+            bases: *mut usize,
+            begins: *const usize,
+            sizes: *const usize,
+            types: *const u64,
+            names: *const *const c_char,
+            mappers: *const c_void,
+        ) {
+            let call = Call { directive: Directive::$directive, site: site(ident), device, nowait: $nowait };
+            let mappers = mappers.cast::<Option<Mapper>>();
+            // SAFETY: the arguments are the compiler's.
+            unsafe { data(call, count, Arrays { bases, begins, sizes, types, names, mappers }) }
+        }
+    )*}};
+}
+
+data_constructs! {
+    /// `target enter data`, and the start of `target data`.
+    __tgt_target_data_begin_mapper: Enter, false;
+    /// `target enter data nowait`.
+    __tgt_target_data_begin_nowait_mapper: Enter, true;
+    /// `target exit data`, and the end of `target data`.
+    __tgt_target_data_end_mapper: Exit, false;
+    /// `target exit data nowait`.
+    __tgt_target_data_end_nowait_mapper: Exit, true;
+    /// `target update`.
+    __tgt_target_data_update_mapper: Update, false;
+    /// `target update nowait`.
+    __tgt_target_data_update_nowait_mapper: Update, true;
+}

@@ -1,0 +1,143 @@
+//! The descriptor in which a program or library hands over its images.
+
+use std::ffi::{CStr, c_char};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lighter_core::HostAddr;
+use lighter_runtime::library::{self, Contents};
+
+const INDIRECT: u32 = 0x8;
+const REQUIRES: u32 = 0x10;
+const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+const KIND_OPENMP: u16 = 1;
+
+/// Whether clang 19 built any of the program.
+pub(crate) static HAS_CLANG_19: AtomicBool = AtomicBool::new(false);
+
+/// What the compiler's constructor registers.
+#[repr(C)]
+pub struct Descriptor {
+    image_count: i32,
+    images: *const DeviceImage,
+    entries: *const u8,
+    entries_end: *const u8,
+}
+
+#[repr(C)]
+struct DeviceImage {
+    start: *const u8,
+    end: *const u8,
+    entries: [usize; 2],
+}
+
+/// An entry from clang 20 on, and from flang.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Entry {
+    zero: u64,
+    version: u16,
+    kind: u16,
+    flags: u32,
+    addr: usize,
+    name: *const c_char,
+    size: usize,
+    data: u64,
+    auxiliary: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Clang19Entry {
+    addr: usize,
+    name: *const c_char,
+    size: usize,
+    flags: u32,
+    data: u32,
+}
+
+impl From<Clang19Entry> for Entry {
+    fn from(Clang19Entry { addr, name, size, flags, data }: Clang19Entry) -> Self {
+        let (kind, data) = (KIND_OPENMP, data.into());
+        Self { zero: 0, version: 1, kind, flags, addr, name, size, data, auxiliary: 0 }
+    }
+}
+
+/// # Safety
+/// The bytes between the two pointers are the library's own.
+unsafe fn between(start: *const u8, end: *const u8) -> &'static [u8] {
+    let size = (end as usize).saturating_sub(start as usize);
+    // SAFETY: the caller's promise.
+    if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, size) } }
+}
+
+fn records<T: Copy>(table: &[u8]) -> impl Iterator<Item = T> {
+    // SAFETY: each chunk has the size of a `T`, and both kinds of entry are valid for any bytes.
+    table
+        .chunks_exact(size_of::<T>())
+        .map(|bytes| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+}
+
+/// A `requires` entry of clang 19 starts with a zero too, but no table of them alone divides into
+/// entries that all have a small version and no address where the first word belongs.
+fn is_clang_19(table: &[u8]) -> bool {
+    let plausible = |entry: Entry| {
+        entry.zero == 0 && entry.version < 0x100 && entry.kind < 0x100 && entry.flags < 0x1000
+    };
+    !table.len().is_multiple_of(size_of::<Entry>()) || !records(table).all(plausible)
+}
+
+/// # Safety
+/// The entry's name is a C string.
+unsafe fn add(contents: &mut Contents, entry: Entry) {
+    if entry.version != 1 {
+        let version = entry.version;
+        lighter_runtime::fatal(format_args!(
+            "offload entry version {version} is from a compiler that lighter does not know"
+        ));
+    }
+    // SAFETY: the caller's promise.
+    let (addr, name) = (HostAddr(entry.addr), || unsafe { CStr::from_ptr(entry.name) });
+    match entry {
+        Entry { kind, .. } if kind != KIND_OPENMP => {}
+        Entry { flags, data, .. } if flags & REQUIRES != 0 => {
+            contents.unified_memory |= data & UNIFIED_SHARED_MEMORY != 0
+        }
+        Entry { addr: 0, .. } => {}
+        Entry { flags, .. } if flags & INDIRECT != 0 => contents.indirect.push((addr, name())),
+        Entry { size: 0, .. } => contents.kernels.push((addr, name())),
+        Entry { size, .. } => contents.globals.push((addr.range(size), name())),
+    }
+}
+
+/// # Safety
+/// The descriptor is the compiler's.
+unsafe fn read(descriptor: &Descriptor) -> Contents {
+    let mut contents = Contents::default();
+    // SAFETY: the caller's promise.
+    unsafe {
+        let images =
+            (0..descriptor.image_count as isize).map(|index| &*descriptor.images.offset(index));
+        contents.images = images.map(|image| between(image.start, image.end)).collect();
+        let table = between(descriptor.entries, descriptor.entries_end);
+        if is_clang_19(table) {
+            HAS_CLANG_19.store(true, Relaxed);
+            records::<Clang19Entry>(table).for_each(|entry| add(&mut contents, entry.into()));
+        } else {
+            records(table).for_each(|entry| add(&mut contents, entry));
+        }
+    }
+    contents
+}
+
+export! {
+    /// Registers a program's or a library's images, from its constructor.
+    fn __tgt_register_lib(descriptor: *const Descriptor) {
+        // SAFETY: the compiler passes its descriptor, and unregisters it in an exit handler.
+        unsafe { library::register(descriptor as usize, read(&*descriptor)) }
+    }
+
+    /// Called when that library is closed, or the process exits.
+    fn __tgt_unregister_lib(descriptor: *const Descriptor) {
+        library::unregister(descriptor as usize);
+    }
+}

@@ -1,0 +1,122 @@
+//! The table's lock on a host.
+//!
+//! It is held for some tens of nanoseconds, so the cost of taking it is what matters: one atomic
+//! operation, and none while the process has one thread. Releasing is a plain store, so it wakes
+//! no one; a waiter spins briefly and then sleeps in short naps.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::time::Duration;
+
+use lighter_core::lock::Locking;
+use lock_api::{GuardSend, Mutex, MutexGuard, RawMutex};
+
+unsafe extern "C" {
+    /// glibc keeps this true until a second thread is made.
+    safe static __libc_single_threaded: AtomicU8;
+}
+
+/// The lock, and its family.
+#[derive(Debug)]
+pub struct HostLock(AtomicBool);
+
+// SAFETY: only one thread can change the flag from false to true, and the acquire and release
+// order the accesses that it guards. Making a thread orders all that came before.
+unsafe impl RawMutex for HostLock {
+    const INIT: Self = Self(AtomicBool::new(false));
+    type GuardMarker = GuardSend;
+
+    #[inline(always)]
+    fn lock(&self) {
+        if !self.try_lock() {
+            self.wait();
+        }
+    }
+
+    #[inline(always)]
+    fn try_lock(&self) -> bool {
+        if __libc_single_threaded.load(Relaxed) == 0 {
+            return !self.0.swap(true, Acquire);
+        }
+        let free = !self.0.load(Acquire);
+        self.0.store(true, Relaxed);
+        free
+    }
+
+    #[inline(always)]
+    unsafe fn unlock(&self) {
+        self.0.store(false, Release);
+    }
+}
+
+impl HostLock {
+    #[cold]
+    fn wait(&self) {
+        for round in 0.. {
+            back_off(round);
+            if !self.0.load(Relaxed) && self.try_lock() {
+                return;
+            }
+        }
+    }
+}
+
+/// Waits longer with each round. Even the first is long beside a construct: handing the data to
+/// another core costs more than the holder's next few constructs do.
+pub fn back_off(round: u32) {
+    match round {
+        0..6 => (0..64 << round.min(2)).for_each(|_| std::hint::spin_loop()),
+        6..16 => std::thread::yield_now(),
+        _ => std::thread::sleep(Duration::from_micros(round.min(200).into())),
+    }
+}
+
+impl Locking for HostLock {
+    type Mutex<T> = Mutex<Self, T>;
+    type Token<'t> = ();
+    type Guard<'a, T: 'a> = MutexGuard<'a, Self, T>;
+
+    fn mutex<T>(value: T) -> Self::Mutex<T> {
+        Mutex::new(value)
+    }
+
+    #[inline(always)]
+    fn section<R>(work: impl FnOnce(()) -> R) -> R {
+        work(())
+    }
+
+    #[inline(always)]
+    fn lock<'a, 't: 'a, T>(mutex: &'a Self::Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
+        mutex.lock()
+    }
+
+    #[inline(always)]
+    fn try_lock<'a, 't: 'a, T>(
+        mutex: &'a Self::Mutex<T>,
+        (): Self::Token<'t>,
+    ) -> Option<Self::Guard<'a, T>> {
+        mutex.try_lock()
+    }
+
+    fn pause(rounds: u32) -> bool {
+        back_off(rounds);
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn threads_exclude_each_other() {
+        let total = HostLock::mutex(0u64);
+        std::thread::scope(|scope| {
+            for _ in 0..4 {
+                scope.spawn(|| (0..50_000).for_each(|_| *total.lock() += 1));
+            }
+        });
+        let held = total.lock();
+        assert_eq!((*held, total.try_lock().is_none()), (200_000, true));
+    }
+}

@@ -1,0 +1,114 @@
+//! The host simulator: devices that run x86-64 images on this processor, each with its own memory
+//! and its own copy of every global.
+
+mod call;
+mod copy;
+mod memory;
+mod module;
+mod processor;
+
+use std::alloc::Layout;
+
+use lighter_core::device::{Batch, Route};
+use lighter_core::info::DeviceInfo;
+use lighter_core::strided::Strided;
+use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
+use lighter_host::log::Component;
+use lighter_host::{Accelerator, Backend, Character, Devices, Error, Module, debug, settings};
+use lighter_image::{Image, Target};
+
+use crate::memory::Memory;
+
+/// The simulator, as a back end.
+pub const BACKEND: Backend =
+    Backend { component: Component::Sim, handles: |target| *target == Target::X86_64, discover };
+
+/// # Safety
+/// See [`Backend::discover`].
+unsafe fn discover() -> Result<Devices, Error> {
+    let count = settings::number("LIGHTER_SIM_DEVICES", 0..=64).unwrap_or(4);
+    let bytes = settings::bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(processor::memory_bytes);
+    debug!(Sim, Device, 1, "{count} devices, each with {bytes} bytes");
+    let device =
+        |index| Simulator { index, uid: format!("x86_64-{index}"), memory: Memory::new(bytes) };
+    Ok((0..count).map(|index| Box::new(device(index)) as _).collect())
+}
+
+struct Simulator {
+    index: u32,
+    uid: String,
+    memory: Memory,
+}
+
+impl Device for Simulator {
+    fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
+        self.memory.allocate(layout).ok_or(DeviceError::OutOfMemory)
+    }
+
+    fn free(&self, addr: DeviceAddr, layout: Layout) {
+        // SAFETY: `discover`'s caller frees only what it allocated.
+        unsafe { self.memory.free(addr, layout) }
+    }
+
+    fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
+        // SAFETY: `discover`'s caller gives valid addresses, and kernels that a module returned.
+        unsafe {
+            batch.uploads.iter().for_each(|t| copy::bytes(t.host.0, t.device.0, t.size));
+            batch.patches.iter().for_each(|p| (p.at.0 as *mut usize).write_unaligned(p.value.0));
+            if let Some(launch) = &batch.launch {
+                call::kernel(launch);
+            }
+            batch.downloads.iter().for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
+        }
+        Ok(())
+    }
+
+    fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError> {
+        let (from, to) = match route {
+            Route::Upload { from, to } => (from.0, to.0),
+            Route::Download { from, to } => (from.0, to.0),
+            Route::Across { from, to } => (from.0, to.0),
+        };
+        // SAFETY: `discover`'s caller gives valid addresses.
+        unsafe { copy::strided(from, to, shape) };
+        Ok(())
+    }
+}
+
+impl Accelerator for Simulator {
+    fn accepted(&self) -> String {
+        "x86_64 images (-fopenmp-targets=x86_64-pc-linux-gnu)".into()
+    }
+
+    fn rank(&self, target: &Target) -> Option<u32> {
+        (BACKEND.handles)(target).then_some(1)
+    }
+
+    fn info(&self) -> DeviceInfo<'_> {
+        let bytes = Some(self.memory.capacity() as u64);
+        DeviceInfo {
+            uid: Some(&self.uid),
+            driver_id: Some(self.index),
+            global_memory_bytes: bytes,
+            max_allocation_bytes: bytes,
+            ..processor::info()
+        }
+    }
+
+    fn start(&self) -> Result<Character, Error> {
+        let memory = self.memory.capacity() as u64;
+        Ok(Character { grid: None, remote: false, memory, clock_hz: 1_000_000_000, parallelism: 1 })
+    }
+
+    fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
+        Ok(Box::new(module::Loaded::new(image)?))
+    }
+
+    fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {
+        // SAFETY: `discover`'s caller gives valid addresses.
+        unsafe { (range.begin.0 as *mut u8).write_bytes(value, range.size()) };
+        Ok(())
+    }
+}
+
+pub use copy::strided as copy_on_host;

@@ -1,0 +1,143 @@
+//! A device that is in use, and the way from a number to it.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::sync::{Mutex, OnceLock};
+
+use lighter_core::geometry::GridLimits;
+use lighter_core::storage::Growing;
+use lighter_core::{Config, Engine, Platform, PoolLimits};
+use lighter_host::lock::HostLock;
+use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
+
+use crate::loader::Images;
+use crate::roster::{self, Listed, MOST_DEVICES};
+use crate::{Failure, library};
+
+/// The most that a pool keeps idle by default, unless that is over a quarter of the device.
+const IDLE_BYTES: usize = 512 << 20;
+
+/// The engine's platform on a host.
+pub struct Hosted;
+
+impl Platform for Hosted {
+    type Storage = Growing;
+    type Locking = HostLock;
+    type Device = &'static dyn Accelerator;
+}
+
+/// A device that has been started. It lives until the process ends.
+pub struct Device {
+    /// Its mappings and memory.
+    pub engine: Engine<Hosted>,
+    /// Its OpenMP device number.
+    pub number: usize,
+    /// Its kind.
+    pub backend: &'static Backend,
+    /// What it is like, with the settings applied.
+    pub character: Character,
+    /// The least dynamic shared memory that a launch gets.
+    pub shared_bytes: u32,
+    /// Whether every attach entry acts as if it said `always`.
+    pub always_attach: bool,
+    /// The generation of libraries whose globals are in the table.
+    pub(crate) synced: AtomicUsize,
+    pub(crate) images: Mutex<Images>,
+    /// Held while images are loaded and unloaded.
+    pub(crate) loading: Mutex<()>,
+}
+
+static DEVICES: [OnceLock<Result<Box<Device>, Box<Error>>>; MOST_DEVICES] =
+    [const { OnceLock::new() }; _];
+
+/// The device with this number, if it is ready for use without further ado.
+#[inline(always)]
+pub fn ready(number: i64) -> Option<&'static Device> {
+    let device = DEVICES.get(number as usize)?.get()?.as_ref().ok()?;
+    (device.synced.load(Acquire) == library::generation()).then_some(device)
+}
+
+/// The device with this number, started and with every library's globals; `None` if there is none.
+#[cold]
+pub fn open(number: i64) -> Result<Option<&'static Device>, Failure> {
+    let Some(listed) = roster::get(number as usize) else { return Ok(None) };
+    let number = number as usize;
+    match DEVICES[number].get_or_init(|| Ok(Box::new(Device::start(number, listed)?))) {
+        Ok(device) => device.sync().map(|()| Some(&**device)),
+        Err(error) => Err(Failure::Other(format!("Cannot start device {number}: {error}"))),
+    }
+}
+
+/// The device with this number, if it has been started.
+pub(crate) fn if_started(number: usize) -> Option<&'static Device> {
+    DEVICES[number].get()?.as_deref().ok()
+}
+
+/// The devices that have been started.
+pub fn started() -> impl Iterator<Item = &'static Device> {
+    (0..roster::listed()).filter_map(if_started)
+}
+
+/// Has the other devices give back what their pools keep, since they may share its memory.
+#[cold]
+pub(crate) fn trim_all() {
+    for device in started() {
+        device.engine.trim();
+        device.accelerator().trim();
+    }
+}
+
+impl Device {
+    fn start(number: usize, Listed { backend, accelerator }: Listed) -> Result<Self, Error> {
+        let mut character = accelerator.start()?;
+        character.grid = character.grid.map(apply_settings);
+        let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
+        let pool = PoolLimits {
+            largest: settings::bytes("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
+            idle: settings::bytes("LIGHTER_POOL_LIMIT").unwrap_or(IDLE_BYTES.min(quarter)),
+        };
+        debug!(
+            Omptarget,
+            Init, 1, "Started device {number}, with {} bytes of memory", character.memory
+        );
+        debug!(
+            Omptarget,
+            Alloc, 1, "Device {number} keeps up to {} bytes of idle memory", pool.idle
+        );
+        let config = Config { remote: character.remote, alignment: 2 << 20, pool };
+        let shared = settings::bytes("LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0);
+        let device = Self {
+            engine: Engine::new(accelerator, config),
+            number,
+            backend,
+            character,
+            shared_bytes: shared.try_into().unwrap_or(u32::MAX),
+            always_attach: settings::flag("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS")
+                .unwrap_or(false),
+            synced: AtomicUsize::new(0),
+            images: Mutex::default(),
+            loading: Mutex::default(),
+        };
+        crate::info::started(&device);
+        Ok(device)
+    }
+
+    /// Its back end's side.
+    #[inline]
+    pub fn accelerator(&self) -> &'static dyn Accelerator {
+        *self.engine.device()
+    }
+}
+
+fn apply_settings(limits: GridLimits) -> GridLimits {
+    let positive = |name| settings::number(name, 0..=u32::MAX).filter(|&number| number > 0);
+    let lower = |limit: u32, name| positive(name).map_or(limit, |set| set.min(limit));
+    GridLimits {
+        max_blocks: lower(lower(limits.max_blocks, "OMP_NUM_TEAMS"), "OMP_TEAM_LIMIT"),
+        max_threads: lower(limits.max_threads, "OMP_TEAMS_THREAD_LIMIT"),
+        short_loop_threads: positive("LIBOMPTARGET_MIN_THREADS_FOR_LOW_TRIP_COUNT")
+            .unwrap_or(limits.short_loop_threads),
+        reuse_blocks: settings::flag("LIBOMPTARGET_REUSE_BLOCKS_FOR_HIGH_TRIP_COUNT")
+            .unwrap_or(limits.reuse_blocks),
+        ..limits
+    }
+}

@@ -1,0 +1,36 @@
+//! The runtime of one process: its libraries, its devices and their engines, and what it prints.
+//!
+//! Nothing here knows a compiler's layouts. Addresses and the tokens for names and places come
+//! from the program, and functions that follow them are `unsafe`.
+
+pub mod construct;
+pub mod device;
+mod dump;
+mod failure;
+pub mod info;
+pub mod libomp;
+pub mod library;
+mod loader;
+pub mod memory;
+pub mod roster;
+mod source;
+mod thread;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use lighter_host::Backend;
+
+pub use failure::{Failure, fatal};
+
+/// The back ends, in the order in which their devices are numbered.
+pub const BACKENDS: &[Backend] = &[
+    lighter_cuda::BACKEND,
+    lighter_hsa::BACKEND,
+    lighter_level_zero::BACKEND,
+    lighter_sim::BACKEND,
+];
+
+/// A panic ends the process, so no lock is ever poisoned.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

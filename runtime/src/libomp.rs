@@ -1,0 +1,93 @@
+//! What the runtime asks of the host's OpenMP runtime.
+//!
+//! The functions are looked up when first needed. The program may have been linked with any
+//! libomp, or may open one later, and liboffload's users have none.
+
+use std::ffi::{CStr, c_void};
+use std::ptr::null;
+use std::sync::LazyLock;
+
+/// What `OMP_TARGET_OFFLOAD` says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Every construct runs on the host.
+    Disabled,
+    /// As `Mandatory` if there is a device, and else as `Disabled`.
+    Default,
+    /// A construct that cannot run on its device ends the program.
+    Mandatory,
+}
+
+/// The address of one of libomp's functions. Without it the program cannot go on.
+pub fn symbol(name: &CStr) -> *mut c_void {
+    // SAFETY: the names are C strings, and the handles are the loader's.
+    let find =
+        |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|f| !f.is_null());
+    // A plug-in's libomp is not in the global scope.
+    let local = |(soname, flags): (&CStr, i32)| {
+        // SAFETY: as above.
+        let handle = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | flags) };
+        if handle.is_null() { None } else { find(handle) }
+    };
+    let sonames = [(c"libomp.so", libc::RTLD_NOLOAD), (c"libomp.so.5", 0)];
+    find(libc::RTLD_DEFAULT).or_else(|| sonames.into_iter().find_map(local)).unwrap_or_else(|| {
+        crate::fatal(format_args!("cannot find {name:?}: link the program with libomp (-fopenmp)"))
+    })
+}
+
+/// Declares functions of libomp.
+#[macro_export]
+macro_rules! libomp {
+    ($($visibility:vis fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[inline]
+        $visibility unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
+            static FUNCTION: std::sync::LazyLock<Function> = std::sync::LazyLock::new(|| {
+                let name = concat!(stringify!($name), "\0").as_bytes();
+                let name = std::ffi::CStr::from_bytes_with_nul(name).expect("one NUL");
+                // SAFETY: libomp's function of this name has the declared type.
+                unsafe { std::mem::transmute::<_, Function>($crate::libomp::symbol(name)) }
+            });
+            // SAFETY: the caller keeps the function's contract.
+            unsafe { FUNCTION($($argument),*) }
+        }
+    )*};
+}
+
+libomp! {
+    fn omp_get_default_device() -> i32;
+    fn __kmpc_get_target_offload() -> i32;
+    fn __kmpc_global_thread_num(location: *const c_void) -> i32;
+    fn __kmpc_omp_has_task_team(thread: i32) -> bool;
+}
+
+/// The calling task's default device.
+#[inline]
+pub fn default_device() -> i32 {
+    // SAFETY: it has no preconditions.
+    unsafe { omp_get_default_device() }
+}
+
+/// The offload policy.
+pub fn policy() -> Policy {
+    // SAFETY: it has no preconditions.
+    static POLICY: LazyLock<Policy> =
+        LazyLock::new(|| match unsafe { __kmpc_get_target_offload() } {
+            0 => Policy::Disabled,
+            2 => Policy::Mandatory,
+            _ => Policy::Default,
+        });
+    *POLICY
+}
+
+/// libomp's number for the calling thread.
+pub fn thread_number() -> i32 {
+    // SAFETY: the location is optional.
+    unsafe { __kmpc_global_thread_num(null()) }
+}
+
+/// Whether the calling thread's tasks may be deferred.
+pub fn has_task_team() -> bool {
+    // SAFETY: the number is this thread's.
+    unsafe { __kmpc_omp_has_task_team(thread_number()) }
+}

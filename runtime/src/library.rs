@@ -1,0 +1,212 @@
+//! The executable and the shared libraries that have registered device images.
+//!
+//! A library unregisters both when it is closed and when the process exits. In the second case
+//! destructors and other threads may still use its kernels and globals, so unregistering only
+//! marks it as closing. Devices let go of it when the dynamic loader no longer has it.
+//!
+//! The dynamic loader's lock is held while a library registers or unregisters, and loading an
+//! image takes that lock. So nothing here waits for a thread that loads.
+
+use std::ffi::{CStr, CString, c_int, c_void};
+use std::ops::Range;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lighter_core::{HostAddr, HostRange};
+use lighter_host::debug;
+use rustc_hash::FxHashMap;
+
+use crate::lock;
+
+/// What a library hands over. All of it lives as long as the library is loaded.
+#[derive(Debug, Default)]
+pub struct Contents {
+    /// One image for each target that it was built for.
+    pub images: Vec<&'static [u8]>,
+    /// The name of each kernel, with the host address that stands for it.
+    pub kernels: Vec<(HostAddr, &'static CStr)>,
+    /// Its `declare target` variables.
+    pub globals: Vec<(HostRange, &'static CStr)>,
+    /// Functions that device code may call through a host pointer: each with the name of a
+    /// device variable that holds the device's address.
+    pub indirect: Vec<(HostAddr, &'static CStr)>,
+    /// Whether it requires unified shared memory.
+    pub unified_memory: bool,
+}
+
+pub(crate) struct Library {
+    key: usize,
+    /// Empty for the executable.
+    pub path: CString,
+    /// Where it is mapped.
+    pub addresses: Range<usize>,
+    contents: Contents,
+    by_address: OnceLock<FxHashMap<HostAddr, &'static CStr>>,
+    closing: AtomicBool,
+    gone: AtomicBool,
+}
+
+static LIBRARIES: Mutex<Vec<Arc<Library>>> = Mutex::new(Vec::new());
+static GENERATION: AtomicUsize = AtomicUsize::new(1);
+
+/// A number that changes whenever the libraries do. It is never zero.
+#[inline]
+pub(crate) fn generation() -> usize {
+    GENERATION.load(Acquire)
+}
+
+/// Adds a library. `key` is an address in it. Its images are loaded when they are needed.
+///
+/// # Safety
+/// `contents` stays valid until the library is unloaded, and it unregisters before that.
+pub unsafe fn register(key: usize, contents: Contents) {
+    let (path, addresses) = object_at(key).unwrap_or_default();
+    let (images, kernels, globals) =
+        (contents.images.len(), contents.kernels.len(), contents.globals.len());
+    debug!(
+        Omptarget,
+        Init,
+        1,
+        "Registering {}: {images} images, {kernels} kernels, {globals} globals",
+        describe(&path)
+    );
+    let mut libraries = lock(&LIBRARIES);
+    for earlier in libraries.iter().filter(|earlier| earlier.closing.load(Relaxed)) {
+        // An earlier copy of this library, or one whose place it has taken.
+        if !earlier.path.is_empty() && (earlier.path == path || earlier.addresses.contains(&key)) {
+            earlier.gone.store(true, Release);
+        }
+    }
+    libraries.retain(|library| !library.gone.load(Relaxed));
+    let (by_address, closing, gone) = Default::default();
+    libraries.push(Arc::new(Library { key, path, addresses, contents, by_address, closing, gone }));
+    GENERATION.fetch_add(1, Release);
+}
+
+/// Notes that a library is being closed, or that the process is exiting.
+pub fn unregister(key: usize) {
+    let open = || {
+        lock(&LIBRARIES).iter().filter(|l| !l.closing.load(Relaxed)).cloned().collect::<Vec<_>>()
+    };
+    let open = open();
+    let Some(library) = open.iter().find(|library| library.key == key) else { return };
+    debug!(Omptarget, Deinit, 1, "Unregistering {}", describe(&library.path));
+    crate::loader::destruct(library);
+    if open.len() == 1 {
+        crate::info::final_tables();
+    }
+    library.closing.store(true, Release);
+    if !library.path.is_empty() {
+        GENERATION.fetch_add(1, Release);
+    }
+}
+
+pub(crate) fn describe(path: &CStr) -> String {
+    if path.is_empty() { "the program".into() } else { path.to_string_lossy().into() }
+}
+
+/// The libraries that are loaded. None of them is unloaded while this lives.
+pub(crate) struct Snapshot {
+    pub libraries: Vec<Pinned>,
+    /// The generation that it stands for. While a library is closing but still there, none.
+    pub generation: Option<usize>,
+}
+
+pub(crate) fn snapshot() -> Snapshot {
+    let generation = generation();
+    let listed = lock(&LIBRARIES).clone();
+    let libraries: Vec<_> = listed.into_iter().filter_map(Pinned::new).collect();
+    let settled =
+        !libraries.iter().any(|pin| pin.handle.is_some() && pin.library.closing.load(Acquire));
+    Snapshot { libraries, generation: settled.then_some(generation) }
+}
+
+/// The library of the kernel that `id` stands for, and the kernel's name. The caller is about to
+/// launch it, so that library is loaded.
+pub(crate) fn owner(id: HostAddr) -> Option<(Pinned, &'static CStr)> {
+    let named = |library: &Arc<Library>| {
+        let by_address =
+            library.by_address.get_or_init(|| library.contents.kernels.iter().copied().collect());
+        let name = *by_address.get(&id)?;
+        Some((Pinned { library: library.clone(), handle: None }, name))
+    };
+    // The kernel of an inline function is in each library that uses it, under the address of one.
+    let libraries = lock(&LIBRARIES);
+    let mut present = libraries.iter().rev().filter(|library| !library.is_gone());
+    let mut holders = present.clone().filter(|library| library.addresses.contains(&id.0));
+    holders.find_map(named).or_else(|| present.find_map(named))
+}
+
+/// A library that stays loaded, so that its contents can be read.
+pub(crate) struct Pinned {
+    pub library: Arc<Library>,
+    handle: Option<NonNull<c_void>>,
+}
+
+impl Pinned {
+    fn new(library: Arc<Library>) -> Option<Self> {
+        if library.path.is_empty() {
+            return Some(Self { library, handle: None });
+        }
+        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD;
+        // SAFETY: with `RTLD_NOLOAD` no code runs.
+        let handle = NonNull::new(unsafe { libc::dlopen(library.path.as_ptr(), flags) });
+        if handle.is_none() && library.closing.load(Acquire) {
+            library.gone.store(true, Release);
+        }
+        Some(Self { library, handle }).filter(|pin| !pin.library.gone.load(Acquire))
+    }
+
+    pub fn contents(&self) -> &Contents {
+        &self.library.contents
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        if let Some(handle) = self.handle {
+            // SAFETY: `new` opened it.
+            unsafe { libc::dlclose(handle.as_ptr()) };
+        }
+    }
+}
+
+impl Library {
+    pub fn is_gone(&self) -> bool {
+        self.gone.load(Acquire)
+    }
+}
+
+/// The path and the extent of the loaded object that holds `addr`.
+fn object_at(addr: usize) -> Option<(CString, Range<usize>)> {
+    type Search = (usize, Option<(CString, Range<usize>)>);
+
+    unsafe extern "C" fn visit(
+        info: *mut libc::dl_phdr_info,
+        _: usize,
+        search: *mut c_void,
+    ) -> c_int {
+        // SAFETY: the loader describes an object, and passes on the pointer that it was given.
+        let (info, (addr, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
+        // SAFETY: the object has this many program headers.
+        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
+        let segments =
+            headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
+                let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
+                start..start + header.p_memsz as usize
+            });
+        let extent = segments.reduce(|first, last| first.start..last.end).unwrap_or_default();
+        // SAFETY: the name is a C string.
+        *found = extent
+            .contains(addr)
+            .then(|| (unsafe { CStr::from_ptr(info.dlpi_name) }.into(), extent));
+        found.is_some().into()
+    }
+
+    let mut search: Search = (addr, None);
+    // SAFETY: `visit` takes a pointer to a `Search`.
+    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
+    search.1
+}

@@ -1,0 +1,295 @@
+//! The device memory routines: `omp_target_alloc` and its kin.
+
+use lighter_core::device::{Route, Transfer};
+use lighter_core::event::{Direction, Event, Found};
+use lighter_core::strided::Strided;
+use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Mapping, Name, Owner};
+use lighter_host::debug;
+
+use crate::device::{self, Device};
+use crate::libomp::{self, Policy};
+use crate::{Failure, info, roster, thread};
+
+/// The largest piece of a copy between devices of different back ends.
+const STAGING_BYTES: usize = 4 << 20;
+
+/// Where an address lies.
+#[derive(Clone, Copy)]
+pub enum Place {
+    /// The initial device.
+    Host,
+    /// Any other.
+    Device(&'static Device),
+}
+
+impl Place {
+    /// The place with this device number. With offload disabled, every number is the host.
+    #[inline(always)]
+    pub fn of(number: i32) -> Result<Self, Failure> {
+        match device::ready(number.into()) {
+            Some(device) => Ok(Self::Device(device)),
+            None if number == -1 || number as usize == roster::count() => Ok(Self::Host),
+            None => Self::open(number.into()),
+        }
+    }
+
+    #[cold]
+    fn open(number: i64) -> Result<Self, Failure> {
+        match device::open(number)? {
+            Some(device) => Ok(Self::Device(device)),
+            None if libomp::policy() == Policy::Disabled => Ok(Self::Host),
+            None => Err(Failure::NoSuchDevice(number)),
+        }
+    }
+
+    /// Allocates `size` bytes, more than zero. Zero if there is not enough memory.
+    #[inline(always)]
+    pub fn allocate(self, size: usize) -> usize {
+        let Self::Device(device) = self else {
+            // SAFETY: any size may be asked for.
+            return unsafe { libc::malloc(size) } as usize;
+        };
+        let addr = device
+            .engine
+            .allocate(size, thread::lane())
+            .unwrap_or_else(|_| allocate_again(device, size));
+        if info::is_on() {
+            debug!(
+                Omptarget,
+                Alloc,
+                1,
+                "omp_target_alloc of {size} bytes on device {} gives {addr}",
+                device.number
+            );
+        }
+        addr.0
+    }
+
+    /// Frees what [`allocate`](Self::allocate) returned. On a device, any other address is refused.
+    ///
+    /// # Safety
+    /// On the host, `addr` is from `allocate` or is a device's.
+    #[inline(always)]
+    pub unsafe fn free(self, addr: usize) -> Result<(), Failure> {
+        match self {
+            Self::Device(device) => {
+                if info::is_on() {
+                    debug!(
+                        Omptarget,
+                        Alloc, 1, "omp_target_free of {addr:#018x} on device {}", device.number
+                    );
+                }
+                device
+                    .engine
+                    .free(DeviceAddr(addr), thread::lane())
+                    .map_err(|_| bad_free(addr, self))
+            }
+            Self::Host
+                if device::started()
+                    .any(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some()) =>
+            {
+                Err(bad_free(addr, self))
+            }
+            Self::Host => {
+                // SAFETY: the caller's promise.
+                unsafe { libc::free(addr as *mut _) };
+                Ok(())
+            }
+        }
+    }
+
+    /// Whether `addr` is mapped here.
+    #[inline(always)]
+    pub fn is_present(self, addr: HostAddr) -> bool {
+        match self {
+            Self::Host => true,
+            Self::Device(_) if info::is_on() => self.translate(addr).is_some(),
+            Self::Device(device) => device.engine.is_present(addr),
+        }
+    }
+
+    /// The address here of the host's `addr`.
+    pub fn translate(self, addr: HostAddr) -> Option<usize> {
+        let Self::Device(device) = self else { return Some(addr.0) };
+        let mapping = device.engine.mapping_at(addr)?;
+        let copy = mapping.translate(addr);
+        info::tell(device.number, || {
+            Event::Found(Found::unchanged(addr.range(1), copy, mapping.counts))
+        });
+        Some(copy.0)
+    }
+
+    /// Maps `host` to memory that the program owns.
+    pub fn associate(self, host: HostRange, copy: DeviceAddr) -> Result<(), Failure> {
+        Ok(self.device()?.engine.associate(host, copy, Name::default(), Owner::Program)?)
+    }
+
+    /// Undoes [`associate`](Self::associate).
+    pub fn disassociate(self, addr: HostAddr) -> Result<Mapping, Failure> {
+        self.device()?.engine.disassociate(addr, Owner::Program).map_err(|error| {
+            match error.cause {
+                Cause::Absent => Failure::Other(format!("host address {addr} is not associated")),
+                _ => error.into(),
+            }
+        })
+    }
+
+    fn device(self) -> Result<&'static Device, Failure> {
+        match self {
+            Self::Device(device) => Ok(device),
+            Self::Host => Err(Failure::Other("the host has no mappings".into())),
+        }
+    }
+
+    /// Sets `size` bytes to `value`.
+    ///
+    /// # Safety
+    /// They are valid here.
+    pub unsafe fn fill(self, addr: usize, size: usize, value: u8) -> Result<(), Failure> {
+        match self {
+            Self::Device(device) => {
+                device.accelerator().fill(DeviceAddr(addr).range(size), value)?
+            }
+            // SAFETY: the caller's promise.
+            Self::Host => unsafe { (addr as *mut u8).write_bytes(value, size) },
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn allocate_again(device: &Device, size: usize) -> DeviceAddr {
+    device::trim_all();
+    device.engine.allocate(size, thread::lane()).unwrap_or_else(|error| {
+        debug!(
+            Omptarget,
+            Error,
+            1,
+            "omp_target_alloc of {size} bytes failed: {}",
+            Failure::from(error)
+        );
+        DeviceAddr(0)
+    })
+}
+
+/// Says what `addr` really is.
+#[cold]
+fn bad_free(addr: usize, place: Place) -> Failure {
+    let addr = DeviceAddr(addr);
+    let here = match place {
+        Place::Device(device) => format!("device {}", device.number),
+        Place::Host => "the host".into(),
+    };
+    let owner = device::started()
+        .find_map(|device| Some((device.number, device.engine.allocation_at(addr)?)));
+    let mapped = |device: &Device| {
+        info::mappings(device).iter().any(|m| addr.since(m.device) < m.host.size())
+    };
+    let why = match owner {
+        Some((number, block)) if block.begin == addr => {
+            format!("it was allocated on device {number}")
+        }
+        Some((number, block)) => {
+            format!("it is {} bytes into a block of device {number}", addr.since(block.begin))
+        }
+        None if device::started().any(mapped) => {
+            "it belongs to a mapping, which 'target exit data' removes".into()
+        }
+        None => {
+            "it has been freed already, or is a host pointer that omp_target_alloc never returned"
+                .into()
+        }
+    };
+    Failure::Other(format!("cannot free {addr} on {here}: {why}. Nothing was freed"))
+}
+
+/// Copies the runs of `shape` from one place to another.
+///
+/// # Safety
+/// Every run is valid at both ends.
+#[inline]
+pub unsafe fn copy(
+    from: (Place, usize),
+    to: (Place, usize),
+    shape: &Strided<'_>,
+) -> Result<(), Failure> {
+    if shape.run == 0 {
+        return Ok(());
+    }
+    let (device, route) = match (from.0, to.0) {
+        (Place::Host, Place::Host) => {
+            // SAFETY: the caller's promise.
+            unsafe { lighter_sim::copy_on_host(from.1, to.1, shape) };
+            return Ok(());
+        }
+        (Place::Host, Place::Device(device)) => {
+            (device, Route::Upload { from: HostAddr(from.1), to: DeviceAddr(to.1) })
+        }
+        (Place::Device(device), Place::Host) => {
+            (device, Route::Download { from: DeviceAddr(from.1), to: HostAddr(to.1) })
+        }
+        (Place::Device(source), Place::Device(device))
+            if source.backend.component == device.backend.component =>
+        {
+            (device, Route::Across { from: DeviceAddr(from.1), to: DeviceAddr(to.1) })
+        }
+        // SAFETY: the caller's promise.
+        _ => return unsafe { copy_through_host(from, to, shape) },
+    };
+    if info::is_on() {
+        tell_copy(device, route, shape);
+    }
+    Ok(device.accelerator().copy(route, shape)?)
+}
+
+#[cold]
+unsafe fn copy_through_host(
+    from: (Place, usize),
+    to: (Place, usize),
+    shape: &Strided<'_>,
+) -> Result<(), Failure> {
+    let mut staging = vec![0u8; shape.run.min(STAGING_BYTES)];
+    let host = (Place::Host, staging.as_mut_ptr() as usize);
+    shape.runs(|source, target| {
+        (0..shape.run).step_by(STAGING_BYTES).try_for_each(|done| {
+            let piece = Strided::contiguous(STAGING_BYTES.min(shape.run - done));
+            // SAFETY: the piece lies in a run and fits in the buffer.
+            unsafe {
+                copy((from.0, from.1 + source + done), host, &piece)?;
+                copy(host, (to.0, to.1 + target + done), &piece)
+            }
+        })
+    })
+}
+
+#[cold]
+fn tell_copy(device: &Device, route: Route, shape: &Strided<'_>) {
+    let size = shape.run;
+    let _ = shape.runs(|source, target| {
+        let (direction, host, copy) = match route {
+            Route::Upload { from, to } => {
+                (Direction::ToDevice, from.offset(source), to.offset(target))
+            }
+            Route::Download { from, to } => {
+                (Direction::ToHost, to.offset(target), from.offset(source))
+            }
+            Route::Across { from, to } => {
+                debug!(
+                    Omptarget,
+                    DataTransfer,
+                    1,
+                    "Copying {} bytes between devices, from {from} to {to}",
+                    shape.size()
+                );
+                return Err(());
+            }
+        };
+        let name = device.engine.mapping_at(host).map(|mapping| mapping.name).unwrap_or_default();
+        info::tell(device.number, || Event::Copy {
+            direction,
+            transfer: Transfer { host, device: copy, size },
+            name,
+        });
+        Ok(())
+    });
+}

@@ -1,0 +1,137 @@
+//! Which devices exist, and their numbers.
+//!
+//! A device exists once a registered image suits it. Numbers never change: devices for a library
+//! that is opened later are added at the end. A driver is opened only for an image that is its own.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
+use std::sync::{Mutex, OnceLock};
+
+use lighter_host::{Accelerator, Backend, Devices, Error, debug};
+use lighter_image::{Image, Target};
+
+use crate::libomp::{self, Policy};
+use crate::library::{self, Pinned};
+use crate::{BACKENDS, lock};
+
+/// More than any machine has.
+pub(crate) const MOST_DEVICES: usize = 256;
+
+/// A device that has a number.
+#[derive(Clone, Copy)]
+pub struct Listed {
+    /// Its kind.
+    pub backend: &'static Backend,
+    /// The device itself.
+    pub accelerator: &'static dyn Accelerator,
+}
+
+static FOUND: [OnceLock<Result<Devices, Error>>; BACKENDS.len()] = [const { OnceLock::new() }; _];
+static LISTED: Mutex<Vec<Listed>> = Mutex::new(Vec::new());
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The generation of libraries that `COUNT` stands for.
+static COUNTED: AtomicUsize = AtomicUsize::new(0);
+
+/// Each back end, with the way to its devices: the first call opens its driver.
+pub fn backends()
+-> impl Iterator<Item = (&'static Backend, impl Fn() -> &'static Result<Devices, Error>)> {
+    // SAFETY: the devices are given only the addresses that the program names.
+    BACKENDS
+        .iter()
+        .zip(&FOUND)
+        .map(|(backend, found)| (backend, || found.get_or_init(|| unsafe { (backend.discover)() })))
+}
+
+/// The number of devices, which is also the number of the host.
+#[inline]
+pub fn count() -> usize {
+    if COUNTED.load(Acquire) != library::generation() {
+        recount();
+    }
+    COUNT.load(Acquire)
+}
+
+/// How many devices have a number so far.
+pub(crate) fn listed() -> usize {
+    COUNT.load(Acquire)
+}
+
+/// The device with this number.
+pub fn get(number: usize) -> Option<Listed> {
+    (number < count()).then(|| lock(&LISTED)[number])
+}
+
+#[cold]
+fn recount() {
+    let generation = library::generation();
+    crate::info::initialize();
+    if libomp::policy() != Policy::Disabled {
+        let snapshot = library::snapshot();
+        let images = snapshot.libraries.iter().flat_map(|pin| &pin.contents().images);
+        let targets: Vec<_> =
+            images.filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone())).collect();
+        for (backend, devices) in
+            backends().filter(|(backend, _)| targets.iter().any(backend.handles))
+        {
+            list(backend, devices(), &targets);
+        }
+    }
+    COUNTED.store(generation, Release);
+}
+
+fn list(backend: &'static Backend, devices: &'static Result<Devices, Error>, targets: &[Target]) {
+    let name = backend.component.name();
+    if let Err(error) = devices {
+        debug!(Omptarget, Device, 1, "The {name} back end is unavailable: {error}");
+    }
+    let mut listed = lock(&LISTED);
+    for accelerator in devices.iter().flatten().map(Box::as_ref) {
+        let known = listed.iter().any(|other| std::ptr::addr_eq(other.accelerator, accelerator));
+        let suited = targets.iter().any(|target| accelerator.rank(target).is_some());
+        if suited && !known && listed.len() < MOST_DEVICES {
+            debug!(
+                Omptarget,
+                Device,
+                1,
+                "Device {} is a {name} device that runs {}",
+                listed.len(),
+                accelerator.accepted()
+            );
+            listed.push(Listed { backend, accelerator });
+        }
+    }
+    COUNT.store(listed.len(), Release);
+}
+
+/// What images a library has: `1 image(s): (sm_90)`.
+pub(crate) fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> String {
+    let images = libraries.into_iter().flat_map(|pin| &pin.contents().images);
+    let describe = |bytes| {
+        Image::parse(bytes).map_or_else(|error| error.0, |image| image.target().to_string())
+    };
+    let found: Vec<_> = images.map(|bytes| describe(bytes)).collect();
+    format!("{} image(s): ({})", found.len(), found.join(", "))
+}
+
+/// Why there is no device, in sentences; none if the program has no image at all.
+pub(crate) fn explain_absence() -> Vec<String> {
+    let snapshot = library::snapshot();
+    if snapshot.libraries.iter().all(|pin| pin.contents().images.is_empty()) {
+        return Vec::new();
+    }
+    let found = images_of(&snapshot.libraries);
+    let mut lines =
+        vec![format!("No images found compatible with the installed hardware. Found {found}")];
+    for (backend, devices) in backends() {
+        let name = backend.component.name();
+        match devices() {
+            Err(error) => lines.push(format!("The {name} back end is unavailable: {error}")),
+            Ok(none) if none.is_empty() => {
+                lines.push(format!("The {name} back end has no devices"))
+            }
+            Ok(devices) => lines
+                .extend(devices.iter().map(|d| format!("The {name} devices run {}", d.accepted()))),
+        }
+    }
+    lines.dedup();
+    lines
+}
