@@ -1,0 +1,73 @@
+// With unified shared memory a kernel works on the host's storage, unless close asks for a copy.
+#include "check.h"
+
+#pragma omp requires unified_shared_memory
+
+int global = 1, linked = 2;
+#pragma omp declare target to(global) link(linked)
+
+static unsigned long address_in_a_kernel(int *p) {
+  unsigned long at = 0;
+#pragma omp target map(tofrom: p[0:1], at)
+  at = (unsigned long)p;
+  return at;
+}
+
+static void nothing_is_copied(void) {
+  int x = 1, *heap = calloc(1, sizeof *heap);
+  struct { int *data; } s = {heap};
+#pragma omp target map(to: x) map(present, to: s)
+  x++, *s.data = 5, global += 10, linked += 10;
+  CHECK(x == 2 && *heap == 5 && global == 11 && linked == 12);
+#pragma omp target data map(tofrom: s, s.data[0:1]) use_device_ptr(heap)
+  {
+#pragma omp target update to(s.data[0:1])
+    CHECK(s.data == heap && address_in_a_kernel(heap) == (unsigned long)heap);
+  }
+  free(heap);
+}
+
+static void close_makes_a_copy_that_others_share(void) {
+  int a[4] = {1};
+#pragma omp target enter data map(close, to: a)
+  CHECK(address_in_a_kernel(a) != (unsigned long)a);
+  a[0] = 2;
+#pragma omp target
+  a[1] = a[0];
+  CHECK(a[1] == 0);
+#pragma omp target update from(a[1:1])
+  CHECK(a[0] == 2 && a[1] == 1);
+#pragma omp target exit data map(from: a)
+  CHECK(a[0] == 1 && address_in_a_kernel(a) == (unsigned long)a);
+}
+
+static void a_close_struct_points_at_host_data(void) {
+  int a[2] = {0};
+  struct { int n, *data; } s = {1, a};
+#pragma omp target map(close, to: s)
+  s.data[1] = s.n++;
+  CHECK(s.n == 1 && s.data == a && a[1] == 1);
+}
+
+static void a_close_struct_points_at_close_data(void) {
+  int a[2] = {3, 0};
+  struct { int n, *data; } s = {1, a};
+#pragma omp target map(close, tofrom: s) map(close, to: s.data[0:2])
+  s.n = s.data[0]++;
+  CHECK(s.n == 3 && s.data == a && a[0] == 3);
+}
+
+static void firstprivate_is_still_a_copy(void) {
+  int a[8] = {1};
+#pragma omp target firstprivate(a)
+  global = a[0]++;
+  CHECK(global == 1 && a[0] == 1);
+}
+
+int main(void) {
+  nothing_is_copied();
+  close_makes_a_copy_that_others_share();
+  a_close_struct_points_at_host_data();
+  a_close_struct_points_at_close_data();
+  firstprivate_is_still_a_copy();
+}
