@@ -90,7 +90,7 @@ unsafe fn defer(
 
 export! {
     /// `omp_target_memcpy`, as a task.
-    fn omp_target_memcpy_async(
+    fn omp_target_memcpy_async[caller](
         to: usize,
         from: usize,
         size: usize,
@@ -105,12 +105,12 @@ export! {
         or_report(NAME, FAILED, || {
             let copy = Copy::linear([to, from], size, [to_offset, from_offset], [to_device, from_device])?;
             // SAFETY: the program's promise.
-            unsafe { defer(NAME, size, (count, objects), move || copy.run()) }
+            unsafe { defer(NAME, size, (count, objects), move || copy.run(caller.into())) }
         })
     }
 
     /// `omp_target_memcpy_rect`, as a task.
-    fn omp_target_memcpy_rect_async(
+    fn omp_target_memcpy_rect_async[caller](
         to: usize,
         from: usize,
         element: usize,
@@ -134,15 +134,15 @@ export! {
         // SAFETY: the program's promise.
         or_report(NAME, FAILED, || unsafe {
             let copy = Copy::rectangular(to, from, element, rank, volume)?;
-            defer(NAME, copy.size(), (count, objects), move || copy.run())
+            defer(NAME, copy.size(), (count, objects), move || copy.run(caller.into()))
         })
     }
 
     /// `omp_target_memset`, as a task.
-    fn omp_target_memset_async(addr: usize, value: i32, size: usize, device: i32, count: i32, objects: *const *const Dependence) -> usize {
+    fn omp_target_memset_async[caller](addr: usize, value: i32, size: usize, device: i32, count: i32, objects: *const *const Dependence) -> usize {
         const NAME: &str = "omp_target_memset_async";
         // SAFETY: the program's promise.
-        let deferred = || unsafe { defer(NAME, size, (count, objects), move || memory::fill(addr, value, size, device)) };
+        let deferred = || unsafe { defer(NAME, size, (count, objects), move || memory::fill(addr, value, size, device, caller.into())) };
         or_report(NAME, 0, || deferred().map(|_| addr))
     }
 }

@@ -62,7 +62,7 @@ fn unknown_version(version: u32) -> ! {
 
 export! {
     /// Runs a `target` region. Returns 0 if it ran, and -1 if the caller is to run it on the host.
-    fn __tgt_target_kernel(ident: Option<&Ident>, device: i64, _teams: i32, _threads: i32, id: usize, kernel: &KernelArguments) -> i32 {
+    fn __tgt_target_kernel[caller](ident: Option<&Ident>, device: i64, _teams: i32, _threads: i32, id: usize, kernel: &KernelArguments) -> i32 {
         let (convention, count) = match kernel.version {
             3 => (Convention::EnvironmentFirst, kernel.count),
             // The last entry stands for the launch environment.
@@ -70,7 +70,7 @@ export! {
             version => unknown_version(version),
         };
         let nowait = kernel.flags & NOWAIT != 0;
-        let call = Call { directive: Directive::Target, site: site(ident), device, nowait };
+        let call = Call { directive: Directive::Target, site: site(ident), device, nowait, caller: caller.into() };
         let given = Given { count: count as usize, arrays: kernel.arrays, kernel: Some(kernel) };
         // SAFETY: the arguments are the compiler's.
         let ran = unsafe { construct::run(call, Some(Region { id: HostAddr(id), convention }), &given) };
@@ -92,7 +92,7 @@ unsafe fn data(call: Call, count: i32, arrays: Arrays) {
 macro_rules! data_constructs {
     ($($(#[$doc:meta])* $name:ident: $directive:ident, $nowait:literal;)*) => {export! {$(
         $(#[$doc])*
-        fn $name(
+        fn $name[caller](
             ident: Option<&Ident>,
             device: i64,
             count: i32,
@@ -103,7 +103,7 @@ macro_rules! data_constructs {
             names: *const *const c_char,
             mappers: *const c_void,
         ) {
-            let call = Call { directive: Directive::$directive, site: site(ident), device, nowait: $nowait };
+            let call = Call { directive: Directive::$directive, site: site(ident), device, nowait: $nowait, caller: caller.into() };
             let mappers = mappers.cast::<Option<Mapper>>();
             // SAFETY: the arguments are the compiler's.
             unsafe { data(call, count, Arrays { bases, begins, sizes, types, names, mappers }) }

@@ -2,20 +2,20 @@
 //! does. Each function's contract is that of the compiler's call or of the OpenMP routine.
 
 /// Defines C entry points. With `no_mangle` the linker would leave them without a version, so
-/// each gets its name from the assembler instead.
+/// each gets its name from the assembler instead. `fn name[caller](...)` also gets its return
+/// address.
 macro_rules! export {
-    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
+    ($($(#[$doc:meta])* fn $name:ident$([$caller:ident])?($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         $(#[$doc])*
         #[inline(never)]
-        pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
+        pub unsafe extern "C" fn $name($($caller: crate::caller::Returning,)? $($argument: $type),*) $(-> $result)? $body
 
-        std::arch::global_asm!(
-            concat!(".globl ", stringify!($name)),
-            concat!(".set ", stringify!($name), ", {}"),
-            sym $name,
-        );
+        symbol!($name $($caller)?);
     )*};
 }
+
+#[macro_use]
+mod caller;
 
 mod asynchronous;
 mod clauses;

@@ -3,6 +3,7 @@
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::{DeviceAddr, HostAddr};
 use lighter_host::log;
+use lighter_host::tool::Caller;
 use lighter_runtime::Failure;
 use lighter_runtime::memory::{self, Place};
 
@@ -133,9 +134,11 @@ impl Copy {
     /// # Safety
     /// The bytes are valid at both ends.
     #[inline(always)]
-    pub unsafe fn run(mut self) -> Result<(), Failure> {
+    pub unsafe fn run(mut self, caller: Caller) -> Result<(), Failure> {
         // SAFETY: the caller's promise.
-        unsafe { memory::copy(self.from, self.to, &Strided::simplified(self.run, &mut self.dims)) }
+        unsafe {
+            memory::copy(self.from, self.to, &Strided::simplified(self.run, &mut self.dims), caller)
+        }
     }
 }
 
@@ -146,29 +149,30 @@ pub(crate) unsafe fn fill(
     value: i32,
     size: usize,
     device: i32,
+    caller: Caller,
 ) -> Result<(), Failure> {
     if size == 0 {
         return Ok(());
     }
     let (place, addr) = end("destination", device, addr, 0)?;
     // SAFETY: the caller's promise.
-    unsafe { place.fill(addr, length(size)?, value as u8) }
+    unsafe { place.fill(addr, length(size)?, value as u8, caller) }
 }
 
 export! {
     /// Allocates device memory. Returns null for no bytes, or if there is not enough.
-    fn omp_target_alloc(size: usize, device: i32) -> usize {
+    fn omp_target_alloc[caller](size: usize, device: i32) -> usize {
         or_report("omp_target_alloc", 0, || {
             let place = Place::of(device)?;
-            Ok(if size == 0 { 0 } else { place.allocate(size) })
+            Ok(if size == 0 { 0 } else { place.allocate(size, caller.into()) })
         })
     }
 
     /// Frees what `omp_target_alloc` returned for the same device.
-    fn omp_target_free(addr: usize, device: i32) {
+    fn omp_target_free[caller](addr: usize, device: i32) {
         if addr != 0 {
             // SAFETY: the program's promise.
-            or_report("omp_target_free", (), || unsafe { Place::of(device)?.free(addr) });
+            or_report("omp_target_free", (), || unsafe { Place::of(device)?.free(addr, caller.into()) });
         }
     }
 
@@ -183,32 +187,32 @@ export! {
     }
 
     /// Maps host memory to device memory that the program owns.
-    fn omp_target_associate_ptr(host: usize, copy: usize, size: usize, offset: usize, device: i32) -> i32 {
+    fn omp_target_associate_ptr[caller](host: usize, copy: usize, size: usize, offset: usize, device: i32) -> i32 {
         or_report("omp_target_associate_ptr", FAILED, || {
             let ((_, host), (place, copy)) = (end("host pointer", -1, host, 0)?, end("device pointer", device, copy, offset)?);
-            place.associate(HostAddr(host).range(length(size)?), DeviceAddr(copy)).map(|()| 0)
+            place.associate(HostAddr(host).range(length(size)?), DeviceAddr(copy), caller.into()).map(|()| 0)
         })
     }
 
     /// Undoes `omp_target_associate_ptr`.
-    fn omp_target_disassociate_ptr(host: usize, device: i32) -> i32 {
-        or_report("omp_target_disassociate_ptr", FAILED, || Place::of(device)?.disassociate(HostAddr(host)).map(|_| 0))
+    fn omp_target_disassociate_ptr[caller](host: usize, device: i32) -> i32 {
+        or_report("omp_target_disassociate_ptr", FAILED, || Place::of(device)?.disassociate(HostAddr(host), caller.into()).map(|()| 0))
     }
 
     /// Copies bytes between any two devices.
-    fn omp_target_memcpy(to: usize, from: usize, size: usize, to_offset: usize, from_offset: usize, to_device: i32, from_device: i32) -> i32 {
+    fn omp_target_memcpy[caller](to: usize, from: usize, size: usize, to_offset: usize, from_offset: usize, to_device: i32, from_device: i32) -> i32 {
         if size == 0 {
             return 0;
         }
         or_report("omp_target_memcpy", FAILED, || {
             let copy = Copy::linear([to, from], size, [to_offset, from_offset], [to_device, from_device])?;
             // SAFETY: the program's promise.
-            unsafe { copy.run() }.map(|()| 0)
+            unsafe { copy.run(caller.into()) }.map(|()| 0)
         })
     }
 
     /// Copies a block of a multi-dimensional array. With two null pointers, returns the most dimensions.
-    fn omp_target_memcpy_rect(
+    fn omp_target_memcpy_rect[caller](
         to: usize,
         from: usize,
         element: usize,
@@ -227,13 +231,13 @@ export! {
         let to = Side { addr: to, offsets: to_offsets, dimensions: to_dimensions, device: to_device };
         let from = Side { addr: from, offsets: from_offsets, dimensions: from_dimensions, device: from_device };
         // SAFETY: the program's promise.
-        let copy = || unsafe { Copy::rectangular(to, from, element, rank, volume)?.run() };
+        let copy = || unsafe { Copy::rectangular(to, from, element, rank, volume)?.run(caller.into()) };
         or_report("omp_target_memcpy_rect", FAILED, || copy().map(|()| 0))
     }
 
     /// Sets bytes on a device, and returns their address.
-    fn omp_target_memset(addr: usize, value: i32, size: usize, device: i32) -> usize {
+    fn omp_target_memset[caller](addr: usize, value: i32, size: usize, device: i32) -> usize {
         // SAFETY: the program's promise.
-        or_report("omp_target_memset", 0, || unsafe { fill(addr, value, size, device) }.map(|()| addr))
+        or_report("omp_target_memset", 0, || unsafe { fill(addr, value, size, device, caller.into()) }.map(|()| addr))
     }
 }

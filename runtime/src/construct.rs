@@ -7,26 +7,16 @@ use lighter_core::event::Audience;
 use lighter_core::geometry::{self, Grid, Request};
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Directive, Entry, HostAddr, Site};
+pub use lighter_host::tool::Call;
+use lighter_host::tool::{Launching, Reached, Watcher};
 use lighter_host::{debug, log};
 
 use crate::device::{self, Device};
 use crate::info::{self, Printer};
 use crate::libomp::{self, Policy};
 use crate::loader::NamedKernel;
+use crate::tool::{self, Both};
 use crate::{Failure, failure, roster, thread};
-
-/// One directive, as the program reached it.
-#[derive(Clone, Copy, Debug)]
-pub struct Call {
-    /// Which.
-    pub directive: Directive,
-    /// Where.
-    pub site: Site,
-    /// The number in its `device` clause; -1 for the default device.
-    pub device: i64,
-    /// Whether it has a `nowait` clause.
-    pub nowait: bool,
-}
 
 /// The kernel of a `target`, and what it asks for.
 #[derive(Clone, Copy, Debug)]
@@ -117,17 +107,40 @@ fn warn_of_fallback() {
     });
 }
 
+/// Runs a construct inside the tools, and with the printer.
 #[inline(never)]
 fn execute_aloud(
-    device: &Device,
+    device: &'static Device,
     call: Call,
     region: Option<Region>,
     clauses: &impl Clauses,
 ) -> Result<(), Failure> {
-    let printer = Printer::of_construct(device, call, clauses.entries());
-    execute(device, call, region, clauses, Some(&printer))?;
-    printer.tables();
-    Ok(())
+    let entries = |visit: &mut dyn FnMut(Entry)| clauses.entries().for_each(visit);
+    let run =
+        |watcher: Option<&dyn Watcher>| execute_watched(device, call, region, clauses, watcher);
+    tool::construct(&Reached { call, device: device.watched(), entries: &entries }, |tools| {
+        if !info::prints() {
+            return run(tools);
+        }
+        let printer = Printer::of_construct(device, call, clauses.entries());
+        match tools {
+            Some(tools) => run(Some(&Both(&printer, tools))),
+            None => run(Some(&printer)),
+        }?;
+        printer.tables();
+        Ok(())
+    })
+}
+
+#[inline(never)]
+fn execute_watched(
+    device: &Device,
+    call: Call,
+    region: Option<Region>,
+    clauses: &impl Clauses,
+    watcher: Option<&dyn Watcher>,
+) -> Result<(), Failure> {
+    execute(device, call, region, clauses, watcher)
 }
 
 #[inline(always)]
@@ -136,22 +149,24 @@ fn execute(
     call: Call,
     region: Option<Region>,
     clauses: &impl Clauses,
-    printer: Option<&Printer>,
+    watcher: Option<&dyn Watcher>,
 ) -> Result<(), Failure> {
-    let audience: Audience<'_> = printer.map(|printer| printer as _);
+    let audience: Audience<'_> = watcher.map(|watcher| watcher as _);
     thread::with(|context| {
         let kernel = region.map(|region| context.kernel(device, region.id)).transpose()?;
         let construct = &mut context.construct;
         construct.start(call.directive, call.site);
         clauses.decode(construct, device, audience)?;
+        watcher.inspect(|watcher| watcher.decoded(construct));
         if let Err(error) = device.engine.begin(construct, audience) {
             begin_again(device, construct, audience, error)?;
         }
         let outcome = match kernel.zip(region) {
             Some((kernel, region)) => {
                 let launch = launch(device, &kernel, region, clauses, construct.addresses());
-                if let Some(printer) = printer {
-                    printer.launch(device, &kernel, &launch, clauses.request().0.trip_count);
+                if let Some(watcher) = watcher {
+                    let (NamedKernel { kernel, name }, request) = (kernel, clauses.request().0);
+                    watcher.launching(&Launching { name, kernel, launch, request });
                 }
                 device.accelerator().run(&construct.batch(Some(launch)))
             }
@@ -164,6 +179,7 @@ fn execute(
                 }
             }
         };
+        watcher.inspect(|watcher| watcher.ran());
         let finished = device.engine.finish(construct, outcome, audience);
         finished.map_err(|error| Failure::after_begin(error, kernel.map(|kernel| kernel.name)))
     })

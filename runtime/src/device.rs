@@ -4,26 +4,17 @@ use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
 use std::sync::{Mutex, OnceLock};
 
 use lighter_core::geometry::GridLimits;
-use lighter_core::storage::Growing;
-use lighter_core::{Config, Engine, Platform, PoolLimits};
-use lighter_host::lock::HostLock;
+use lighter_core::{Config, Engine, PoolLimits};
+pub use lighter_host::tool::Hosted;
+use lighter_host::tool::Watched;
 use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
 
 use crate::loader::Images;
 use crate::roster::{self, Listed, MOST_DEVICES};
-use crate::{Failure, library};
+use crate::{Failure, library, tool};
 
 /// The most that a pool keeps idle by default, unless that is over a quarter of the device.
 const IDLE_BYTES: usize = 512 << 20;
-
-/// The engine's platform on a host.
-pub struct Hosted;
-
-impl Platform for Hosted {
-    type Storage = Growing;
-    type Locking = HostLock;
-    type Device = &'static dyn Accelerator;
-}
 
 /// A device that has been started. It lives until the process ends.
 pub struct Device {
@@ -46,13 +37,13 @@ pub struct Device {
     pub(crate) loading: Mutex<()>,
 }
 
-static DEVICES: [OnceLock<Result<Box<Device>, Box<Error>>>; MOST_DEVICES] =
+static DEVICES: [OnceLock<Result<&'static Device, Box<Error>>>; MOST_DEVICES] =
     [const { OnceLock::new() }; _];
 
 /// The device with this number, if it is ready for use without further ado.
 #[inline(always)]
 pub fn ready(number: i64) -> Option<&'static Device> {
-    let device = DEVICES.get(number as usize)?.get()?.as_ref().ok()?;
+    let device = DEVICES.get(number as usize)?.get()?.as_deref().ok()?;
     (device.synced.load(Acquire) == library::generation()).then_some(device)
 }
 
@@ -61,7 +52,7 @@ pub fn ready(number: i64) -> Option<&'static Device> {
 pub fn open(number: i64) -> Result<Option<&'static Device>, Failure> {
     let Some(listed) = roster::get(number as usize) else { return Ok(None) };
     let number = number as usize;
-    match DEVICES[number].get_or_init(|| Ok(Box::new(Device::start(number, listed)?))) {
+    match DEVICES[number].get_or_init(|| Ok(Device::start(number, listed)?)) {
         Ok(device) => device.sync().map(|()| Some(&**device)),
         Err(error) => Err(Failure::Other(format!("Cannot start device {number}: {error}"))),
     }
@@ -87,7 +78,9 @@ pub(crate) fn trim_all() {
 }
 
 impl Device {
-    fn start(number: usize, Listed { backend, accelerator }: Listed) -> Result<Self, Error> {
+    fn start(number: usize, listed: Listed) -> Result<&'static Self, Error> {
+        let Listed { backend, mut accelerator } = listed;
+        tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut character = accelerator.start()?;
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
@@ -117,8 +110,16 @@ impl Device {
             images: Mutex::default(),
             loading: Mutex::default(),
         };
-        crate::info::started(&device);
+        let device: &'static Self = Box::leak(Box::new(device));
+        crate::info::started(device);
+        tool::each(|tool| tool.device_started(device.watched()));
         Ok(device)
+    }
+
+    /// What tools see of it.
+    pub(crate) fn watched(&'static self) -> Watched {
+        let Self { number, backend, ref character, ref engine, .. } = *self;
+        Watched { number, backend, character, engine }
     }
 
     /// Its back end's side.

@@ -149,6 +149,7 @@ pub fn fatal(text: impl Display) -> ! {
 fn abort() -> ! {
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
+    crate::tool::each(|tool| tool.end(lighter_host::tool::Ending::Abort));
     std::process::abort()
 }
 

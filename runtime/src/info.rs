@@ -6,23 +6,23 @@ use std::fmt::Arguments;
 use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
-use lighter_core::device::Launch;
 use lighter_core::event::{Event, Observer};
 use lighter_core::text::device_info::Report;
 use lighter_core::text::info::{self as text, Info, Sink};
 use lighter_core::text::source::{Location, Text, Variable};
 use lighter_core::{Entry, Mapping, Name};
 use lighter_host::log::{self, Component, Lines};
+use lighter_host::tool::{Launching, Watcher};
 use lighter_host::{debug, settings};
 
 use crate::construct::Call;
 use crate::device::{self, Device};
-use crate::loader::NamedKernel;
 use crate::{libomp, roster, source};
 
-/// The selected bits of [`Info`], and `DEBUGGING`.
+/// The selected bits of [`Info`], `DEBUGGING` and `TOOLS`.
 static FLAGS: AtomicU32 = AtomicU32::new(0);
 const DEBUGGING: u32 = 1 << 31;
+const TOOLS: u32 = 1 << 30;
 
 /// Reads the settings, once.
 pub(crate) fn initialize() {
@@ -40,10 +40,16 @@ fn select(mask: u32) {
     let filtered =
         Info::all().iter().filter(|kind| log::selected(Component::Omptarget, kind.topic(), 1));
     let flags = Info::from_bits_truncate(mask) | filtered.collect();
-    FLAGS.store(flags.bits() | if log::debugging() { DEBUGGING } else { 0 }, Relaxed);
+    let tools = if crate::tool::start() { TOOLS } else { 0 };
+    FLAGS.store(flags.bits() | tools | if log::debugging() { DEBUGGING } else { 0 }, Relaxed);
 }
 
-/// Whether anything is printed at all.
+/// Whether anything is printed.
+pub(crate) fn prints() -> bool {
+    FLAGS.load(Relaxed) & !TOOLS != 0
+}
+
+/// Whether anything is printed, or any tool watches.
 #[inline(always)]
 pub(crate) fn is_on() -> bool {
     FLAGS.load(Relaxed) != 0
@@ -52,7 +58,7 @@ pub(crate) fn is_on() -> bool {
 /// Prints an event that belongs to no construct.
 #[inline(always)]
 pub(crate) fn tell<'a>(device: usize, event: impl FnOnce() -> Event<'a>) {
-    if is_on() {
+    if prints() {
         Printer::new(device, Location::UNKNOWN).observe(&event());
     }
 }
@@ -171,13 +177,8 @@ impl Printer {
         printer
     }
 
-    pub fn launch(
-        &self,
-        device: &Device,
-        kernel: &NamedKernel,
-        launch: &Launch<'_>,
-        trip_count: u64,
-    ) {
+    fn launch(&self, device: &Device, kernel: &Launching<'_>) {
+        let (launch, trip_count) = (&kernel.launch, kernel.request.trip_count);
         let name = Text(kernel.name.to_bytes());
         if self.wants(Info::LAUNCH) {
             self.speaker.set("\"PluginInterface\"");
@@ -247,6 +248,12 @@ impl Sink for Printer {
 
     fn location(&self) -> Location<'_> {
         self.location
+    }
+}
+
+impl Watcher for Printer {
+    fn launching(&self, kernel: &Launching<'_>) {
+        device::if_started(self.device.get()).inspect(|device| self.launch(device, kernel));
     }
 }
 

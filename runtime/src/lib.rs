@@ -13,12 +13,12 @@ pub mod library;
 mod loader;
 pub mod memory;
 pub mod roster;
-mod source;
 mod thread;
+mod tool;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use lighter_host::Backend;
+use lighter_host::{Backend, source};
 
 pub use failure::{Failure, fatal};
 

@@ -97,6 +97,7 @@ pub fn unregister(key: usize) {
     if open.len() == 1 {
         crate::info::final_tables();
     }
+    crate::tool::each(|tool| tool.library_closing(library.addresses.clone()));
     library.closing.store(true, Release);
     if !library.path.is_empty() {
         GENERATION.fetch_add(1, Release);

@@ -15,7 +15,7 @@ use lighter_image::Image;
 
 use crate::device::{self, Device};
 use crate::library::{self, Library, Pinned};
-use crate::{Failure, dump, info, lock, roster};
+use crate::{Failure, dump, info, lock, roster, tool};
 
 /// What a device knows of the libraries.
 #[derive(Default)]
@@ -167,11 +167,27 @@ impl Device {
                 .globals
                 .iter()
                 .try_for_each(|&(host, name)| self.add_global(pin, &mut loaded, host, name))?;
+            self.announce(pin, image, &loaded);
             loaded.module.construct()
         });
         result.inspect_err(|_| self.unload(&loaded))?;
         dump::entries(self.number, pin.contents());
         Ok(loaded)
+    }
+
+    fn announce(&self, pin: &Pinned, image: &Image<'_>, loaded: &Loaded) {
+        let Some(device) = device::if_started(self.number) else { return };
+        tool::each(|tool| {
+            let mapping = |&addr| self.engine.mapping_at(addr);
+            let image = lighter_host::tool::Loaded {
+                path: &pin.library.path,
+                image,
+                module: &*loaded.module,
+                globals: &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>(),
+                unified_memory: pin.contents().unified_memory,
+            };
+            tool.image_loaded(device.watched(), &image);
+        });
     }
 
     fn write_environment(&self, pin: &Pinned, loaded: &mut Loaded) -> Result<(), Error> {

@@ -3,12 +3,13 @@
 use lighter_core::device::{Route, Transfer};
 use lighter_core::event::{Direction, Event, Found};
 use lighter_core::strided::Strided;
-use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Mapping, Name, Owner};
+use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Name, Owner};
 use lighter_host::debug;
+use lighter_host::tool::{Caller, Routine, Watched};
 
 use crate::device::{self, Device};
 use crate::libomp::{self, Policy};
-use crate::{Failure, info, roster, thread};
+use crate::{Failure, info, roster, thread, tool};
 
 /// The largest piece of a copy between devices of different back ends.
 const STAGING_BYTES: usize = 4 << 20;
@@ -44,25 +45,12 @@ impl Place {
 
     /// Allocates `size` bytes, more than zero. Zero if there is not enough memory.
     #[inline(always)]
-    pub fn allocate(self, size: usize) -> usize {
+    pub fn allocate(self, size: usize, caller: Caller) -> usize {
         let Self::Device(device) = self else {
             // SAFETY: any size may be asked for.
             return unsafe { libc::malloc(size) } as usize;
         };
-        let addr = device
-            .engine
-            .allocate(size, thread::lane())
-            .unwrap_or_else(|_| allocate_again(device, size));
-        if info::is_on() {
-            debug!(
-                Omptarget,
-                Alloc,
-                1,
-                "omp_target_alloc of {size} bytes on device {} gives {addr}",
-                device.number
-            );
-        }
-        addr.0
+        if info::is_on() { allocate_aloud(device, size, caller) } else { allocate(device, size).0 }
     }
 
     /// Frees what [`allocate`](Self::allocate) returned. On a device, any other address is refused.
@@ -70,20 +58,10 @@ impl Place {
     /// # Safety
     /// On the host, `addr` is from `allocate` or is a device's.
     #[inline(always)]
-    pub unsafe fn free(self, addr: usize) -> Result<(), Failure> {
+    pub unsafe fn free(self, addr: usize, caller: Caller) -> Result<(), Failure> {
         match self {
-            Self::Device(device) => {
-                if info::is_on() {
-                    debug!(
-                        Omptarget,
-                        Alloc, 1, "omp_target_free of {addr:#018x} on device {}", device.number
-                    );
-                }
-                device
-                    .engine
-                    .free(DeviceAddr(addr), thread::lane())
-                    .map_err(|_| bad_free(addr, self))
-            }
+            Self::Device(device) if info::is_on() => free_aloud(device, DeviceAddr(addr), caller),
+            Self::Device(device) => free(device, DeviceAddr(addr)),
             Self::Host
                 if device::started()
                     .any(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some()) =>
@@ -120,18 +98,39 @@ impl Place {
     }
 
     /// Maps `host` to memory that the program owns.
-    pub fn associate(self, host: HostRange, copy: DeviceAddr) -> Result<(), Failure> {
-        Ok(self.device()?.engine.associate(host, copy, Name::default(), Owner::Program)?)
+    pub fn associate(
+        self,
+        host: HostRange,
+        copy: DeviceAddr,
+        caller: Caller,
+    ) -> Result<(), Failure> {
+        let device = self.device()?;
+        told(
+            || Routine::Associate { device: device.watched(), host, copy },
+            caller,
+            || Ok(device.engine.associate(host, copy, Name::default(), Owner::Program)?),
+        )
     }
 
     /// Undoes [`associate`](Self::associate).
-    pub fn disassociate(self, addr: HostAddr) -> Result<Mapping, Failure> {
-        self.device()?.engine.disassociate(addr, Owner::Program).map_err(|error| {
-            match error.cause {
-                Cause::Absent => Failure::Other(format!("host address {addr} is not associated")),
-                _ => error.into(),
-            }
-        })
+    pub fn disassociate(self, host: HostAddr, caller: Caller) -> Result<(), Failure> {
+        let device = self.device()?;
+        let explain = |error: lighter_core::Error| match error.cause {
+            Cause::Absent => Failure::Other(format!("host address {host} is not associated")),
+            _ => error.into(),
+        };
+        told(
+            || Routine::Disassociate { device: device.watched(), host },
+            caller,
+            || device.engine.disassociate(host, Owner::Program).map(drop).map_err(explain),
+        )
+    }
+
+    fn watched(self) -> Option<Watched> {
+        match self {
+            Self::Device(device) => Some(device.watched()),
+            Self::Host => None,
+        }
     }
 
     fn device(self) -> Result<&'static Device, Failure> {
@@ -145,16 +144,68 @@ impl Place {
     ///
     /// # Safety
     /// They are valid here.
-    pub unsafe fn fill(self, addr: usize, size: usize, value: u8) -> Result<(), Failure> {
+    pub unsafe fn fill(
+        self,
+        addr: usize,
+        size: usize,
+        value: u8,
+        caller: Caller,
+    ) -> Result<(), Failure> {
         match self {
             Self::Device(device) => {
-                device.accelerator().fill(DeviceAddr(addr).range(size), value)?
+                let addr = DeviceAddr(addr);
+                told(
+                    || Routine::Fill { device: device.watched(), addr, size, value },
+                    caller,
+                    || Ok(device.accelerator().fill(addr.range(size), value)?),
+                )?
             }
             // SAFETY: the caller's promise.
             Self::Host => unsafe { (addr as *mut u8).write_bytes(value, size) },
         }
         Ok(())
     }
+}
+
+/// Does a routine's work, inside the tools if there are any.
+#[inline(always)]
+fn told<'a>(
+    routine: impl FnOnce() -> Routine<'a>,
+    caller: Caller,
+    work: impl Fn() -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    if !info::is_on() {
+        return work();
+    }
+    tool::routine(&routine(), caller, &mut || work().map(|()| 0)).map(drop)
+}
+
+#[inline(always)]
+fn allocate(device: &Device, size: usize) -> DeviceAddr {
+    device.engine.allocate(size, thread::lane()).unwrap_or_else(|_| allocate_again(device, size))
+}
+
+#[inline(never)]
+fn allocate_aloud(device: &'static Device, size: usize, caller: Caller) -> usize {
+    let routine = Routine::Allocate { device: device.watched(), size };
+    let addr = tool::routine(&routine, caller, &mut || Ok(allocate(device, size).0)).unwrap_or(0);
+    let number = device.number;
+    debug!(
+        Omptarget,
+        Alloc, 1, "omp_target_alloc of {size} bytes on device {number} gives {addr:#018x}"
+    );
+    addr
+}
+
+#[inline(always)]
+fn free(device: &'static Device, addr: DeviceAddr) -> Result<(), Failure> {
+    device.engine.free(addr, thread::lane()).map_err(|_| bad_free(addr.0, Place::Device(device)))
+}
+
+#[inline(never)]
+fn free_aloud(device: &'static Device, addr: DeviceAddr, caller: Caller) -> Result<(), Failure> {
+    debug!(Omptarget, Alloc, 1, "omp_target_free of {addr} on device {}", device.number);
+    told(|| Routine::Free { device: device.watched(), addr }, caller, || free(device, addr))
 }
 
 #[cold]
@@ -212,6 +263,7 @@ pub unsafe fn copy(
     from: (Place, usize),
     to: (Place, usize),
     shape: &Strided<'_>,
+    caller: Caller,
 ) -> Result<(), Failure> {
     if shape.run == 0 {
         return Ok(());
@@ -234,12 +286,19 @@ pub unsafe fn copy(
             (device, Route::Across { from: DeviceAddr(from.1), to: DeviceAddr(to.1) })
         }
         // SAFETY: the caller's promise.
-        _ => return unsafe { copy_through_host(from, to, shape) },
+        _ => return unsafe { copy_through_host(from, to, shape, caller) },
     };
-    if info::is_on() {
-        tell_copy(device, route, shape);
-    }
-    Ok(device.accelerator().copy(route, shape)?)
+    let routine = || {
+        if info::prints() {
+            tell_copy(device, route, shape);
+        }
+        Routine::Copy {
+            from: (from.0.watched(), from.1),
+            to: (to.0.watched(), to.1),
+            shape: *shape,
+        }
+    };
+    told(routine, caller, || Ok(device.accelerator().copy(route, shape)?))
 }
 
 #[cold]
@@ -247,6 +306,7 @@ unsafe fn copy_through_host(
     from: (Place, usize),
     to: (Place, usize),
     shape: &Strided<'_>,
+    caller: Caller,
 ) -> Result<(), Failure> {
     let mut staging = vec![0u8; shape.run.min(STAGING_BYTES)];
     let host = (Place::Host, staging.as_mut_ptr() as usize);
@@ -255,8 +315,8 @@ unsafe fn copy_through_host(
             let piece = Strided::contiguous(STAGING_BYTES.min(shape.run - done));
             // SAFETY: the piece lies in a run and fits in the buffer.
             unsafe {
-                copy((from.0, from.1 + source + done), host, &piece)?;
-                copy(host, (to.0, to.1 + target + done), &piece)
+                copy((from.0, from.1 + source + done), host, &piece, caller)?;
+                copy(host, (to.0, to.1 + target + done), &piece, caller)
             }
         })
     })

@@ -1,9 +1,12 @@
 //! What lighter's back ends share on an operating system: the interface that they implement,
-//! settings and the log.
+//! settings, the log, and the hook for tools.
 
 mod accelerator;
 pub mod lock;
 pub mod log;
+pub mod rank;
 pub mod settings;
+pub mod source;
+pub mod tool;
 
 pub use accelerator::*;

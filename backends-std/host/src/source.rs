@@ -13,10 +13,12 @@ fn string(token: usize) -> &'static [u8] {
     if token == 0 { b"" } else { unsafe { CStr::from_ptr(token as *const c_char) }.to_bytes() }
 }
 
+/// The variable that a token names.
 pub fn variable(name: Name) -> Variable<'static> {
     Variable::parse(string(name.0))
 }
 
+/// The place that a token names.
 pub fn location(site: Site) -> Location<'static> {
     Location::parse(string(site.0))
 }

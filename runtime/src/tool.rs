@@ -1,0 +1,127 @@
+//! The tools that watch this process, and the way to tell them things.
+
+use std::sync::OnceLock;
+
+use lighter_core::Construct;
+use lighter_core::event::{Event, Observer};
+use lighter_core::storage::Growing;
+use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Start, Tool, Watcher};
+
+use crate::Failure;
+
+/// Every tool, outermost first. Devices are wrapped in the opposite order.
+const TOOLS: &[Start] = &[];
+
+static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
+
+/// Runs after the destructors of the program, and of every library that is linked to this one.
+#[used]
+#[unsafe(link_section = ".fini_array.00099")]
+static AT_EXIT: extern "C" fn() = at_exit;
+
+extern "C" fn at_exit() {
+    each(|tool| tool.end(Ending::Exit));
+}
+
+/// Starts the tools that are asked for, once. Returns whether there are any.
+pub(crate) fn start() -> bool {
+    !ACTIVE.get_or_init(|| TOOLS.iter().filter_map(|start| start()).collect()).is_empty()
+}
+
+fn active() -> &'static [&'static dyn Tool] {
+    ACTIVE.get().map_or(&[], Vec::as_slice)
+}
+
+/// Visits each active tool, innermost first.
+pub(crate) fn each(visit: impl FnMut(&'static dyn Tool)) {
+    active().iter().rev().copied().for_each(visit);
+}
+
+/// Runs a construct inside every tool. `work` gets all their watchers as one.
+pub(crate) fn construct(
+    reached: &Reached<'_>,
+    mut work: impl FnMut(Option<&dyn Watcher>) -> Result<(), Failure>,
+) -> Result<(), Failure> {
+    let mut outcome = Ok(());
+    enter(active(), reached, None, &mut |watcher| {
+        outcome = work(watcher);
+        outcome.is_ok()
+    });
+    outcome
+}
+
+fn enter(
+    tools: &[&dyn Tool],
+    reached: &Reached<'_>,
+    outer: Option<&dyn Watcher>,
+    work: &mut dyn FnMut(Option<&dyn Watcher>) -> bool,
+) -> bool {
+    let Some((tool, rest)) = tools.split_first() else { return work(outer) };
+    let mut succeeded = false;
+    tool.construct(reached, &mut |own| {
+        succeeded = match (outer, own) {
+            (Some(outer), Some(own)) => enter(rest, reached, Some(&Both(outer, own)), work),
+            (None, own) => enter(rest, reached, own, work),
+            (outer, None) => enter(rest, reached, outer, work),
+        };
+        succeeded
+    });
+    succeeded
+}
+
+/// Runs a memory routine inside every tool. `work` returns what it allocated, or zero.
+#[inline(never)]
+pub(crate) fn routine(
+    routine: &Routine<'_>,
+    caller: Caller,
+    work: &mut dyn FnMut() -> Result<usize, Failure>,
+) -> Result<usize, Failure> {
+    let mut outcome = Ok(0);
+    perform(active(), routine, caller, &mut || {
+        outcome = work();
+        outcome.as_ref().ok().copied()
+    });
+    outcome
+}
+
+fn perform(
+    tools: &[&dyn Tool],
+    routine: &Routine<'_>,
+    caller: Caller,
+    work: &mut dyn FnMut() -> Option<usize>,
+) -> Option<usize> {
+    let Some((tool, rest)) = tools.split_first() else { return work() };
+    let mut result = None;
+    tool.routine(routine, caller, &mut || {
+        result = perform(rest, routine, caller, work);
+        result
+    });
+    result
+}
+
+/// Two watchers as one.
+pub(crate) struct Both<'a>(pub &'a dyn Watcher, pub &'a dyn Watcher);
+
+impl Observer for Both<'_> {
+    fn observe(&self, event: &Event<'_>) {
+        self.0.observe(event);
+        self.1.observe(event);
+    }
+}
+
+impl Watcher for Both<'_> {
+    fn decoded(&self, construct: &Construct<Growing>) {
+        self.0.decoded(construct);
+        self.1.decoded(construct);
+    }
+
+    fn launching(&self, kernel: &Launching<'_>) {
+        self.0.launching(kernel);
+        self.1.launching(kernel);
+    }
+
+    fn ran(&self) {
+        self.1.ran();
+        self.0.ran();
+    }
+}
