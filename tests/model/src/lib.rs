@@ -1,0 +1,49 @@
+//! A naive model of OpenMP's mapping rules, and fake memory to compare the engine with it on.
+//!
+//! [`on_growing`] and [`on_fixed`] read any bytes as a program of constructs and routines, run it
+//! on the engine and on the model, and panic at the first difference. The property test feeds them
+//! seeded noise, and the fuzzer its inputs.
+
+#![forbid(unsafe_code)]
+
+mod clauses;
+mod dice;
+mod fake;
+mod memory;
+mod model;
+mod plan;
+mod trial;
+
+use core::marker::PhantomData;
+
+pub use dice::Dice;
+pub use fake::{Fake, Fault};
+use lighter_core::lock::{Locking, Spin};
+use lighter_core::storage::{Fixed, Growing, Storage};
+use lighter_core::{Device, Entry, HostRange, MapType, Name, Platform};
+pub use memory::Memory;
+pub use trial::Tally;
+
+/// A platform made of its three parts.
+pub struct On<S, L = Spin, D = Fake>(PhantomData<(S, L, D)>);
+
+impl<S: Storage + 'static, L: Locking, D: Device + 'static> Platform for On<S, L, D> {
+    type Storage = S;
+    type Locking = L;
+    type Device = D;
+}
+
+/// The entry for a whole variable.
+pub fn entry(host: HostRange, map: MapType) -> Entry {
+    Entry { base: host.begin, begin: host.begin, size: host.size(), map, name: Name(0) }
+}
+
+/// Runs a program on storage that grows, in 16 shards.
+pub fn on_growing(program: &[u8]) -> Tally {
+    trial::run::<Growing>(Dice::new(program))
+}
+
+/// Runs a program on storage so small that each of its lists fills up at times.
+pub fn on_fixed(program: &[u8]) -> Tally {
+    trial::run::<Fixed<14, 10, 1, 0, 44>>(Dice::new(program))
+}
