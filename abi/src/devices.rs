@@ -1,6 +1,28 @@
 //! Routines that count devices and report on them.
 
+use std::ffi::{CStr, CString, c_char};
+use std::ptr::null;
+use std::sync::{Mutex, PoisonError};
+
 use lighter_runtime::{info, roster};
+
+const HOST_UID: &CStr = c"HOST";
+const INVALID_DEVICE: i32 = -2;
+
+fn uid(device: usize) -> Option<CString> {
+    CString::new(roster::get(device)?.accelerator.info().uid?).ok()
+}
+
+/// A copy of `text` that lives as long as the process. Equal texts share one.
+fn intern(text: CString) -> *const c_char {
+    static KEPT: Mutex<Vec<CString>> = Mutex::new(Vec::new());
+    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
+    let index = kept.iter().position(|other| *other == text).unwrap_or_else(|| {
+        kept.push(text);
+        kept.len() - 1
+    });
+    kept[index].as_ptr()
+}
 
 export! {
     /// The number of devices, without the host.
@@ -21,6 +43,25 @@ export! {
     /// The number of the device that the caller runs on: here, the host.
     fn omp_get_device_num() -> i32 {
         roster::count() as i32
+    }
+
+    /// A name for a device that is the same in every process, or null.
+    fn omp_get_uid_from_device(device: i32) -> *const c_char {
+        if device == -1 || device as usize == roster::count() {
+            return HOST_UID.as_ptr();
+        }
+        uid(device as usize).map_or(null(), intern)
+    }
+
+    /// The number of the device with that name, or `omp_invalid_device`.
+    fn omp_get_device_from_uid(name: *const c_char) -> i32 {
+        if name.is_null() {
+            return INVALID_DEVICE;
+        }
+        // SAFETY: the program's promise.
+        let (name, count) = (unsafe { CStr::from_ptr(name) }, roster::count());
+        let found = (0..count).find(|&device| uid(device).as_deref() == Some(name));
+        found.or((name == HOST_UID).then_some(count)).map_or(INVALID_DEVICE, |device| device as i32)
     }
 
     /// Replaces the value of `LIBOMPTARGET_INFO`.

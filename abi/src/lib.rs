@@ -17,10 +17,13 @@ macro_rules! export {
 #[macro_use]
 mod caller;
 
+mod allocators;
 mod asynchronous;
 mod clauses;
 mod constructs;
 mod devices;
+mod interop;
+mod lifecycle;
 mod mapper;
 mod memory;
 mod registration;

@@ -42,7 +42,7 @@ fn end(which: &str, device: i32, addr: usize, offset: usize) -> Result<(Place, u
 }
 
 #[inline(always)]
-fn length(size: usize) -> Result<usize, Failure> {
+pub(crate) fn length(size: usize) -> Result<usize, Failure> {
     match size.cast_signed() {
         negative @ ..0 => Err(misuse(format!("the length is negative ({negative})"))),
         _ => Ok(size),

@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_core::HostAddr;
 use lighter_runtime::library::{self, Contents};
+use lighter_runtime::requires::Requirements;
 
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
-const UNIFIED_SHARED_MEMORY: u64 = 0x8;
+const VIRTUAL_TABLE: u32 = 0x20;
 const KIND_OPENMP: u16 = 1;
 
 /// Whether clang 19 built any of the program.
@@ -100,10 +101,16 @@ unsafe fn add(contents: &mut Contents, entry: Entry) {
     match entry {
         Entry { kind, .. } if kind != KIND_OPENMP => {}
         Entry { flags, data, .. } if flags & REQUIRES != 0 => {
-            contents.unified_memory |= data & UNIFIED_SHARED_MEMORY != 0
+            contents.requirements.push(Requirements {
+                reverse_offload: data & 0x2 != 0,
+                unified_address: data & 0x4 != 0,
+                unified_shared_memory: data & 0x8 != 0,
+            })
         }
         Entry { addr: 0, .. } => {}
-        Entry { flags, .. } if flags & INDIRECT != 0 => contents.indirect.push((addr, name())),
+        Entry { flags, size, .. } if flags & (INDIRECT | VIRTUAL_TABLE) != 0 => {
+            contents.indirect.push((addr.range(size), name()))
+        }
         Entry { size: 0, .. } => contents.kernels.push((addr, name())),
         Entry { size, .. } => contents.globals.push((addr.range(size), name())),
     }

@@ -70,11 +70,8 @@ pub fn started() -> impl Iterator<Item = &'static Device> {
 
 /// Has the other devices give back what their pools keep, since they may share its memory.
 #[cold]
-pub(crate) fn trim_all() {
-    for device in started() {
-        device.engine.trim();
-        device.accelerator().trim();
-    }
+pub fn trim_all() {
+    started().for_each(Device::trim);
 }
 
 impl Device {
@@ -120,6 +117,12 @@ impl Device {
     pub(crate) fn watched(&'static self) -> Watched {
         let Self { number, backend, ref character, ref engine, .. } = *self;
         Watched { number, backend, character, engine }
+    }
+
+    /// Gives back the memory and the streams that it keeps for reuse.
+    pub fn trim(&self) {
+        self.engine.trim();
+        self.accelerator().trim();
     }
 
     /// Its back end's side.

@@ -19,6 +19,7 @@ use lighter_host::debug;
 use rustc_hash::FxHashMap;
 
 use crate::lock;
+use crate::requires::{self, Requirements};
 
 /// What a library hands over. All of it lives as long as the library is loaded.
 #[derive(Debug, Default)]
@@ -29,11 +30,18 @@ pub struct Contents {
     pub kernels: Vec<(HostAddr, &'static CStr)>,
     /// Its `declare target` variables.
     pub globals: Vec<(HostRange, &'static CStr)>,
-    /// Functions that device code may call through a host pointer: each with the name of a
-    /// device variable that holds the device's address.
-    pub indirect: Vec<(HostAddr, &'static CStr)>,
+    /// Functions and virtual tables that device code may reach through a host pointer: each with
+    /// the name of a device variable that holds the device's address. A function counts as one word.
+    pub indirect: Vec<(HostRange, &'static CStr)>,
+    /// What those of its source files require that say so.
+    pub requirements: Vec<Requirements>,
+}
+
+impl Contents {
     /// Whether it requires unified shared memory.
-    pub unified_memory: bool,
+    pub fn unified_memory(&self) -> bool {
+        self.requirements.iter().any(|required| required.unified_shared_memory)
+    }
 }
 
 pub(crate) struct Library {
@@ -72,6 +80,7 @@ pub unsafe fn register(key: usize, contents: Contents) {
         "Registering {}: {images} images, {kernels} kernels, {globals} globals",
         describe(&path)
     );
+    requires::check(&describe(&path), &contents);
     let mut libraries = lock(&LIBRARIES);
     for earlier in libraries.iter().filter(|earlier| earlier.closing.load(Relaxed)) {
         // An earlier copy of this library, or one whose place it has taken.

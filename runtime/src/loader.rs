@@ -73,7 +73,7 @@ impl Device {
         self.forget_gone();
         for pin in &snapshot.libraries {
             let contents = pin.contents();
-            if contents.unified_memory {
+            if contents.unified_memory() {
                 self.engine.require_unified_memory();
             }
         }
@@ -213,17 +213,23 @@ impl Device {
         self.send(&environment, global, c"DeviceEnvironment")
     }
 
-    /// The host's and the device's address of each indirect function, sorted by the first.
+    /// The host's and the device's address of each indirect function and of each slot of a virtual
+    /// table, sorted by the first.
     fn indirect_table(&self, pin: &Pinned, module: &dyn Module) -> Result<Vec<[usize; 2]>, Error> {
-        let mut table: Vec<_> =
-            pin.contents().indirect.iter().map(|(host, _)| [host.0, 0]).collect();
+        let (indirect, size) = (&pin.contents().indirect, size_of::<usize>());
+        let mut addresses = vec![0usize; indirect.len()];
         let mut downloads = Vec::new();
-        for (pair, (_, name)) in table.iter_mut().zip(&pin.contents().indirect) {
-            let (host, size) = (HostAddr(&raw mut pair[1] as usize), size_of::<usize>());
+        for (address, (_, name)) in addresses.iter_mut().zip(indirect) {
+            let host = HostAddr(std::ptr::from_mut(address) as usize);
             downloads.push(Transfer { host, device: global(module, name, size)?, size });
         }
         self.accelerator().run(&Batch { downloads: &downloads, ..Batch::default() })?;
+        let slots = indirect.iter().zip(addresses).flat_map(|((host, _), device)| {
+            (0..host.size()).step_by(size).map(move |at| [host.begin.0 + at, device + at])
+        });
+        let mut table: Vec<_> = slots.collect();
         table.sort_unstable();
+        table.dedup();
         Ok(table)
     }
 
@@ -235,7 +241,7 @@ impl Device {
         name: &'static CStr,
     ) -> Result<(), Error> {
         let device = global(&*loaded.module, name, host.size())?;
-        if pin.contents().unified_memory {
+        if pin.contents().unified_memory() {
             self.upload(Transfer { host: host.begin, device, size: host.size() }, name)?;
         }
         debug!(

@@ -199,7 +199,9 @@ fn allocate_aloud(device: &'static Device, size: usize, caller: Caller) -> usize
 
 #[inline(always)]
 fn free(device: &'static Device, addr: DeviceAddr) -> Result<(), Failure> {
-    device.engine.free(addr, thread::lane()).map_err(|_| bad_free(addr.0, Place::Device(device)))
+    let freed = device.engine.free(addr, thread::lane()).is_ok()
+        || crate::host_memory::free(HostAddr(addr.0));
+    if freed { Ok(()) } else { Err(bad_free(addr.0, Place::Device(device))) }
 }
 
 #[inline(never)]

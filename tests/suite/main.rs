@@ -1,5 +1,6 @@
 //! Every test that builds or runs a program, in one binary: a module per topic.
 
+mod api;
 mod cli;
 mod gpu;
 mod harness;

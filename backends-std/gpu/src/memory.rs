@@ -141,6 +141,15 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
         }
     }
 
+    fn reaches(&self, range: HostRange) -> bool {
+        let (begin, end) = (range.begin.0, range.end.0);
+        match self.state().visible.read().find(begin) {
+            Some((all, Visible::Pinned(addr, _))) if *addr != all.start => false,
+            Some((all, _)) => end <= all.end,
+            None => self.allocation(DeviceAddr(begin)).is_some_and(|all| end <= all.end.0),
+        }
+    }
+
     fn unpin(&self, HostAddr(addr): HostAddr) -> bool {
         let mut visible = self.state().visible.write();
         match visible.0.range_mut(..=addr).next_back().filter(|(_, (end, _))| addr < *end) {

@@ -98,6 +98,9 @@ pub trait SpecialMemory {
 
     /// Undoes a `pin` of the memory that holds `addr`; false if there was none.
     fn unpin(&self, addr: HostAddr) -> bool;
+
+    /// Whether `range` lies in one block, of any kind, that kernels find at the same address.
+    fn reaches(&self, range: HostRange) -> bool;
 }
 
 /// The kinds of [`SpecialMemory`].

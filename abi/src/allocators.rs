@@ -1,0 +1,89 @@
+//! LLVM's `llvm_omp_target_*` routines, on which libomp builds its target and pinned allocators.
+
+use lighter_core::HostAddr;
+use lighter_host::HostKind;
+use lighter_host::tool::Caller;
+use lighter_runtime::memory::Place;
+
+use crate::memory::{length, or_report};
+
+fn allocate(
+    routine: &str,
+    kind: Option<HostKind>,
+    size: usize,
+    device: i32,
+    caller: Caller,
+) -> usize {
+    or_report(routine, 0, || {
+        let place = Place::of(device)?;
+        Ok(match kind {
+            _ if size == 0 || size.cast_signed() < 0 => 0,
+            Some(kind) => place.allocate_host(kind, size, caller),
+            None => place.allocate(size, caller),
+        })
+    })
+}
+
+/// # Safety
+/// `addr` is null, or one of these routines returned it.
+unsafe fn free(routine: &str, addr: usize, device: i32, caller: Caller) {
+    if addr != 0 {
+        // SAFETY: the caller's promise.
+        or_report(routine, (), || unsafe { Place::of(device)?.free_anywhere(addr, caller) });
+    }
+}
+
+macro_rules! allocators {
+    ($($(#[$doc:meta])* $allocate:ident, $free:ident: $kind:expr;)*) => {export! {$(
+        $(#[$doc])*
+        fn $allocate[caller](size: usize, device: i32) -> usize {
+            allocate(stringify!($allocate), $kind, size, device, caller.into())
+        }
+
+        /// Frees what the routine above returned.
+        fn $free[caller](addr: usize, device: i32) {
+            // SAFETY: the program's promise.
+            unsafe { free(stringify!($free), addr, device, caller.into()) }
+        }
+    )*}};
+}
+
+allocators! {
+    /// Allocates pinned host memory.
+    llvm_omp_target_alloc_host, llvm_omp_target_free_host: Some(HostKind::Pinned);
+    /// Allocates memory that may move between the host and the device.
+    llvm_omp_target_alloc_shared, llvm_omp_target_free_shared: Some(HostKind::Managed);
+    /// Allocates device memory.
+    llvm_omp_target_alloc_device, llvm_omp_target_free_device: None;
+}
+
+export! {
+    /// Pins host memory, and returns its address for the device's kernels, or null.
+    fn llvm_omp_target_lock_mem(addr: usize, size: usize, device: i32) -> usize {
+        if addr == 0 || size == 0 {
+            return 0;
+        }
+        or_report("llvm_omp_target_lock_mem", 0, || Place::of(device)?.lock(HostAddr(addr).range(length(size)?)))
+    }
+
+    /// Undoes `llvm_omp_target_lock_mem`.
+    fn llvm_omp_target_unlock_mem(addr: usize, device: i32) {
+        if addr != 0 {
+            or_report("llvm_omp_target_unlock_mem", (), || Place::of(device)?.unlock(HostAddr(addr)));
+        }
+    }
+
+    /// A team's dynamic shared memory, of which the host has none.
+    fn llvm_omp_target_dynamic_shared_alloc() -> usize {
+        0
+    }
+
+    /// Whether the device's kernels can use these bytes without a mapping.
+    fn omp_target_is_accessible(addr: usize, size: usize, device: i32) -> i32 {
+        or_report("omp_target_is_accessible", false, || {
+            let (place, size) = (Place::of(device)?, length(size)?);
+            Ok(addr != 0 && place.reaches(HostAddr(addr).range(size)))
+        })
+        .into()
+    }
+}

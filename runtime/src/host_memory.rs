@@ -1,0 +1,76 @@
+//! Host memory that a device reaches: pinned, managed, and locked by the program.
+
+use lighter_core::{DeviceAddr, HostAddr, HostRange};
+use lighter_host::tool::Caller;
+use lighter_host::{HostKind, SpecialMemory, debug};
+
+use crate::memory::Place;
+use crate::{Failure, device, library};
+
+/// The special memory of each device that is in use.
+fn started() -> impl Iterator<Item = &'static dyn SpecialMemory> {
+    device::started().filter_map(|device| device.accelerator().host_memory())
+}
+
+/// Frees pinned or managed memory of any device; false if `addr` is anything else.
+#[cold]
+pub(crate) fn free(addr: HostAddr) -> bool {
+    started().any(|memory| memory.free_host(addr))
+}
+
+impl Place {
+    /// `None` where all memory is alike.
+    fn special(self) -> Option<&'static dyn SpecialMemory> {
+        match self {
+            Self::Host => None,
+            Self::Device(device) => device.accelerator().host_memory(),
+        }
+    }
+
+    /// Allocates `size` bytes, more than zero, that both the host and this place can use. Zero if
+    /// there is not enough memory.
+    pub fn allocate_host(self, kind: HostKind, size: usize, caller: Caller) -> usize {
+        let Some(memory) = self.special() else { return self.allocate(size, caller) };
+        let allocated = memory.allocate_host(kind, size).inspect_err(|error| {
+            debug!(Omptarget, Error, 1, "Cannot allocate {size} bytes of {kind:?} memory: {error}")
+        });
+        allocated.map_or(0, |addr| addr.0)
+    }
+
+    /// Frees memory of any kind, on whichever device has it: libomp names the default device of
+    /// the moment, which need not be the one that allocated.
+    ///
+    /// # Safety
+    /// As for [`free`](Self::free).
+    pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
+        if free(HostAddr(addr)) {
+            return Ok(());
+        }
+        let owner = device::started()
+            .find(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some());
+        // SAFETY: the caller's promise.
+        unsafe { owner.map_or(self, Self::Device).free(addr, caller) }
+    }
+
+    /// Pins the program's own memory, and returns its address for this place's kernels.
+    pub fn lock(self, range: HostRange) -> Result<usize, Failure> {
+        Ok(self.special().map_or(Ok(range.begin.0), |memory| memory.pin(range).map(|at| at.0))?)
+    }
+
+    /// Undoes a [`lock`](Self::lock): this place's, or failing that another's.
+    pub fn unlock(self, addr: HostAddr) -> Result<(), Failure> {
+        let unlocked = self.special().into_iter().chain(started()).any(|memory| memory.unpin(addr));
+        if unlocked || self.special().is_none() {
+            return Ok(());
+        }
+        Err(Failure::Other(format!("host address {addr} is not locked")))
+    }
+
+    /// Whether kernels here can use `range` at the addresses that it has.
+    pub fn reaches(self, range: HostRange) -> bool {
+        self.special().is_none_or(|memory| {
+            memory.reaches(range)
+                || library::snapshot().libraries.iter().any(|pin| pin.contents().unified_memory())
+        })
+    }
+}

@@ -1,0 +1,51 @@
+//! Interop objects: a device's driver handles, lent to the program.
+
+use std::sync::Mutex;
+
+use lighter_core::{DeviceError, Directive, Site};
+use lighter_host::{Handles, Interop};
+
+use crate::device::Device;
+use crate::{Failure, construct, failure, libomp, lock};
+
+type Callback = Box<dyn FnOnce() + Send>;
+
+/// What an `omp_interop_t` points at.
+pub struct Object {
+    /// Its device.
+    pub device: &'static Device,
+    /// What the program may read.
+    pub handles: Handles,
+    foreign: Mutex<Box<dyn Interop>>,
+    callbacks: Mutex<Vec<Callback>>,
+}
+
+impl Object {
+    /// An object for the device with this number, where -1 is the default device. `None` for the
+    /// host and for a device with no driver; a failure ends the program.
+    pub fn new(number: i64, site: Site) -> Option<Self> {
+        let number = if number == -1 { libomp::default_device().into() } else { number };
+        let device = construct::select(number, site)?;
+        let foreign =
+            device.accelerator().interop(true).unwrap_or_else(|e| fail(device, e, site))?;
+        let (handles, foreign) = (foreign.handles(), Mutex::new(foreign));
+        Some(Self { device, handles, foreign, callbacks: Mutex::default() })
+    }
+
+    /// Waits for all that the program has put on the stream; a failure ends the program.
+    pub fn wait(&self, site: Site) {
+        let callbacks = std::mem::take(&mut *lock(&self.callbacks));
+        lock(&self.foreign).wait().unwrap_or_else(|error| fail(self.device, error, site));
+        callbacks.into_iter().for_each(|callback| callback());
+    }
+
+    /// Adds to what the next [`wait`](Self::wait) does last.
+    pub fn after_wait(&self, callback: Callback) {
+        lock(&self.callbacks).push(callback);
+    }
+}
+
+fn fail(device: &Device, error: DeviceError, site: Site) -> ! {
+    let text = format!("The interop construct failed on device {}: {error}.", device.number);
+    failure::of_construct(&Failure::Other(text), Some(device), Directive::Target, site)
+}
