@@ -184,7 +184,7 @@ impl Device {
                 image,
                 module: &*loaded.module,
                 globals: &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>(),
-                unified_memory: pin.contents().unified_memory,
+                unified_memory: pin.contents().unified_memory(),
             };
             tool.image_loaded(device.watched(), &image);
         });
