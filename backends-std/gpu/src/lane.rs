@@ -17,6 +17,8 @@ use crate::{Direction, Driver, Move, Result, Stream};
 
 /// From this size, a span is checked for being pinned already.
 const DIRECT_BYTES: usize = 32 << 10;
+/// The longest span that is sent as a row among others.
+const MAX_ROW_BYTES: usize = 16 << 10;
 /// A core copies memory more slowly than a GPU's link moves it, so a span gets a thread for each
 /// so many bytes.
 const THREAD_BYTES: usize = 8 << 20;
@@ -78,25 +80,57 @@ impl<D: Driver> Gpu<D> {
         Ok(Some(lane))
     }
 
-    /// Moves the spans of a plan.
-    fn transfer(self, pipe: &mut Pipe<D>, plan: &Plan, direction: Direction) -> Result {
+    /// Uploads the spans of a plan. Gaps that hold data cannot be crossed, but those between like
+    /// objects are regular, and a two-dimensional copy steps over them.
+    fn upload(self, pipe: &mut Pipe<D>, plan: &Plan) -> Result {
+        let mut rest = &plan.spans[..];
+        while !rest.is_empty() {
+            let (spans, later) = rest.split_at(self.rows(rest));
+            match spans {
+                [a, b, ..] => pipe.send_rows(plan, spans, b.begin.since(a.begin)),
+                _ => self.transfer(pipe, plan, spans[0], Direction::Upload),
+            }?;
+            rest = later;
+        }
+        Ok(())
+    }
+
+    /// How many of the first spans are rows of one copy; at least one.
+    fn rows(self, spans: &[DeviceRange]) -> usize {
+        let [first, second, third, ..] = *spans else { return 1 };
+        let (size, pitch) = (first.size(), second.begin.since(first.begin));
+        let row = |index: usize| first.begin.offset(index * pitch).range(size);
+        if size > MAX_ROW_BYTES || [second, third] != [row(1), row(2)] {
+            return 1;
+        }
+        let allocation = self.allocation(first.begin).unwrap_or_default();
+        let is_row = |&(index, &span): &_| span == row(index) && allocation.contains(span);
+        spans.iter().enumerate().take_while(is_row).count().max(1)
+    }
+
+    /// Moves one span of a plan.
+    fn transfer(
+        self,
+        pipe: &mut Pipe<D>,
+        plan: &Plan,
+        span: DeviceRange,
+        direction: Direction,
+    ) -> Result {
         let staged = |pipe: &mut Pipe<D>, range| match direction {
             Direction::Upload => pipe.send(plan, range),
             _ => pipe.receive(plan, range),
         };
-        plan.spans.iter().try_for_each(|&span| {
-            if let Some(bytes) = self.direct(plan, span, direction) {
-                return pipe.copy(bytes);
-            }
-            let threads = threads_for(span.size());
-            if threads == 1 {
-                return staged(pipe, span);
-            }
-            // The other lanes must not run ahead of this one's kernel.
-            pipe.stream.wait()?;
-            in_parallel(span, threads, |part| {
-                self.with_pipe([1, part.size()], plan, |pipe| staged(pipe, part))
-            })
+        if let Some(bytes) = self.direct(plan, span, direction) {
+            return pipe.copy(bytes);
+        }
+        let threads = threads_for(span.size());
+        if threads == 1 {
+            return staged(pipe, span);
+        }
+        // The other lanes must not run ahead of this one's kernel.
+        pipe.stream.wait()?;
+        in_parallel(span, threads, |part| {
+            self.with_pipe([1, part.size()], plan, |pipe| staged(pipe, part))
         })
     }
 
@@ -164,7 +198,7 @@ impl<D: Driver> Lane<D> {
             self.uploads.size() + self.downloads.size() + extra * environment::SIZE,
         )?;
         self.deferred = true;
-        self.gpu.transfer(&mut self.pipe, &self.uploads, Direction::Upload)?;
+        self.gpu.upload(&mut self.pipe, &self.uploads)?;
         launch.map_or(Ok(()), |(launch, kernel)| self.launch(launch, kernel))
     }
 
@@ -206,7 +240,8 @@ impl<D: Driver> Lane<D> {
 
     fn download(&mut self) -> Result {
         self.deferred = false;
-        self.gpu.transfer(&mut self.pipe, &self.downloads, Direction::Download)
+        let Self { gpu, pipe, downloads: plan, .. } = self;
+        plan.spans.iter().try_for_each(|&span| gpu.transfer(pipe, plan, span, Direction::Download))
     }
 
     fn finish(mut self: Box<Self>) -> Result {

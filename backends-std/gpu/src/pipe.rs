@@ -91,12 +91,18 @@ impl<D: Driver> Pipe<D> {
     /// Uploads what `plan` has in `range`. Uploads come before all downloads.
     pub fn send(&mut self, plan: &Plan, range: DeviceRange) -> Result {
         self.send_with(range, |part, bytes| {
-            let pieces = plan.within(part);
-            let patches = pieces.clone().filter(|piece| piece.is_patch);
-            for piece in pieces.filter(|piece| !piece.is_patch).chain(patches) {
-                let to = &mut bytes[piece.device.begin.since(part.begin)..];
-                copy_host(piece.host.0, to.as_mut_ptr().expose_provenance(), piece.device.size());
-            }
+            gather(plan, part, bytes.as_mut_ptr().expose_provenance())
+        })
+    }
+
+    /// Uploads short spans of one size, `to_pitch` apart in one allocation, as rows of one copy.
+    pub fn send_rows(&mut self, plan: &Plan, spans: &[DeviceRange], to_pitch: usize) -> Result {
+        let size = spans[0].size();
+        spans.chunks(self.segment_size() / size).try_for_each(|spans| {
+            let (from, _) = self.stage(size * spans.len(), &Plan::default())?;
+            spans.iter().zip(0..).for_each(|(&span, row)| gather(plan, span, from + row * size));
+            let first = Move { direction: Direction::Upload, from, to: spans[0].begin.0, size };
+            self.copy_rows(first, Dim { count: spans.len(), from_pitch: size, to_pitch })
         })
     }
 
@@ -219,6 +225,16 @@ impl<D: Driver> Drop for Pipe<D> {
         if self.active {
             tolerate(D::COMPONENT, self.stream.wait());
         }
+    }
+}
+
+/// Stages what `plan` has in `range` at the address `staged`.
+fn gather(plan: &Plan, range: DeviceRange, staged: usize) {
+    let pieces = plan.within(range);
+    let patches = pieces.clone().filter(|piece| piece.is_patch);
+    for piece in pieces.filter(|piece| !piece.is_patch).chain(patches) {
+        let to = staged + piece.device.begin.since(range.begin);
+        copy_host(piece.host.0, to, piece.device.size());
     }
 }
 

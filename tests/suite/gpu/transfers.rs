@@ -15,6 +15,7 @@ on_each!(
     random_batches_change_only_their_bytes,
     random_sections_change_only_their_bytes,
     large_copies_keep_their_patches,
+    regular_uploads_are_rows_of_one_copy,
     fills_take_any_alignment,
     devices_copy_from_each_other,
     pinned_memory_is_not_staged,
@@ -153,6 +154,22 @@ fn large_copies_keep_their_patches(bench: &Bench) {
     polled(device, &batch).unwrap();
     places.iter().for_each(|&at| sent[at..][..8].copy_from_slice(&buffer.at.0.to_ne_bytes()));
     assert!(back == sent);
+}
+
+fn regular_uploads_are_rows_of_one_copy(bench: &Bench) {
+    let [device, _] = bench.devices();
+    // The pattern runs on from the first allocation into the second, which touches it.
+    let buffers = [(); 2].map(|()| Buffer::new(device, 32_000).unwrap());
+    let bytes = random_bytes(&mut Rng::with_seed(6), 64_000);
+    assert_eq!(buffers[0].range().end, buffers[1].at);
+    buffers.iter().for_each(|buffer| device.fill(buffer.range(), 0).unwrap());
+    let row = |(row, index): (&[u8], usize)| send(&row[..24], buffers[0].at.offset(32 * index));
+    let uploads = &bytes.chunks(32).zip(0..).map(row).collect::<Vec<_>>();
+    let run = || device.run(&Batch { uploads, ..Batch::default() }).unwrap();
+    assert_eq!(bench.count([c"copy"], run), [2]);
+    let expected: Vec<_> =
+        bytes.chunks(32).flat_map(|row| [&row[..24], &[0; 8]].concat()).collect();
+    assert!(buffers.map(|buffer| buffer.read().unwrap()).concat() == expected);
 }
 
 fn fills_take_any_alignment(bench: &Bench) {
