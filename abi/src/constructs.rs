@@ -76,6 +76,12 @@ export! {
         let ran = unsafe { construct::run(call, Some(Region { id: HostAddr(id), convention }), &given) };
         if ran { 0 } else { -1 }
     }
+
+    /// Called by libomp until it clears the handle that a `nowait` construct has left in its task.
+    fn __tgt_target_nowait_query(handle: &mut *mut c_void) {
+        // SAFETY: only the runtime sets a task's handle.
+        unsafe { lighter_runtime::nowait::query(handle) }
+    }
 }
 
 /// # Safety

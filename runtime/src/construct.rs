@@ -16,7 +16,7 @@ use crate::info::{self, Printer};
 use crate::libomp::{self, Policy};
 use crate::loader::NamedKernel;
 use crate::tool::{self, Both};
-use crate::{Failure, failure, roster, thread};
+use crate::{Failure, failure, nowait, roster, thread};
 
 /// The kernel of a `target`, and what it asks for.
 #[derive(Clone, Copy, Debug)]
@@ -134,7 +134,7 @@ fn execute_aloud(
 
 #[inline(never)]
 fn execute_watched(
-    device: &Device,
+    device: &'static Device,
     call: Call,
     region: Option<Region>,
     clauses: &impl Clauses,
@@ -145,7 +145,7 @@ fn execute_watched(
 
 #[inline(always)]
 fn execute(
-    device: &Device,
+    device: &'static Device,
     call: Call,
     region: Option<Region>,
     clauses: &impl Clauses,
@@ -160,6 +160,15 @@ fn execute(
         watcher.inspect(|watcher| watcher.decoded(construct));
         if let Err(error) = device.engine.begin(construct, audience) {
             begin_again(device, construct, audience, error)?;
+        }
+        if call.nowait
+            && audience.is_none()
+            && (kernel.is_some() || construct.has_work())
+            && let Some(reservation) = nowait::reserve(device, construct)
+        {
+            return reservation.start((device, call), construct, kernel.map(|k| k.name), |words| {
+                Some(launch(device, &kernel?, region?, clauses, words))
+            });
         }
         let outcome = match kernel.zip(region) {
             Some((kernel, region)) => {

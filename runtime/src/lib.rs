@@ -14,6 +14,7 @@ pub mod libomp;
 pub mod library;
 mod loader;
 pub mod memory;
+pub mod nowait;
 pub mod requires;
 pub mod roster;
 mod thread;

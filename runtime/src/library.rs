@@ -81,6 +81,7 @@ pub unsafe fn register(key: usize, contents: Contents) {
         describe(&path)
     );
     requires::check(&describe(&path), &contents);
+    crate::roster::open_drivers(&contents.images);
     let mut libraries = lock(&LIBRARIES);
     for earlier in libraries.iter().filter(|earlier| earlier.closing.load(Relaxed)) {
         // An earlier copy of this library, or one whose place it has taken.

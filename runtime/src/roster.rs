@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::sync::{Mutex, OnceLock};
 
 use lighter_host::{Accelerator, Backend, Devices, Error, debug};
-use lighter_image::{Image, Target};
+use lighter_image::{Family, Image, Target};
 
 use crate::libomp::{self, Policy};
 use crate::library::{self, Pinned};
@@ -39,6 +39,20 @@ pub fn backends()
         .iter()
         .zip(&FOUND)
         .map(|(backend, found)| (backend, || found.get_or_init(|| unsafe { (backend.discover)() })))
+}
+
+/// Opens the GPU drivers for a library that is about to register. A driver stops serving in an
+/// exit handler that it sets when it is opened, and that must run after the library's destructors.
+pub(crate) fn open_drivers(images: &[&[u8]]) {
+    let targets =
+        images.iter().filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone()));
+    for target in targets.filter(|target| target.family() != Some(Family::X86_64)) {
+        let own = backends().filter(|(backend, _)| (backend.handles)(&target));
+        for (_, devices) in own.filter(|_| libomp::policy() != Policy::Disabled) {
+            devices();
+            crate::nowait::enable();
+        }
+    }
 }
 
 /// The number of devices, which is also the number of the host.

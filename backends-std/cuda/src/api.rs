@@ -78,6 +78,9 @@ const FAULTS: [CUresult; 9] = [
 
 impl Api {
     fn failure(&self, call: &'static str, code: u32) -> DeviceError {
+        if code == CUresult::CUDA_ERROR_DEINITIALIZED as u32 {
+            crate::exit::wait();
+        }
         // SAFETY: it stores null or the address of a constant string.
         let text = unsafe { library::error_text(self.library, "cuGetErrorString", code) };
         let severity = match code {

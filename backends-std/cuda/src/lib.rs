@@ -2,6 +2,7 @@
 
 mod api;
 mod device;
+mod exit;
 mod module;
 mod properties;
 mod stream;
@@ -27,6 +28,7 @@ unsafe fn discover() -> Result<Devices, Error> {
     // SAFETY: the calls get a valid flag and a place for their result.
     let count =
         unsafe { api.cuInit(0).and_then(|()| output(|count| api.cuDeviceGetCount(count))) }?;
+    exit::watch();
     let all = (0..count).map(|ordinal| Cuda::new(api, ordinal));
     Ok(lighter_gpu::devices(all.collect::<Result<_, _>>()?))
 }

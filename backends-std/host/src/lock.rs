@@ -4,6 +4,7 @@
 //! operation, and none while the process has one thread. Releasing is a plain store, so it wakes
 //! no one; a waiter spins briefly and then sleeps in short naps.
 
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 use std::time::Duration;
@@ -71,6 +72,13 @@ pub fn back_off(round: u32) {
     }
 }
 
+static WHILE_WAITING: OnceLock<fn()> = OnceLock::new();
+
+/// Has threads that wait for a transfer call `help`, with no lock held, to bring it to its end.
+pub fn while_waiting(help: fn()) {
+    WHILE_WAITING.get_or_init(|| help);
+}
+
 impl Locking for HostLock {
     type Mutex<T> = Mutex<Self, T>;
     type Token<'t> = ();
@@ -99,6 +107,7 @@ impl Locking for HostLock {
     }
 
     fn pause(rounds: u32) -> bool {
+        WHILE_WAITING.get().inspect(|help| help());
         back_off(rounds);
         true
     }

@@ -1,0 +1,27 @@
+//! The driver stops serving while the process exits, under any threads that are still offloading.
+//! Their failure would abort a program that is ending as it should, so they wait for the end.
+
+use std::cell::Cell;
+use std::time::Duration;
+
+/// After that the failure is reported after all, in case the exiting thread waits for this one.
+const PATIENCE: Duration = Duration::from_secs(10);
+
+thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
+
+/// Call it after `cuInit`, so that its exit handler runs before the driver's.
+pub fn watch() {
+    extern "C" fn note() {
+        IS_EXITING.set(true);
+    }
+    // SAFETY: the handler has no preconditions.
+    unsafe { libc::atexit(note) };
+}
+
+/// What a thread does on finding that the driver has shut down.
+#[cold]
+pub fn wait() {
+    if !IS_EXITING.replace(true) {
+        std::thread::sleep(PATIENCE);
+    }
+}
