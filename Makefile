@@ -2,9 +2,10 @@ CARGO_TARGET_DIR ?= target
 export CARGO_TARGET_DIR
 PREFIX ?= /usr/local
 CLANG ?= clang-22
+GPU_ARCH ?= sm_80,sm_90
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: build demo test bench lint install setup setup-demo
+.PHONY: build demo test bench gpu-bundle lint install setup setup-demo
 .NOTPARALLEL:
 
 build:
@@ -20,6 +21,9 @@ test: setup build
 # `make bench ONLY="launch_empty memory"` runs the workloads or tables that it names.
 bench: setup build
 	cargo bench --locked --profile dev -p lighter-tests --bench compare -- $(ONLY)
+
+gpu-bundle: setup build
+	cargo run --locked -p lighter-tests --example gpu-bundle -- $(GPU_ARCH)
 
 lint:
 	cargo fmt --all --check

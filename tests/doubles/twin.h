@@ -41,7 +41,7 @@ struct Elf {
         sections[&file[section(header.e_shstrndx).sh_offset + table.sh_name]] = data(table, 0, table.sh_size);
       for (size_t at = 0; table.sh_type == SHT_SYMTAB && at < table.sh_size; at += sizeof(Elf64_Sym)) {
         auto symbol = read_at<Elf64_Sym>(file, table.sh_offset + at);
-        if (!symbol.st_size || !symbol.st_shndx || symbol.st_shndx >= header.e_shnum) continue;
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_TLS || !symbol.st_size || !symbol.st_shndx || symbol.st_shndx >= header.e_shnum) continue;
         auto home = section(symbol.st_shndx);
         symbols[&file[section(table.sh_link).sh_offset + symbol.st_name]] = {
             data(home, symbol.st_value - home.sh_addr, symbol.st_size), ELF64_ST_TYPE(symbol.st_info) == STT_FUNC};
@@ -165,6 +165,7 @@ class Program {
     if (value("fault")) return void(value("dead") = 1);
     if (launch.kernel.ends_with("init") || launch.kernel.ends_with("fini")) return check_structors(launch);
     check_environment(launch);
+    if (launch.kernel == "nothing") return;  // The bare driver's benchmark has no twin.
     REQUIRE(in_twin(launch.kernel));
     // Six arguments go in registers, and the rest on the stack, where a large struct goes too.
     struct Rest { uint64_t words[506]; };

@@ -3,6 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -90,6 +91,8 @@ impl Build {
         let headers = [self.source.parent().unwrap(), &source("include")].map(headers_in).concat();
         for file in [&self.source].into_iter().chain(&self.inputs).chain(&headers) {
             fs::read(file).unwrap_or_else(|error| panic!("{file:?}: {error}")).hash(&mut hasher);
+            // It is part of a kernel's name, by which a driver double finds the twin.
+            file.metadata().unwrap().ino().hash(&mut hasher);
         }
         hasher.finish()
     }

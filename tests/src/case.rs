@@ -46,16 +46,27 @@ impl Case {
 
     /// Runs what `build` makes, once for each `ENV` line, and judges each run.
     pub fn run(&self, build: &Build) {
-        let program = build.compile();
+        self.run_with(build, |_| ());
+    }
+
+    /// The program that `build` makes, and then its library if it has one.
+    pub fn compile(&self, build: &Build) -> Vec<PathBuf> {
         let library = (self.text.contains("#ifdef LIBRARY")).then(|| {
             build.clone().flags(["-DLIBRARY", "-shared", "-fPIC"]).compile_as("library.so")
         });
+        [build.compile()].into_iter().chain(library).collect()
+    }
+
+    /// As [`run`](Self::run), once `prepare` has changed the command.
+    pub fn run_with(&self, build: &Build, prepare: impl Fn(&mut Command)) {
+        let files = self.compile(build);
         let environments = self.tagged("ENV");
         for settings in if environments.is_empty() { vec![""] } else { environments } {
             let settings = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
             let folder = scratch();
-            let mut command = self.start(&program);
-            self.check(command.args(&library).envs(settings).current_dir(&folder).finish());
+            let mut command = self.start(&files[0]);
+            prepare(&mut command);
+            self.check(command.args(&files[1..]).envs(settings).current_dir(&folder).finish());
         }
     }
 
@@ -89,7 +100,8 @@ impl Case {
         marked.map(move |(_, number)| format!(r"{file}:{number}\b"))
     }
 
-    fn words(&self, name: &str) -> Vec<&str> {
+    /// The words of all lines with this tag.
+    pub fn words(&self, name: &str) -> Vec<&str> {
         self.tagged(name).into_iter().flat_map(str::split_whitespace).collect()
     }
 

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Build, HOST_OFFLOAD, tools};
+use crate::{Build, Case, HOST_OFFLOAD, tools};
 
 /// Whose GPU and driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,13 +91,33 @@ impl Vendor {
             Self::Nvidia => clang.nvidia(path, "sm_90"),
             Self::Amd => clang.amd(path, "gfx90a"),
             Self::Intel => clang.openmp(path).flags([
-                "-g0",
                 "-fopenmp-targets=spirv64-intel",
                 "-nogpulib",
                 "-Xoffload-linker",
                 "--allow-partial-linkage",
             ]),
         }
+    }
+
+    /// The programs that are run on its GPUs, each with its compiler.
+    pub fn programs(self) -> impl Iterator<Item = (String, Clang)> {
+        include_str!("../bundle/programs.tsv").lines().skip(1).filter_map(move |row| {
+            let cells: Vec<_> = row.split('\t').collect();
+            let clang = match cells[1 + self as usize] {
+                "19" => Clang::V19,
+                "22" => Clang::V22,
+                _ => return None,
+            };
+            Some((format!("programs/{}", cells[0]), clang))
+        })
+    }
+
+    /// Builds a program and its twin, runs it on lighter and the double, and judges it by its tags.
+    pub fn judge(self, clang: Clang, path: &str) {
+        let case = Case::read(path);
+        let twins = case.compile(&clang.twin(path).flags(case.words("FLAGS")));
+        let build = self.build(clang, path).flags(case.words("FLAGS"));
+        case.run_with(&build, |command| self.install(command, &twins));
     }
 
     /// Its driver double, under the name that a program opens.
@@ -116,7 +136,7 @@ impl Vendor {
                 "-fvisibility=hidden",
                 "-Wl,-z,nodelete",
             ])
-            .flags(["-isystem", &gpu_tool(headers)])
+            .flags(["-isystem", &gpu_tool(headers), &format!("-Wl,-soname,{name}")])
             .compile_as(name)
     }
 

@@ -12,6 +12,7 @@ use super::on_each;
 on_each!(
     each_load_has_its_own_globals,
     threads_launch_side_by_side,
+    a_reduction_reuses_its_environment,
     a_begun_batch_is_not_waited_for,
     a_fault_is_reported_and_nothing_hangs,
     devices_describe_themselves,
@@ -65,6 +66,20 @@ fn threads_launch_side_by_side(bench: &Bench) {
     std::thread::scope(|scope| (0..4).for_each(|start| drop(scope.spawn(move || work(start)))));
     assert_eq!(bench.get(c"launch"), 4 * 303);
     assert_eq!(bench.get(c"reductions"), if bench.vendor == Vendor::Intel { 0 } else { 12 });
+}
+
+fn a_reduction_reuses_its_environment(bench: &Bench) {
+    let [device, _] = bench.devices();
+    let module = bench.load(device).unwrap();
+    let sum = module.kernel(&bench.kernel_name("sum")).unwrap().id;
+    let room = Buffer::new(device, 256).unwrap();
+    let run = |batch: &Batch<'_>| device.run(batch);
+    let reduce = || assert_eq!(job(&room, (sum, 2), &mut [3, 4], run), Ok(7));
+    reduce();
+    assert_eq!(
+        bench.count([c"copy", c"launch", c"wait", c"allocate", c"stream"], reduce),
+        [2, 1, 1, 0, 0]
+    );
 }
 
 fn a_begun_batch_is_not_waited_for(bench: &Bench) {

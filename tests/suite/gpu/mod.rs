@@ -1,10 +1,10 @@
 //! The GPU back ends, on driver doubles.
 
 mod bench;
-mod calls;
 mod drivers;
 mod failures;
 mod kernels;
+mod programs;
 mod transfers;
 
 /// Makes a module of tests for each function, with one test for each vendor.
