@@ -26,5 +26,6 @@ mod interop;
 mod lifecycle;
 mod mapper;
 mod memory;
+mod offload;
 mod registration;
 mod section;

@@ -11,13 +11,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use crate::trust::Trust;
 
 /// The names that programs know the runtime by.
-pub const SONAMES: [&str; 6] = [
+pub const SONAMES: [&str; 8] = [
     "libomptarget.so",
     "libomptarget.so.19.1",
     "libomptarget.so.20.1",
     "libomptarget.so.21.1",
     "libomptarget.so.22.1",
     "libomptarget.so.23.1",
+    "libLLVMOffload.so",
+    "libLLVMOffload.so.22.1",
 ];
 
 /// Beside white space, what the loader, `-Wl,` or a shell's `$(...)` would split or expand.

@@ -11,7 +11,7 @@ use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
 
 use crate::loader::Images;
 use crate::roster::{self, Listed, MOST_DEVICES};
-use crate::{Failure, library, tool};
+use crate::{Failure, direct, library, tool};
 
 /// The most that a pool keeps idle by default, unless that is over a quarter of the device.
 const IDLE_BYTES: usize = 512 << 20;
@@ -71,14 +71,14 @@ pub fn started() -> impl Iterator<Item = &'static Device> {
 /// Has the other devices give back what their pools keep, since they may share its memory.
 #[cold]
 pub fn trim_all() {
-    started().for_each(Device::trim);
+    started().chain(direct::unnumbered()).for_each(Device::trim);
 }
 
 impl Device {
-    fn start(number: usize, listed: Listed) -> Result<&'static Self, Error> {
+    pub(crate) fn start(number: usize, listed: Listed) -> Result<&'static Self, Error> {
         let Listed { backend, mut accelerator } = listed;
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
-        let mut character = accelerator.start()?;
+        let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {

@@ -5,6 +5,7 @@
 
 pub mod construct;
 pub mod device;
+pub mod direct;
 mod dump;
 mod failure;
 mod host_memory;
@@ -35,6 +36,6 @@ pub const BACKENDS: &[Backend] = &[
 ];
 
 /// A panic ends the process, so no lock is ever poisoned.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -146,7 +146,8 @@ impl Device {
         Ok(Some(loaded))
     }
 
-    fn set_up(&self, pin: &Pinned, image: &Image<'_>) -> Result<Loaded, Error> {
+    /// Hands an image to the back end.
+    pub(crate) fn load_module(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
         let index = lock(&self.images).next_index();
         let (target, size) = (image.target(), image.bytes().len());
         debug!(
@@ -155,7 +156,11 @@ impl Device {
         );
         dump::image(dump::Stage::Input, index, image.bytes());
         dump::image(dump::Stage::Loaded, index, image.bytes());
-        let module = self.accelerator().load(image)?;
+        self.accelerator().load(image)
+    }
+
+    fn set_up(&self, pin: &Pinned, image: &Image<'_>) -> Result<Loaded, Error> {
+        let module = self.load_module(image)?;
         let mut loaded = Loaded {
             library: pin.library.clone(),
             module,

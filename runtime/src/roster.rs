@@ -78,8 +78,9 @@ pub fn get(number: usize) -> Option<Listed> {
 fn recount() {
     let generation = library::generation();
     crate::info::initialize();
-    if libomp::policy() != Policy::Disabled {
-        let snapshot = library::snapshot();
+    let snapshot = library::snapshot();
+    // A program that uses only liboffload has no libomp to ask.
+    if !snapshot.libraries.is_empty() && libomp::policy() != Policy::Disabled {
         let images = snapshot.libraries.iter().flat_map(|pin| &pin.contents().images);
         let targets: Vec<_> =
             images.filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone())).collect();

@@ -5,6 +5,7 @@ mod cli;
 mod gpu;
 mod harness;
 mod inspect;
+mod offload;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -112,3 +112,4 @@ impl Accelerator for Simulator {
 }
 
 pub use copy::strided as copy_on_host;
+pub use processor::info as host_info;

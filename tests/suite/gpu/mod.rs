@@ -1,6 +1,6 @@
 //! The GPU back ends, on driver doubles.
 
-mod bench;
+pub mod bench;
 mod drivers;
 mod failures;
 mod kernels;
