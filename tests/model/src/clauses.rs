@@ -3,10 +3,8 @@
 use lighter_core::{Directive, Entry, HostAddr, HostRange, MapType, Name};
 
 use crate::plan::POINTER;
-use crate::{Dice, Memory, entry};
+use crate::{Dice, Memory, REGION, entry};
 
-/// The engine deals addresses to its shards in regions of this size.
-const REGION: usize = 4 << 20;
 /// Pointers and descriptors start at multiples of this in their variables.
 const SLOT: usize = 32;
 
@@ -158,7 +156,7 @@ impl Writer<'_, '_> {
         let variable = variable_of(near);
         let slot = near.since(variable.begin).div_ceil(SLOT).min(variable.size() / SLOT - 1);
         let (at, section) = (variable.begin.offset(slot * SLOT), self.range());
-        self.host.write(at.0, &variable_of(section.begin).begin.0.to_ne_bytes());
+        self.host.set_word(at.0, variable_of(section.begin).begin.0);
         (at, section)
     }
 

@@ -26,7 +26,10 @@ pub enum Fault {
 
 /// A device, and the host's memory too. It never uses an address twice.
 #[derive(Debug)]
-pub struct Fake(Mutex<State>);
+pub struct Fake {
+    state: Mutex<State>,
+    pause: fn(),
+}
 
 /// All that a [`Fake`] has.
 #[derive(Debug, Default)]
@@ -47,14 +50,24 @@ pub struct State {
 }
 
 impl Fake {
-    /// A device with no allocations, beside this host memory.
-    pub fn new(host: Memory) -> Self {
-        Self(Mutex::new(State { host, next: 0x7000_0000_0000, ..State::default() }))
+    /// A device with no allocations, beside this host memory. It calls `pause` wherever a real
+    /// device would let other threads get ahead.
+    pub fn new(host: Memory, pause: fn()) -> Self {
+        Self {
+            state: Mutex::new(State { host, next: 0x7000_0000_0000, ..State::default() }),
+            pause,
+        }
+    }
+
+    /// Locks it, after a pause.
+    pub fn later(&self) -> MutexGuard<'_, State> {
+        (self.pause)();
+        self.state()
     }
 
     /// Locks it.
     pub fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().expect("no check has failed")
+        self.state.lock().expect("no check has failed")
     }
 }
 
@@ -108,26 +121,27 @@ impl Device for Fake {
     }
 
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
-        let state = &mut *self.state();
         assert!(batch.uploads.iter().chain(batch.downloads).all(|transfer| transfer.size > 0));
         for fresh in batch.fresh {
-            state.device.write(fresh.begin.0, &vec![JUNK; fresh.size()]);
+            self.later().device.write(fresh.begin.0, &vec![JUNK; fresh.size()]);
         }
         for upload in batch.uploads {
-            state.device.write(upload.device.0, state.host.read(upload.host.0, upload.size));
+            let State { host, device, .. } = &mut *self.later();
+            device.write(upload.device.0, host.read(upload.host.0, upload.size));
         }
-        state.survive_transfer()?;
+        self.state().survive_transfer()?;
         for patch in batch.patches {
-            state.device.write(patch.at.0, &patch.value.0.to_ne_bytes());
+            self.later().device.set_word(patch.at.0, patch.value.0);
         }
         for download in batch.downloads {
-            state.host.write(download.host.0, state.device.read(download.device.0, download.size));
+            let State { host, device, .. } = &mut *self.later();
+            host.write(download.host.0, device.read(download.device.0, download.size));
         }
         Ok(())
     }
 
     fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError> {
-        let state = &mut *self.state();
+        let state = &mut *self.later();
         state.survive_transfer()?;
         let State { host, device, .. } = state;
         shape.runs(|source, target| {

@@ -2,16 +2,18 @@
 //!
 //! [`on_growing`] and [`on_fixed`] read any bytes as a program of constructs and routines, run it
 //! on the engine and on the model, and panic at the first difference. The property test feeds them
-//! seeded noise, and the fuzzer its inputs.
+//! seeded noise, and the fuzzer its inputs. For threads there are a [`Rig`] and a [`crowd`].
 
 #![forbid(unsafe_code)]
 
 mod clauses;
+pub mod crowd;
 mod dice;
 mod fake;
 mod memory;
 mod model;
 mod plan;
+mod rig;
 mod trial;
 
 use core::marker::PhantomData;
@@ -20,17 +22,21 @@ pub use dice::Dice;
 pub use fake::{Fake, Fault};
 use lighter_core::lock::{Locking, Spin};
 use lighter_core::storage::{Fixed, Growing, Storage};
-use lighter_core::{Device, Entry, HostRange, MapType, Name, Platform};
+use lighter_core::{Entry, HostRange, MapType, Name, Platform};
 pub use memory::Memory;
+pub use rig::{Mode, Rig};
 pub use trial::Tally;
 
-/// A platform made of its three parts.
-pub struct On<S, L = Spin, D = Fake>(PhantomData<(S, L, D)>);
+/// The engine deals addresses to its shards in regions of this size.
+pub const REGION: usize = 4 << 20;
 
-impl<S: Storage + 'static, L: Locking, D: Device + 'static> Platform for On<S, L, D> {
+/// The platform of a [`Fake`].
+pub struct On<S, L = Spin>(PhantomData<(S, L)>);
+
+impl<S: Storage + 'static, L: Locking> Platform for On<S, L> {
     type Storage = S;
     type Locking = L;
-    type Device = D;
+    type Device = Fake;
 }
 
 /// The entry for a whole variable.

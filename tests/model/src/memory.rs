@@ -44,6 +44,11 @@ impl Memory {
         usize::from_ne_bytes(self.read(addr, size_of::<usize>()).try_into().expect("a word"))
     }
 
+    /// Stores a word at `addr`.
+    pub fn set_word(&mut self, addr: usize, value: usize) {
+        self.write(addr, &value.to_ne_bytes());
+    }
+
     /// Each block, with its address.
     pub fn blocks(&self) -> impl Iterator<Item = (usize, &[u8])> {
         self.0.iter().map(|(&addr, bytes)| (addr, &bytes[..]))

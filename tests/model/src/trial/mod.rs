@@ -71,7 +71,7 @@ impl<'d, S: Storage> Trial<'d, S> {
         for (index, variable) in VARIABLES.iter().enumerate() {
             host.insert(variable.begin.0, NOISE[index..][..variable.size()].to_vec());
         }
-        let engine = Engine::new(Fake::new(host.clone()), config);
+        let engine = Engine::new(Fake::new(host.clone(), || {}), config);
         let model = Model { host, replicas: Vec::new(), unified_memory: dice.one_in(4) };
         if model.unified_memory {
             engine.require_unified_memory();

@@ -1,0 +1,168 @@
+//! The real table and counts under shuttle, which switches threads at each lock and each copy.
+
+use lighter_core::Directive::{Enter, Exit, Update};
+use lighter_core::lock::Locking;
+use lighter_core::{Entry, HostAddr, HostRange, MapType};
+use lighter_model::crowd::{self, Member};
+use lighter_model::{Dice, Mode, REGION, entry};
+use shuttle::scheduler::{PctScheduler, RandomScheduler};
+use shuttle::sync::{Mutex, MutexGuard};
+use shuttle::{Config, Runner, thread};
+
+const SCHEDULES: usize = 150;
+
+const WORD: usize = size_of::<usize>();
+const TO: MapType = MapType::TO.union(MapType::TARGET_PARAM);
+const FROM: MapType = MapType::FROM;
+
+/// It crosses from one shard into the next.
+const ARRAY: HostRange = HostAddr(2 * REGION - 32).range(64);
+const OTHER: HostRange = HostAddr(3 * REGION).range(64);
+/// A structure that starts with a pointer.
+const NODE: HostRange = HostAddr(0x1000).range(32);
+
+struct Shuttle;
+
+impl Locking for Shuttle {
+    type Mutex<T> = Mutex<T>;
+    type Token<'t> = ();
+    type Guard<'a, T: 'a> = MutexGuard<'a, T>;
+
+    fn mutex<T>(value: T) -> Mutex<T> {
+        Mutex::new(value)
+    }
+
+    fn section<R>(work: impl FnOnce(()) -> R) -> R {
+        work(())
+    }
+
+    fn lock<'a, 't: 'a, T>(mutex: &'a Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
+        mutex.lock().unwrap()
+    }
+
+    fn try_lock<'a, 't: 'a, T>(
+        mutex: &'a Mutex<T>,
+        (): Self::Token<'t>,
+    ) -> Option<Self::Guard<'a, T>> {
+        mutex.try_lock().ok()
+    }
+
+    fn pause(_rounds: u32) -> bool {
+        thread::yield_now();
+        true
+    }
+}
+
+type Rig = lighter_model::Rig<Shuttle>;
+
+/// Runs a scenario in each mode, under seeded schedules: some that switch threads all the time,
+/// and some that switch only a few times. It must leave nothing mapped.
+fn explore(variables: Vec<HostRange>, scenario: fn(&Rig)) {
+    let mut config = Config::new();
+    config.stack_size = 1 << 20;
+    for mode in Mode::ALL {
+        let variables = variables.clone();
+        let run = move || {
+            let rig = Rig::new(mode, &variables, || thread::sleep(Default::default()));
+            scenario(&rig);
+            rig.assert_empty();
+        };
+        Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config.clone()).run(run.clone());
+        Runner::new(PctScheduler::new_from_seed(1, 3, SCHEDULES), config.clone()).run(run);
+    }
+}
+
+fn together(threads: &[&(dyn Fn() + Sync)]) {
+    thread::scope(|scope| threads.iter().for_each(|work| _ = scope.spawn(work)));
+}
+
+#[test]
+fn map_against_unmap() {
+    explore(vec![ARRAY], |rig| {
+        let write = |word: usize| {
+            let kernel = |array: &[usize]| rig.fake().later().device.set_word(array[0] + word, 7);
+            rig.target(&[entry(ARRAY, TO | FROM)], kernel).unwrap();
+        };
+        let enter_and_exit = || {
+            rig.data(Enter, &[entry(ARRAY, TO)]).unwrap();
+            rig.data(Exit, &[entry(ARRAY, FROM)]).unwrap();
+        };
+        together(&[&|| write(0), &|| write(WORD), &enter_and_exit]);
+        assert_eq!([0, WORD].map(|at| rig.fake().state().host.word(ARRAY.begin.0 + at)), [7; 2]);
+    });
+}
+
+/// A kernel that checks that an array has arrived, and stays.
+fn read(rig: &Rig, array: HostRange) {
+    let kernel = |copy: &[usize]| {
+        for at in [0, array.size() - WORD] {
+            assert_eq!(rig.fake().later().device.word(copy[0] + at), array.begin.0 + at);
+        }
+    };
+    rig.target(&[entry(array, TO)], kernel).unwrap();
+}
+
+#[test]
+fn a_second_thread_arrives_during_the_first_copy() {
+    explore(vec![ARRAY], |rig| {
+        let enter = || rig.data(Enter, &[entry(ARRAY, TO)]).unwrap();
+        together(&[&enter, &|| read(rig, ARRAY), &|| read(rig, ARRAY)]);
+        rig.data(Exit, &[entry(ARRAY, MapType::PRESENT)]).unwrap();
+    });
+}
+
+#[test]
+fn delete_during_a_launch() {
+    explore(vec![ARRAY, OTHER], |rig| {
+        rig.data(Enter, &[entry(ARRAY, TO)]).unwrap();
+        let delete_and_reuse = || {
+            rig.data(Exit, &[entry(ARRAY, FROM | MapType::DELETE)]).unwrap();
+            read(rig, OTHER);
+            read(rig, ARRAY);
+        };
+        together(&[&|| read(rig, ARRAY), &delete_and_reuse]);
+    });
+}
+
+#[test]
+fn attach_against_update() {
+    explore(vec![ARRAY, NODE], |rig| {
+        rig.fake().state().host.set_word(NODE.begin.0, ARRAY.begin.0);
+        rig.data(Enter, &[entry(NODE, TO)]).unwrap();
+        let pointer = Entry { base: NODE.begin, size: WORD, ..entry(ARRAY, MapType::ATTACH) };
+        let attach = || rig.data(Enter, &[entry(ARRAY, TO), pointer]).unwrap();
+        let update = |way| rig.data(Update, &[entry(NODE, way)]).unwrap();
+        together(&[&attach, &|| update(TO), &|| update(FROM)]);
+        let both = [entry(NODE, TO), entry(ARRAY, TO)];
+        let kernel = |copies: &[usize]| {
+            assert_eq!(rig.fake().state().device.word(copies[0]), copies[1]);
+        };
+        rig.target(&both, kernel).unwrap();
+        rig.data(Exit, &both).unwrap();
+        assert_eq!(rig.fake().state().host.word(NODE.begin.0), ARRAY.begin.0);
+    });
+}
+
+#[test]
+fn shards_in_opposite_orders() {
+    explore(vec![ARRAY, OTHER, NODE], |rig| {
+        let map = |order: [HostRange; 3]| {
+            rig.target(&order.map(|range| entry(range, TO | FROM)), |_| {}).unwrap();
+        };
+        together(&[&|| map([NODE, ARRAY, OTHER]), &|| map([OTHER, ARRAY, NODE])]);
+    });
+}
+
+#[test]
+fn random_constructs_with_faults() {
+    explore(crowd::variables(3), |rig| {
+        let work = |number| {
+            let mut choices = [0; 40];
+            let seed = shuttle::rand::Rng::r#gen(&mut shuttle::rand::thread_rng());
+            fastrand::Rng::with_seed(seed).fill(&mut choices);
+            let mut member = Member { rig, number, dice: Dice::new(&choices) };
+            (0..3).for_each(|_| _ = member.step());
+        };
+        together(&[&|| work(0), &|| work(1), &|| work(2)]);
+    });
+}
