@@ -28,12 +28,10 @@ pub enum Change {
     Suppressed,
     /// Adds one.
     Incremented,
-    /// Takes one, and the mapping stays.
+    /// Takes one or deletes, and the mapping stays.
     Decremented,
     /// Takes the last one.
     DecrementedLast,
-    /// Deletes, but the other count keeps the mapping.
-    Reset,
     /// Deletes the mapping.
     ResetLast,
 }
@@ -75,7 +73,7 @@ pub enum Event<'a> {
     Found(Found),
     /// Under unified shared memory, the device uses the host's own bytes.
     Shared(HostRange),
-    /// A pointer leads to nothing that is mapped.
+    /// A pointer that a clause names leads to nothing that is mapped.
     Unmapped(Name),
     /// Bytes of the mapping or private variable `name` are copied.
     Copy { direction: Direction, transfer: Transfer, name: Name },

@@ -99,7 +99,7 @@ pub fn select(number: i64, site: Site) -> Option<&'static Device> {
 fn warn_of_fallback() {
     static WARNED: Once = Once::new();
     WARNED.call_once(|| {
-        let reasons = roster::explain_absence();
+        let reasons = crate::mismatch::explain_absence();
         reasons.iter().for_each(log::warning);
         if !reasons.is_empty() {
             log::warning("Target regions run on the host. Set OMP_TARGET_OFFLOAD=disabled if that is intended.");

@@ -9,16 +9,17 @@ use std::sync::Mutex;
 use lighter_core::text::info::{Info, Sink};
 use lighter_core::text::source::{Location, UNKNOWN};
 use lighter_core::{
-    Cause, Count, DeviceAddr, DeviceError, Directive, Error, Mapping, Name, Site, Subject,
+    Cause, Count, Counts, DeviceAddr, DeviceError, DeviceRange, Directive, Error, Mapping, Name,
+    Site, Subject,
 };
 use lighter_host::debug;
 use lighter_host::log::{self, error};
 
 use crate::device::Device;
 use crate::info::{self, Printer};
-use crate::{lock, roster, source};
+use crate::{lock, mismatch, roster, source};
 
-/// How many mappings an out-of-memory message lists.
+/// How many mappings, and how many allocations, an out-of-memory message lists.
 const LARGEST: usize = 5;
 
 /// Why a construct or a routine cannot be done.
@@ -88,9 +89,14 @@ impl Display for Failure {
 
 /// The cause in one phrase, with the variable.
 pub(crate) fn summary(&Error { cause, subject }: &Error) -> String {
-    let item = subject.map_or("the address".into(), |subject| Item(subject).to_string());
+    let item = subject.map_or("the address".into(), |subject| Item(subject, "").to_string());
     match cause {
         Cause::Absent => format!("{item} is not mapped"),
+        Cause::Overlap(other)
+            if subject.is_some_and(|s| other.host.intersection(s.host) == s.host) =>
+        {
+            format!("{item} is mapped already, in {}", Mapped(other))
+        }
         Cause::Overlap(other) => {
             format!("{item} overlaps {} without lying inside it", Mapped(other))
         }
@@ -110,32 +116,38 @@ pub(crate) fn summary(&Error { cause, subject }: &Error) -> String {
     }
 }
 
-/// `'a[0:n]' (32 bytes at 0x...)`.
-struct Item(Subject);
+/// `'a[0:n]' (32 bytes, host 0x... to 0x...)`, with a note before the bracket closes.
+struct Item<N>(Subject, N);
 
-impl Display for Item {
+impl<N: Display> Display for Item<N> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Subject { name, host } = self.0;
-        match source::variable(name).expression {
-            UNKNOWN => f.write_str("an unnamed item")?,
+        let Self(Subject { name, host }, note) = self;
+        match source::variable(*name).expression {
+            UNKNOWN => f.write_str("a block")?,
             name => write!(f, "'{name}'")?,
         }
-        write!(f, " ({} bytes, host {} to {})", host.size().cast_signed(), host.begin, host.end)
+        write!(f, " ({} bytes, host {}", host.size().cast_signed(), host.begin)?;
+        if host.begin <= host.end && host.size().cast_signed() >= 0 {
+            write!(f, " to {}", host.end)?;
+        }
+        write!(f, "{note})")
     }
 }
 
-/// An [`Item`], and where it was mapped.
+/// An [`Item`], and what mapped it.
 struct Mapped(Mapping);
 
 impl Display for Mapped {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Mapping { name, host, site, counts, .. } = self.0;
-        Item(Subject { name, host }).fmt(f)?;
-        match source::location(site) {
-            _ if counts.dynamic == Count::Infinite => f.write_str(", a global or an association,"),
-            at if at.is_known() => write!(f, ", mapped at {at},"),
-            _ => Ok(()),
-        }
+        let at = source::location(site);
+        let note = match counts.dynamic {
+            Count::Infinite if name.0 == 0 => format_args!(", from omp_target_associate_ptr"),
+            Count::Infinite => format_args!(", a 'declare target' variable"),
+            _ if at.is_known() => format_args!(", mapped at {at}"),
+            _ => format_args!(""),
+        };
+        Item(Subject { name, host }, note).fmt(f)
     }
 }
 
@@ -169,7 +181,7 @@ pub(crate) fn of_construct(
     match (failure, device) {
         (Failure::Engine(cause), Some(device)) => explain_mapping(cause, device, directive, at),
         (Failure::Kernel(_, cause), Some(device)) => explain_kernel(failure, cause, device, at),
-        (Failure::NoDevices, _) => roster::explain_absence().iter().for_each(error),
+        (Failure::NoDevices, _) => mismatch::explain_absence().iter().for_each(error),
         (Failure::NoSuchDevice(_), _) => {
             let count = roster::count();
             error(format_args!(
@@ -238,9 +250,9 @@ fn explain_mapping(cause: &Error, device: &Device, directive: Directive, at: Loc
 }
 
 fn advise(cause: &Error, device: &Device) {
+    let wanted = cause.subject.map(|subject| subject.host).unwrap_or_default();
     match cause.cause {
         Cause::Absent => {
-            let wanted = cause.subject.map(|subject| subject.host).unwrap_or_default();
             let part = info::mappings(device)
                 .into_iter()
                 .find(|m| !m.host.intersection(wanted).is_empty());
@@ -251,6 +263,9 @@ fn advise(cause: &Error, device: &Device) {
                 "Map all of it first, with 'target enter data' or 'target data', or drop 'present'.",
             );
         }
+        Cause::Overlap(other) if other.counts.dynamic == Count::Infinite => {
+            error("A mapping cannot grow: keep the section inside it.")
+        }
         Cause::Overlap(_) => error(
             "A mapping cannot grow: map the whole range the first time, or unmap the earlier section before this construct.",
         ),
@@ -258,35 +273,64 @@ fn advise(cause: &Error, device: &Device) {
             error("Allocate it before this construct, or give the section a length of zero.")
         }
         Cause::Size => error(
-            "Check the length in [start:length]: it is a count of elements, not an upper bound.",
+            "Check the length in [start:length], and whether the arithmetic that gives it overflows.",
         ),
-        Cause::Device(DeviceError::OutOfMemory) => list_largest(device),
+        Cause::Device(DeviceError::OutOfMemory) => {
+            memory_use(device, wanted.size()).iter().for_each(error)
+        }
         _ => {}
     }
 }
 
-/// Shows what a device's memory is spent on.
-pub(crate) fn list_largest(device: &Device) {
-    let mut mappings = info::mappings(device);
-    let (mapped, mut allocated) = (mappings.iter().map(|m| m.host.size()).sum::<usize>(), 0);
-    device.engine.allocations(|block| allocated += block.size());
-    error(format_args!(
-        "Device {} has {} bytes: {mapped} are in {} mappings, and {allocated} from omp_target_alloc.",
-        device.number,
-        device.character.memory,
-        mappings.len()
-    ));
-    mappings.sort_unstable_by_key(|mapping| Reverse(mapping.host.size()));
-    for &mapping in mappings.iter().take(LARGEST) {
-        error(format_args!(
-            "  {} with a reference count of {}",
-            Mapped(mapping),
-            mapping.counts.dynamic
+/// Says why `omp_target_alloc` returns null. A program may try for what it can get, so only the
+/// first refusal of each device is explained.
+#[cold]
+pub fn of_allocation(device: &Device, size: usize) {
+    static EXPLAINED: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let (number, mut explained) = (device.number, lock(&EXPLAINED));
+    if !explained.contains(&number) {
+        explained.push(number);
+        log::warning(format_args!(
+            "omp_target_alloc of {size} bytes returns null: device {number} is out of memory."
         ));
+        memory_use(device, size).iter().for_each(log::warning);
     }
-    error(
-        "Check the section's length, and unmap what is no longer needed with 'target exit data'.",
-    );
+}
+
+/// What a device's memory is spent on, for a request of `wanted` bytes that it refused.
+fn memory_use(device: &Device, wanted: usize) -> Vec<String> {
+    let (number, capacity) = (device.number, device.character.memory);
+    let (mut mappings, mut blocks) = (info::mappings(device), Vec::new());
+    device.engine.allocations(|block| blocks.push(block));
+    let mapped: usize = mappings.iter().map(|mapping| mapping.host.size()).sum();
+    let allocated: usize = blocks.iter().map(|block| block.size()).sum();
+    let mut lines = vec![format!(
+        "Device {number} has {capacity} bytes, with {mapped} in {} mapping(s) and {allocated} in {} \
+         allocation(s).",
+        mappings.len(),
+        blocks.len()
+    )];
+    mappings.sort_by_key(|mapping| Reverse(mapping.host.size()));
+    blocks.sort_by_key(|block| Reverse(block.size()));
+    lines.extend(mappings.iter().take(LARGEST).map(|&mapping| match mapping.counts {
+        Counts { dynamic: Count::Finite(count), hold } => {
+            format!("  {} has {} reference(s)", Mapped(mapping), count.saturating_add(hold))
+        }
+        _ => format!("  {}", Mapped(mapping)),
+    }));
+    let block =
+        |block: &DeviceRange| format!("  {} bytes are allocated at {}", block.size(), block.begin);
+    lines.extend(blocks.iter().take(LARGEST).map(block));
+    lines.push(String::from(match (wanted as u64, (mapped + allocated) as u64) {
+        (wanted, _) if wanted > capacity => {
+            "The request is larger than the whole device: check its size."
+        }
+        (wanted, used) if wanted + used < capacity / 2 => {
+            "Something else may hold much of the memory, such as another process."
+        }
+        _ => "Release what is no longer needed, with 'target exit data' or omp_target_free.",
+    }));
+    lines
 }
 
 fn explain_kernel(failure: &Failure, cause: &Error, device: &Device, at: Location<'_>) {

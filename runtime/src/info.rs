@@ -1,4 +1,4 @@
-//! Prints events: the lines of `LIBOMPTARGET_INFO`, and the debug messages that follow from them.
+//! Prints the lines of `LIBOMPTARGET_INFO`.
 
 use std::cell::{Cell, RefCell};
 use std::ffi::CString;
@@ -17,7 +17,7 @@ use lighter_host::{debug, settings};
 
 use crate::construct::Call;
 use crate::device::{self, Device};
-use crate::{libomp, roster, source};
+use crate::{libomp, roster, source, trace};
 
 /// The selected bits of [`Info`], `DEBUGGING` and `TOOLS`.
 static FLAGS: AtomicU32 = AtomicU32::new(0);
@@ -157,22 +157,11 @@ impl Printer {
     ) -> Self {
         let mut printer = Self::new(device.number, source::location(call.site));
         printer.blocking = !(call.nowait && libomp::has_task_team());
-        let (directive, at, count) = (call.directive, printer.location, entries.len());
-        debug!(
-            Omptarget,
-            Interface, 1, "{directive:?} at {at} on device {}, with {count} entries", device.number
-        );
-        for (index, Entry { base, begin, size, map, name }) in entries.clone().enumerate() {
-            let name = source::variable(name).expression;
-            debug!(
-                Omptarget,
-                Interface,
-                2,
-                "Entry {index}: Base={base}, Begin={begin}, Size={size}, Type={map:?}, Name={name}"
-            );
+        if printer.flags & DEBUGGING != 0 {
+            trace::construct(device.number, call, entries.clone());
         }
         if printer.wants(Info::ARGUMENTS) {
-            text::construct(&printer, directive, call.nowait, entries);
+            text::construct(&printer, call.directive, call.nowait, entries);
         }
         printer
     }
@@ -189,21 +178,7 @@ impl Printer {
             self.speaker.set("omptarget");
         }
         self.flush();
-        let count = launch.arguments.len();
-        debug!(
-            Omptarget,
-            Kernel, 1, "Launching {name} on device {} with {count} arguments", device.number
-        );
-        debug!(
-            Omptarget,
-            Kernel,
-            3,
-            "Trip count {trip_count}, {} bytes of dynamic shared memory",
-            launch.shared_bytes
-        );
-        for (index, argument) in launch.arguments.iter().enumerate() {
-            debug!(Omptarget, Kernel, 4, "Argument {index} is {argument:#018x}");
-        }
+        trace::launch(device.number, kernel);
     }
 
     /// Prints every device's table, if that is selected.
@@ -218,6 +193,7 @@ impl Printer {
         let device = device::if_started(number)
             .filter(|device| device::ready(number as i64).is_some() || device.sync().is_ok());
         self.device.set(number);
+        debug!(Omptarget, DumpTable, 1, "The table of device {number}:");
         text::table(self, &device.map(mappings).unwrap_or_default());
     }
 
@@ -263,71 +239,10 @@ impl Observer for Printer {
             text::event(self, event);
         }
         if self.flags & DEBUGGING != 0 {
-            self.debug(event);
+            trace::event(self.device.get(), self.location, event);
         }
         if matches!(event, Event::Flush) {
             self.flush();
-        }
-    }
-}
-
-impl Printer {
-    fn debug(&self, event: &Event<'_>) {
-        let name = |name| source::variable(name).expression;
-        match *event {
-            Event::Created {
-                mapping: Mapping { host, device, name: variable, .. },
-                allocation,
-            } => {
-                debug!(
-                    Omptarget,
-                    Mapping,
-                    1,
-                    "Mapped {} ({} bytes at {}) to {device}",
-                    name(variable),
-                    host.size(),
-                    host.begin
-                );
-                debug!(
-                    Omptarget,
-                    Alloc,
-                    3,
-                    "{} follows {} bytes of padding, for its alignment",
-                    name(variable),
-                    device.since(allocation)
-                );
-            }
-            Event::Removed(Mapping { device, name: variable, .. }) => {
-                debug!(Omptarget, Mapping, 1, "Unmapped {} from {device}", name(variable))
-            }
-            Event::Attach { patch, name: holder, .. } => {
-                debug!(
-                    Omptarget,
-                    Mapping,
-                    2,
-                    "Attaching the pointer at {} in {} to {}",
-                    patch.at,
-                    name(holder),
-                    patch.value
-                );
-            }
-            Event::Found(found) => debug!(
-                Omptarget,
-                Mapping, 3, "{} is at {} on the device", found.host.begin, found.device
-            ),
-            Event::CopyStrided { shape, .. } => debug!(
-                Omptarget,
-                DataTransfer, 2, "Runs of {} bytes, in {:?}", shape.run, shape.dims
-            ),
-            Event::Wait => debug!(
-                Omptarget,
-                Sync,
-                1,
-                "Synchronizing with device {} at {}",
-                self.device.get(),
-                self.location
-            ),
-            _ => {}
         }
     }
 }

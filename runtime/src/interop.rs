@@ -3,10 +3,10 @@
 use std::sync::Mutex;
 
 use lighter_core::{DeviceError, Directive, Site};
-use lighter_host::{Handles, Interop};
+use lighter_host::{Handles, Interop, debug};
 
 use crate::device::Device;
-use crate::{Failure, construct, failure, libomp, lock};
+use crate::{Failure, construct, failure, libomp, lock, source};
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -26,14 +26,21 @@ impl Object {
     pub fn new(number: i64, site: Site) -> Option<Self> {
         let number = if number == -1 { libomp::default_device().into() } else { number };
         let device = construct::select(number, site)?;
+        let at = source::location(site);
+        debug!(
+            Omptarget,
+            Interop, 1, "The construct at {at} asks for the handles of device {number}"
+        );
         let foreign =
             device.accelerator().interop(true).unwrap_or_else(|e| fail(device, e, site))?;
         let (handles, foreign) = (foreign.handles(), Mutex::new(foreign));
+        debug!(Omptarget, Interop, 2, "It gets {handles:x?}");
         Some(Self { device, handles, foreign, callbacks: Mutex::default() })
     }
 
     /// Waits for all that the program has put on the stream; a failure ends the program.
     pub fn wait(&self, site: Site) {
+        debug!(Omptarget, Interop, 1, "Waiting for the stream at {:#x}", self.handles.stream);
         let callbacks = std::mem::take(&mut *lock(&self.callbacks));
         lock(&self.foreign).wait().unwrap_or_else(|error| fail(self.device, error, site));
         callbacks.into_iter().for_each(|callback| callback());

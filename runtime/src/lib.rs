@@ -7,7 +7,7 @@ pub mod construct;
 pub mod device;
 pub mod direct;
 mod dump;
-mod failure;
+pub mod failure;
 mod host_memory;
 pub mod info;
 pub mod interop;
@@ -15,11 +15,13 @@ pub mod libomp;
 pub mod library;
 mod loader;
 pub mod memory;
+mod mismatch;
 pub mod nowait;
 pub mod requires;
 pub mod roster;
 mod thread;
 mod tool;
+mod trace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -103,7 +103,7 @@ impl Device {
         };
         let loaded = loaded.ok_or_else(|| {
             let (library, found) =
-                (library::describe(&pin.library.path), roster::images_of([&pin]));
+                (library::describe(&pin.library.path), crate::mismatch::images_of([&pin]));
             let accepted = self.accelerator().accepted();
             Failure::Other(format!(
                 "Device {} runs {accepted}, but {library} has {found}",

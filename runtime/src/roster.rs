@@ -10,8 +10,7 @@ use lighter_host::{Accelerator, Backend, Devices, Error, debug};
 use lighter_image::{Family, Image, Target};
 
 use crate::libomp::{self, Policy};
-use crate::library::{self, Pinned};
-use crate::{BACKENDS, lock};
+use crate::{BACKENDS, library, lock};
 
 /// More than any machine has.
 pub(crate) const MOST_DEVICES: usize = 256;
@@ -89,6 +88,7 @@ fn recount() {
         {
             list(backend, devices(), &targets);
         }
+        crate::mismatch::warn_of_unused(&snapshot.libraries, &targets);
     }
     COUNTED.store(generation, Release);
 }
@@ -115,38 +115,4 @@ fn list(backend: &'static Backend, devices: &'static Result<Devices, Error>, tar
         }
     }
     COUNT.store(listed.len(), Release);
-}
-
-/// What images a library has: `1 image(s): (sm_90)`.
-pub(crate) fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> String {
-    let images = libraries.into_iter().flat_map(|pin| &pin.contents().images);
-    let describe = |bytes| {
-        Image::parse(bytes).map_or_else(|error| error.0, |image| image.target().to_string())
-    };
-    let found: Vec<_> = images.map(|bytes| describe(bytes)).collect();
-    format!("{} image(s): ({})", found.len(), found.join(", "))
-}
-
-/// Why there is no device, in sentences; none if the program has no image at all.
-pub(crate) fn explain_absence() -> Vec<String> {
-    let snapshot = library::snapshot();
-    if snapshot.libraries.iter().all(|pin| pin.contents().images.is_empty()) {
-        return Vec::new();
-    }
-    let found = images_of(&snapshot.libraries);
-    let mut lines =
-        vec![format!("No images found compatible with the installed hardware. Found {found}")];
-    for (backend, devices) in backends() {
-        let name = backend.component.name();
-        match devices() {
-            Err(error) => lines.push(format!("The {name} back end is unavailable: {error}")),
-            Ok(none) if none.is_empty() => {
-                lines.push(format!("The {name} back end has no devices"))
-            }
-            Ok(devices) => lines
-                .extend(devices.iter().map(|d| format!("The {name} devices run {}", d.accepted()))),
-        }
-    }
-    lines.dedup();
-    lines
 }

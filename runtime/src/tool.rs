@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use lighter_core::Construct;
 use lighter_core::event::{Event, Observer};
 use lighter_core::storage::Growing;
+use lighter_host::debug;
 use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Start, Tool, Watcher};
 
 use crate::Failure;
@@ -25,7 +26,12 @@ extern "C" fn at_exit() {
 
 /// Starts the tools that are asked for, once. Returns whether there are any.
 pub(crate) fn start() -> bool {
-    !ACTIVE.get_or_init(|| TOOLS.iter().filter_map(|start| start()).collect()).is_empty()
+    let start = || {
+        let tools: Vec<_> = TOOLS.iter().filter_map(|start| start()).collect();
+        debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
+        tools
+    };
+    !ACTIVE.get_or_init(start).is_empty()
 }
 
 fn active() -> &'static [&'static dyn Tool] {

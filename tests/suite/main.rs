@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod diagnostics;
 mod gpu;
 mod harness;
 mod inspect;

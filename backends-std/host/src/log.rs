@@ -1,8 +1,9 @@
 //! Lines for stderr. Each is written with one call, so those of different threads never mix.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use lighter_core::text::Line;
 pub use lighter_core::text::filter::Topic;
@@ -44,7 +45,7 @@ static FILTER: LazyLock<Filter<5>> = LazyLock::new(|| {
     };
     Filter::parse(&value, &VOCABULARY, |name| {
         let valid = [&["all"][..], &Topic::NAMES, &VOCABULARY.components].concat().join(", ");
-        warning(format_args!("{variable} names {name:?}, which is none of: {valid}"));
+        warning_once(format_args!("{variable} names {name:?}, which is none of: {valid}"));
     })
 });
 
@@ -80,6 +81,15 @@ pub fn debug(component: Component, text: impl Display) {
 #[cold]
 pub fn warning(text: impl Display) {
     line(format_args!("omptarget warning: {text}"));
+}
+
+/// Writes a warning, unless this has written the same one before.
+#[cold]
+pub fn warning_once(text: impl Display) {
+    static WRITTEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.to_string()) {
+        warning(text);
+    }
 }
 
 /// Writes an error.

@@ -1,9 +1,7 @@
 //! Settings from the environment. Letter case and spaces do not matter, an empty value is no
 //! value, and a bad one gets one warning and the default.
 
-use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
-use std::sync::{Mutex, PoisonError};
 
 use lighter_core::text;
 
@@ -17,12 +15,10 @@ pub fn text(name: &str) -> Option<String> {
 
 /// The value of `name` as `parse` reads it in lower case. `expected` describes a good value.
 pub fn parsed<T>(name: &str, expected: &str, parse: impl FnOnce(&str) -> Option<T>) -> Option<T> {
-    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let value = text(name)?;
     let parsed = parse(&value.to_lowercase());
-    if parsed.is_none() && WARNED.lock().unwrap_or_else(PoisonError::into_inner).insert(name.into())
-    {
-        log::warning(format_args!("{name}={value:?} is not {expected}; using the default"));
+    if parsed.is_none() {
+        log::warning_once(format_args!("{name}={value:?} is not {expected}; using the default"));
     }
     parsed
 }

@@ -43,8 +43,12 @@ impl<S: Storage> Construct<S> {
 
     fn tell_entered(&mut self, item: &Item, unified_memory: bool, observer: &dyn Observer) {
         let Some(&touch) = self.touches.get(item.touch.index()) else {
-            let shared = unified_memory.then_some(Event::Shared(item.host));
-            return observer.observe(&shared.unwrap_or(Event::Unmapped(item.name)));
+            if unified_memory && !item.host.is_empty() {
+                observer.observe(&Event::Shared(item.host));
+            } else if !item.map.is_empty() && !item.has(MapType::IMPLICIT | MapType::MEMBER) {
+                observer.observe(&Event::Unmapped(item.name));
+            }
+            return;
         };
         let record = &mut self.before[item.touch.index()];
         let (new, counted) = (record.mapping.counts.is_zero(), item.has(MapType::COUNTED));
@@ -95,14 +99,15 @@ impl<S: Storage> Construct<S> {
             let deletes = item.has(MapType::DELETE) && self.directive == Directive::Exit;
             let counted = item.has(MapType::COUNTED);
             let counts = &mut self.before[item.touch.index()].mapping.counts;
-            counts.take(item.share(if deletes { Share::ALL } else { counted.into() }));
-            let change = match (deletes, counted, counts.is_zero()) {
-                (true, _, true) => Change::ResetLast,
-                (true, _, false) => Change::Reset,
-                (_, true, true) => Change::DecrementedLast,
-                (_, true, false) => Change::Decremented,
-                (_, false, _) => Change::Suppressed,
+            let taken = counts.take(item.share(if deletes { Share::ALL } else { counted.into() }));
+            let change = match (counted, counts.is_zero()) {
+                (true, true) if deletes => Change::ResetLast,
+                (true, true) => Change::DecrementedLast,
+                (true, false) => Change::Decremented,
+                (false, _) => Change::Suppressed,
             };
+            // A member that deletes leaves the last reference for its parent to take.
+            counts.add(item.share((!counted && taken != Share::default()).into()));
             if !self.is_holder(index) || change != Change::Suppressed && touch.has(Effects::LAST) {
                 let hold = item.has(MapType::HOLD);
                 observer.observe(&Event::Found(Found {

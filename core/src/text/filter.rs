@@ -68,10 +68,12 @@ impl<const N: usize> Filter<N> {
         let open = |other: &str| !vocabulary.excluded.iter().any(|x| x.eq_ignore_ascii_case(other));
         for (component, levels) in vocabulary.components.iter().zip(&mut self.levels) {
             for (topic, selected) in Topic::NAMES.iter().zip(levels) {
-                let pair = [component, topic];
-                let by_own_name = pair.iter().any(|part| named(part) && !open(part));
-                let reached = named("all") || pair.iter().any(|part| named(part));
-                if by_own_name || reached && pair.iter().all(|part| open(part)) {
+                let selects = match (open(topic), open(component)) {
+                    (false, _) => named(topic),
+                    (true, false) => named(component),
+                    (true, true) => named("all") || named(topic) || named(component),
+                };
+                if selects {
                     *selected = level.max(*selected);
                 }
             }
@@ -137,6 +139,7 @@ mod tests {
     fn excluded_names_need_their_own_name() {
         let filter = parse("all:4,4,omptarget:4,Kernel:4");
         assert!(!filter.allows(0, BinaryDump, 1) && !filter.allows(2, Kernel, 1));
+        assert!(!parse("noisy:4").allows(2, BinaryDump, 1));
         let filter = parse("all,binarydump:3,noisy");
         assert!(filter.allows(0, BinaryDump, 3) && filter.allows(2, Kernel, 1));
     }

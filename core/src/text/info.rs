@@ -146,7 +146,6 @@ fn found(sink: &impl Sink, &Found { host, device, counts, change, hold, implicit
         Change::Incremented => " (incremented)",
         Change::Decremented => " (decremented)",
         Change::DecrementedLast => " (decremented, delayed deletion)",
-        Change::Reset => " (reset)",
         Change::ResetLast => " (reset, delayed deletion)",
     };
     let (of_dynamic, of_hold) = if hold { ("", change) } else { (change, "") };

@@ -1,0 +1,76 @@
+//! Says which images a program has, and which the devices run, when the two do not meet.
+
+use lighter_host::{Backend, Devices, Error, log};
+use lighter_image::{Image, Target};
+
+use crate::library::{self, Pinned};
+use crate::roster;
+
+fn images<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> Vec<Result<Target, String>> {
+    let images = libraries.into_iter().flat_map(|pin| &pin.contents().images);
+    let read = |bytes| Image::parse(bytes).map(|image| image.target().clone());
+    images.map(|bytes| read(bytes).map_err(|error| error.0)).collect()
+}
+
+/// What images a library has: `1 image(s): (sm_90)`.
+pub fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> String {
+    let describe = |image: Result<Target, _>| image.map_or_else(|why| why, |t| t.to_string());
+    let found: Vec<_> = images(libraries).into_iter().map(describe).collect();
+    format!("{} image(s): ({})", found.len(), found.join(", "))
+}
+
+/// Warns of what would otherwise pass unnoticed, because the program runs without it: a damaged
+/// image, or a back end whose devices suit none of the images that are meant for it.
+pub fn warn_of_unused(libraries: &[Pinned], targets: &[Target]) {
+    if targets.len() < libraries.iter().map(|pin| pin.contents().images.len()).sum() {
+        for pin in libraries {
+            let library = library::describe(&pin.library.path);
+            for why in images([pin]).into_iter().filter_map(Result::err) {
+                log::warning_once(format_args!(
+                    "Ignoring a device image of {library}: it is {why}."
+                ));
+            }
+        }
+    }
+    let concerned = roster::backends().filter(|(backend, _)| targets.iter().any(backend.handles));
+    for (backend, devices) in concerned.filter(|_| roster::listed() > 0) {
+        let all = || devices().iter().flatten();
+        let idle = all().all(|device| targets.iter().all(|target| device.rank(target).is_none()));
+        if idle && all().next().is_some() {
+            let (runs, found) = (describe(backend, devices()).join(". "), images_of(libraries));
+            log::warning_once(format_args!("{runs}, and are not used. Found {found}"));
+        }
+    }
+}
+
+/// Why there is no device, in sentences; none if the program has no image at all. A back end
+/// without devices is mentioned only if an image is meant for it.
+pub fn explain_absence() -> Vec<String> {
+    let libraries = library::snapshot().libraries;
+    let (images, found) = (images(&libraries), images_of(&libraries));
+    if images.is_empty() {
+        return Vec::new();
+    }
+    let mut lines =
+        vec![format!("No images found compatible with the installed hardware. Found {found}")];
+    for (backend, devices) in roster::backends() {
+        let has_devices = devices().as_ref().is_ok_and(|devices| !devices.is_empty());
+        if has_devices || images.iter().flatten().any(backend.handles) {
+            lines.extend(describe(backend, devices()));
+        }
+    }
+    lines
+}
+
+fn describe(backend: &Backend, devices: &Result<Devices, Error>) -> Vec<String> {
+    let name = backend.component.name();
+    let mut lines = match devices {
+        Err(error) => vec![format!("The {name} back end is unavailable: {error}")],
+        Ok(none) if none.is_empty() => vec![format!("The {name} back end has no devices")],
+        Ok(all) => {
+            all.iter().map(|one| format!("The {name} devices run {}", one.accepted())).collect()
+        }
+    };
+    lines.dedup();
+    lines
+}
