@@ -39,6 +39,7 @@ install:
 setup:
 	scripts/setup
 	scripts/setup-gpu
+	scripts/setup-compilers
 
 setup-demo:
 	scripts/setup demo

@@ -1,7 +1,6 @@
 //! The parallel arrays in which a compiler passes a construct's clauses.
 
 use std::ffi::c_char;
-use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_core::device::HostMemory;
 use lighter_core::event::Audience;
@@ -12,9 +11,9 @@ use lighter_runtime::Failure;
 use lighter_runtime::construct::Clauses;
 use lighter_runtime::device::Device;
 
+use crate::compiler::Origin;
 use crate::constructs::KernelArguments;
 use crate::mapper::{self, Mapper};
-use crate::registration::HAS_CLANG_19;
 use crate::section;
 
 /// The compiler's bits that [`MapType`] has in the same place.
@@ -95,6 +94,11 @@ impl Given<'_> {
         self.bits(index) & NON_CONTIGUOUS != 0
     }
 
+    /// The library that makes the call, which has the map types among its constants.
+    pub fn origin(&self) -> Origin {
+        Origin::at(self.arrays.types.addr())
+    }
+
     /// Decodes one entry at a time, whatever it is.
     #[inline(never)]
     fn decode_any(
@@ -107,6 +111,7 @@ impl Given<'_> {
             (0..self.count).filter(|&i| self.is_strided(i)),
             (0..self.count).filter(|&i| !self.is_strided(i)),
         );
+        strided.clone().try_for_each(|index| section::check(self, index, device))?;
         for index in strided.clone().filter(|&index| self.mapper(index).is_none()) {
             section::with(self, index, |entry, shape| {
                 device.engine.update_strided(construct, entry, shape, audience)
@@ -129,7 +134,9 @@ impl Given<'_> {
                 entry.map |= MapType::ALWAYS;
             }
             // Before clang 22, `use_device_ptr` of an unmapped pointer gives null.
-            if entry.map.contains(MapType::RETURN_PARAM) && HAS_CLANG_19.load(Relaxed) {
+            if entry.map.contains(MapType::RETURN_PARAM)
+                && self.origin().clang.is_before(22) == Some(true)
+            {
                 entry.map |= MapType::NULL_IF_ABSENT;
             }
             self.add(construct, index, entry)?;

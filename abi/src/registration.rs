@@ -1,7 +1,6 @@
 //! The descriptor in which a program or library hands over its images.
 
 use std::ffi::{CStr, c_char};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_core::HostAddr;
 use lighter_runtime::library::{self, Contents};
@@ -11,9 +10,6 @@ const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;
 const VIRTUAL_TABLE: u32 = 0x20;
 const KIND_OPENMP: u16 = 1;
-
-/// Whether clang 19 built any of the program.
-pub(crate) static HAS_CLANG_19: AtomicBool = AtomicBool::new(false);
 
 /// What the compiler's constructor registers.
 #[repr(C)]
@@ -78,13 +74,12 @@ fn records<T: Copy>(table: &[u8]) -> impl Iterator<Item = T> {
         .map(|bytes| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
 }
 
-/// A `requires` entry of clang 19 starts with a zero too, but no table of them alone divides into
-/// entries that all have a small version and no address where the first word belongs.
+/// Later entries start with a zero. Of clang 19's only a `requires` entry does, and it has its flags
+/// and its few bits of data where they have the address of a name.
 fn is_clang_19(table: &[u8]) -> bool {
-    let plausible = |entry: Entry| {
-        entry.zero == 0 && entry.version < 0x100 && entry.kind < 0x100 && entry.flags < 0x1000
-    };
-    !table.len().is_multiple_of(size_of::<Entry>()) || !records(table).all(plausible)
+    records::<Clang19Entry>(table).next().is_some_and(|first| {
+        first.addr != 0 || (first.size, first.flags) == (0, REQUIRES) && first.data < 0x100
+    })
 }
 
 /// # Safety
@@ -93,7 +88,8 @@ unsafe fn add(contents: &mut Contents, entry: Entry) {
     if entry.version != 1 {
         let version = entry.version;
         lighter_runtime::fatal(format_args!(
-            "offload entry version {version} is from a compiler that lighter does not know"
+            "offload entry version {version} is from a compiler that lighter does not know; \
+             it serves LLVM 19's entries and version 1 (LLVM 20 to 23)"
         ));
     }
     // SAFETY: the caller's promise.
@@ -127,7 +123,6 @@ unsafe fn read(descriptor: &Descriptor) -> Contents {
         contents.images = images.map(|image| between(image.start, image.end)).collect();
         let table = between(descriptor.entries, descriptor.entries_end);
         if is_clang_19(table) {
-            HAS_CLANG_19.store(true, Relaxed);
             records::<Clang19Entry>(table).for_each(|entry| add(&mut contents, entry.into()));
         } else {
             records(table).for_each(|entry| add(&mut contents, entry));

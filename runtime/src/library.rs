@@ -61,7 +61,7 @@ static GENERATION: AtomicUsize = AtomicUsize::new(1);
 
 /// A number that changes whenever the libraries do. It is never zero.
 #[inline]
-pub(crate) fn generation() -> usize {
+pub fn generation() -> usize {
     GENERATION.load(Acquire)
 }
 
@@ -150,6 +150,13 @@ pub(crate) fn owner(id: HostAddr) -> Option<(Pinned, &'static CStr)> {
     holders.find_map(named).or_else(|| present.find_map(named))
 }
 
+/// The images of the library that holds `addr`. The caller is running that library.
+pub fn images_at(addr: usize) -> Vec<&'static [u8]> {
+    let libraries = lock(&LIBRARIES);
+    let holders = libraries.iter().filter(|l| !l.is_gone() && l.addresses.contains(&addr));
+    holders.flat_map(|library| library.contents.images.iter().copied()).collect()
+}
+
 /// A library that stays loaded, so that its contents can be read.
 pub(crate) struct Pinned {
     pub library: Arc<Library>,
@@ -191,7 +198,7 @@ impl Library {
 }
 
 /// The path and the extent of the loaded object that holds `addr`.
-fn object_at(addr: usize) -> Option<(CString, Range<usize>)> {
+pub fn object_at(addr: usize) -> Option<(CString, Range<usize>)> {
     type Search = (usize, Option<(CString, Range<usize>)>);
 
     unsafe extern "C" fn visit(

@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod compilers;
 mod diagnostics;
 mod gpu;
 mod harness;

@@ -1,0 +1,93 @@
+//! The same programs, built by the other versions of clang that lighter serves.
+
+use lighter_tests::{Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, on_lighter, tools};
+
+/// Between them they reach every layout and call that differs between the compilers.
+const PROGRAMS: [&str; 8] = [
+    "programs/api/interop_dependences.c",
+    "programs/mappers/nested_mappers.c",
+    "programs/mapping/declare_target.c",
+    "programs/mapping/kernel_arguments.c",
+    "programs/mapping/struct_members.c",
+    "programs/api/requires_mixed.c",
+    "programs/threads/nowait_chains.c",
+    "fixtures/compilers/matrices.c",
+];
+
+/// A program for the simulator, built by this version of clang and linked to its own libomp.
+pub fn built_by(major: u32, path: &str) -> Build {
+    let build = match major {
+        19 => Clang::V19.twin(path),
+        22 => Clang::V22.twin(path),
+        _ => from_conda(major, path),
+    };
+    build.flags(Case::read(path).tagged("FLAGS").into_iter().flat_map(str::split_whitespace))
+}
+
+/// conda-forge has no libomptarget, so the link takes Debian's. It takes the tools that a
+/// compiler lacks from there too.
+fn from_conda(major: u32, path: &str) -> Build {
+    let prefix = tools().join(format!("clang-{major}"));
+    assert!(prefix.exists(), "{prefix:?} is missing: run scripts/setup-compilers");
+    let (prefix, plus) = (prefix.display(), if path.ends_with(".cpp") { "++" } else { "" });
+    let build = Build::plain(path).compiler(format!("{prefix}/bin/clang{plus}-{major}"));
+    let build = build.flags(["--target=x86_64-pc-linux-gnu", "-O1", "-fopenmp", HOST_OFFLOAD]);
+    let own = [format!("-idirafter{prefix}/include"), format!("-L{prefix}/lib")];
+    let build = build.flags(own).flags([format!("-Wl,-rpath,{prefix}/lib")]);
+    build.flags(["-L/usr/lib/llvm-22/lib"]).flags((major > 22).then_some("-B/usr/lib/llvm-22/bin"))
+}
+
+fn run(major: u32, fixture: &str) -> Outcome {
+    on_lighter(built_by(major, &format!("fixtures/compilers/{fixture}")).compile()).finish()
+}
+
+fn runs_the_programs(major: u32) {
+    for path in PROGRAMS {
+        Case::read(path).run(&built_by(major, path));
+    }
+}
+
+#[test]
+fn clang_19() {
+    runs_the_programs(19);
+}
+
+#[test]
+fn clang_21() {
+    runs_the_programs(21);
+}
+
+#[test]
+fn clang_23() {
+    runs_the_programs(23);
+    run(23, "steps.c").succeeds().is_quiet();
+}
+
+#[test]
+fn ambiguous_descriptors_of_clang_22_are_read_rightly() {
+    run(22, "matrices.c").succeeds().is_quiet();
+}
+
+#[test]
+fn a_malformed_descriptor_stops_the_program() {
+    for major in [19, 21] {
+        run(major, "member.c").fails().prints("clang before 22 emits a malformed descriptor");
+    }
+    for major in [22, 23] {
+        run(major, "member.c").succeeds().is_quiet();
+    }
+}
+
+#[test]
+fn use_device_ptr_of_an_unmapped_pointer_gives_what_the_compilers_own_runtime_does() {
+    for (major, value) in [(19, "^null$"), (21, "^null$"), (22, "^unchanged$"), (23, "^unchanged$")]
+    {
+        run(major, "unmapped_pointer.c").succeeds().prints(value);
+    }
+}
+
+#[test]
+fn a_later_libomp_forwards_the_uid_routines() {
+    let path = "programs/api/uids.c";
+    Case::read(path).run(&built_by(23, path));
+}
