@@ -7,13 +7,13 @@ use std::ffi::{c_char, c_void};
 
 pub use cudarc::driver::sys::*;
 use lighter_core::DeviceError;
-use lighter_gpu::{Severity, driver_api, library};
+use lighter_gpu::{Severity, driver_api};
 
 /// A context, module, function, stream or event. The driver lets any thread use one.
 pub type Handle = usize;
 
 driver_api! {
-    Api, "libcuda.so.1";
+    Api, "libcuda.so.1", cuGetErrorString;
     fn cuInit(flags: u32);
     fn cuDriverGetVersion(version: *mut i32);
     fn cuDeviceGetCount(count: *mut i32);
@@ -81,13 +81,11 @@ impl Api {
         if code == CUresult::CUDA_ERROR_DEINITIALIZED as u32 {
             crate::exit::wait();
         }
-        // SAFETY: it stores null or the address of a constant string.
-        let text = unsafe { library::error_text(self.library, "cuGetErrorString", code) };
         let severity = match code {
             _ if code == CUresult::CUDA_ERROR_OUT_OF_MEMORY as u32 => Severity::OutOfMemory,
             _ if FAULTS.iter().any(|&fault| fault as u32 == code) => Severity::Fault,
             _ => Severity::Failure,
         };
-        severity.error(call, code, text)
+        severity.error(call, code, self.text(code))
     }
 }

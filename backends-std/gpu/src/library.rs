@@ -1,6 +1,6 @@
 //! Drivers that are opened at run time.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::CStr;
 
 pub use libloading::Library;
 use lighter_host::Error;
@@ -10,15 +10,20 @@ use lighter_host::log::{self, Component, Topic};
 ///
 /// Each gets an unsafe method that passes its name and any status but zero to `self.failure`.
 /// A status is never an enum, since a newer driver has codes that no header here names.
+/// After the soname comes the function that gives the words for a status, if there is one.
 #[macro_export]
 macro_rules! driver_api {
-    ($table:ident, $soname:literal; $(fn $name:ident($($argument:ident: $type:ty),* $(,)?);)*) => {
+    (
+        $table:ident, $soname:literal $(, $describe:ident)?;
+        $(fn $name:ident($($argument:ident: $type:ty),* $(,)?);)*
+    ) => {
         /// The driver's functions.
         #[allow(non_snake_case)]
         pub struct $table {
             /// The driver, for the functions that return no status.
             #[allow(dead_code)]
             pub library: &'static $crate::library::Library,
+            $($describe: unsafe extern "C" fn(u32, *mut *const std::ffi::c_char) -> u32,)?
             $($name: unsafe extern "C" fn($($type),*) -> u32,)*
         }
 
@@ -32,10 +37,23 @@ macro_rules! driver_api {
                     Self {
                         library,
                         $($name: $crate::library::function(library, stringify!($name))?,)*
+                        $($describe: $crate::library::function(library, stringify!($describe))?,)?
                     }
                 };
                 Ok(Box::leak(Box::new(table)))
             }
+
+            $(
+                /// The driver's words for a status.
+                pub fn text(&self, code: u32) -> Option<&'static str> {
+                    let mut text = std::ptr::null();
+                    // SAFETY: it stores the address of a constant string, if it knows the code.
+                    unsafe {
+                        (self.$describe)(code, &raw mut text);
+                        text.as_ref().and_then(|_| std::ffi::CStr::from_ptr(text).to_str().ok())
+                    }
+                }
+            )?
 
             $(
                 #[inline]
@@ -146,18 +164,4 @@ pub fn text(buffer: &[u8]) -> String {
 pub fn uid(uuid: [u8; 16]) -> String {
     let hex = format!("{:032x}", u128::from_be_bytes(uuid));
     format!("GPU-{}-{}-{}-{}-{}", &hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..])
-}
-
-/// The driver's words for an error code.
-///
-/// # Safety
-/// The function `name` must take a code and a place for the address of a constant string.
-pub unsafe fn error_text(library: &'static Library, name: &str, code: u32) -> Option<&'static str> {
-    type Describe = unsafe extern "C" fn(u32, *mut *const c_char) -> u32;
-    let mut text = std::ptr::null();
-    // SAFETY: as the caller says.
-    unsafe {
-        function::<Describe>(library, name).ok()?(code, &raw mut text);
-        text.as_ref().and_then(|_| CStr::from_ptr(text).to_str().ok())
-    }
 }

@@ -97,7 +97,7 @@ vendor_types! {
 pub const HSA_AMD_AGENT_INFO_TIMESTAMP_FREQUENCY: u32 = 0xa016;
 
 driver_api! {
-    Api, "libhsa-runtime64.so.1";
+    Api, "libhsa-runtime64.so.1", hsa_status_string;
     fn hsa_init();
     fn hsa_system_get_info(attribute: u32, value: *mut c_void);
     fn hsa_iterate_agents(visit: Visit, data: *mut c_void);
@@ -164,11 +164,6 @@ impl Api {
             (call, code) == ("hsa_amd_memory_pool_allocate", HSA_STATUS_ERROR_OUT_OF_RESOURCES);
         let severity = if full { Severity::OutOfMemory } else { Severity::Failure };
         severity.error(call, code, self.text(code))
-    }
-
-    pub fn text(&self, code: u32) -> Option<&'static str> {
-        // SAFETY: it stores the address of a constant string, if it knows the code.
-        unsafe { library::error_text(self.library, "hsa_status_string", code) }
     }
 }
 

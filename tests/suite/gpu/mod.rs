@@ -3,6 +3,7 @@
 pub mod bench;
 mod drivers;
 mod failures;
+mod heap;
 mod kernels;
 mod programs;
 mod transfers;
