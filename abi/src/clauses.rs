@@ -6,7 +6,7 @@ use lighter_core::device::HostMemory;
 use lighter_core::event::Audience;
 use lighter_core::geometry::Request;
 use lighter_core::storage::Growing;
-use lighter_core::{Construct, Entry, Error, HostAddr, MapType, Name};
+use lighter_core::{Construct, Directive, Entry, Error, HostAddr, MapType, Name};
 use lighter_runtime::Failure;
 use lighter_runtime::construct::Clauses;
 use lighter_runtime::device::Device;
@@ -51,6 +51,7 @@ pub struct Arrays {
 }
 
 /// The clauses of one call. Whoever makes one promises that the arrays are the compiler's.
+#[derive(Clone, Copy)]
 pub struct Given<'a> {
     pub count: usize,
     pub arrays: Arrays,
@@ -173,18 +174,18 @@ impl Clauses for Given<'_> {
         device: &Device,
         audience: Audience<'_>,
     ) -> Result<(), Failure> {
-        let uncommon = NON_CONTIGUOUS | u64::from(MapType::RETURN_PARAM.bits());
-        if !self.arrays.mappers.is_null() || device.always_attach {
-            return self.decode_any(construct, device, audience);
-        }
-        for index in 0..self.count {
-            if self.bits(index) & uncommon != 0 {
-                construct.restart();
-                return self.decode_any(construct, device, audience);
+        let strided = || construct.directive() == Directive::Update && (0..self.count).any(|index| self.is_strided(index));
+        if self.arrays.mappers.is_null() && !device.always_attach && !strided() {
+            let given = *self;
+            for index in 0..given.count {
+                construct.add(given.entry(index), &Process)?;
             }
-            construct.add(self.entry(index), &Process)?;
+            if !construct.maps().contains(MapType::RETURN_PARAM) {
+                return Ok(());
+            }
+            construct.restart();
         }
-        Ok(())
+        self.decode_any(construct, device, audience)
     }
 
     #[inline(always)]

@@ -4,11 +4,12 @@ use bitflags::bitflags;
 
 use crate::count::Share;
 use crate::device::{Batch, HostMemory, Launch, Patch, Transfer};
+use crate::engine::Failed;
 use crate::event::Direction;
 use crate::storage::{Buffer, Full, List, Storage};
 use crate::table::{Record, RecordId, ShardSet, Span};
 use crate::{
-    Cause, DeviceAddr, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name, Site,
+    Cause, DeviceAddr, DeviceError, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name, Site,
 };
 
 pub(crate) const POINTER: usize = size_of::<usize>();
@@ -52,11 +53,6 @@ impl Item {
     #[inline]
     pub fn has(&self, any: MapType) -> bool {
         self.map.intersects(any)
-    }
-
-    #[cold]
-    pub fn error(&self, cause: Cause) -> Error {
-        cause.about(self.name, self.host)
     }
 }
 
@@ -205,6 +201,8 @@ pub(crate) struct Progress {
     pub in_flight: bool,
     /// Its copies back travel with its kernel.
     pub fused: bool,
+    /// How many records it makes.
+    pub fresh: u32,
     /// Its outermost items have their records already.
     pub sorted: bool,
 }
@@ -216,8 +214,6 @@ pub struct Construct<S: Storage> {
     pub(crate) site: Site,
     /// Every flag that any entry has.
     pub(crate) maps: MapType,
-    /// Whether an item names no bytes, and so is looked up after those that do.
-    pub(crate) has_empty_item: bool,
     pub(crate) items: List<S::Items, Item>,
     pub(crate) pointers: List<S::Items, Pointer>,
     pub(crate) touches: List<S::Items, Touch>,
@@ -227,6 +223,8 @@ pub struct Construct<S: Storage> {
     pub(crate) addresses: List<S::Items, usize>,
     pub(crate) work: Work<S>,
     pub(crate) progress: Progress,
+    /// Why it last failed. Keeping that here keeps every step's result small.
+    pub(crate) error: Error,
 }
 
 impl<S: Storage> Default for Construct<S> {
@@ -237,7 +235,6 @@ impl<S: Storage> Default for Construct<S> {
             directive: Directive::default(),
             site: Site::default(),
             maps: MapType::empty(),
-            has_empty_item: false,
             items,
             pointers,
             touches,
@@ -246,6 +243,7 @@ impl<S: Storage> Default for Construct<S> {
             addresses,
             work: Work { uploads, patches, fresh, downloads, bytes: 0 },
             progress: Progress::default(),
+            error: Cause::Busy.into(),
         }
     }
 }
@@ -261,7 +259,7 @@ impl<S: Storage> Construct<S> {
     /// Drops the entries that have been added.
     #[inline]
     pub fn restart(&mut self) {
-        (self.maps, self.has_empty_item) = (MapType::empty(), false);
+        self.maps = MapType::empty();
         self.items.keep(0);
         self.pointers.keep(0);
     }
@@ -269,24 +267,22 @@ impl<S: Storage> Construct<S> {
     /// Adds an entry. The order of entries matters only to the kernel's arguments and to events.
     #[inline(always)]
     pub fn add(&mut self, entry: Entry, host: &impl HostMemory) -> Result<(), Error> {
-        self.maps |= entry.map;
-        let uncommon = MapType::ATTACH | MapType::PTR_AND_OBJ;
-        match entry.map & (uncommon | MapType::PRIVATE) {
-            MapType::ATTACH => self.add_attach(entry, host),
-            kind if kind.intersects(uncommon) => self.add_indirect(entry, host),
-            _ => self.add_item(entry),
+        let Entry { base, begin, size, map, .. } = entry;
+        if !map.intersects(MapType::ATTACH | MapType::PTR_AND_OBJ) {
+            return self.add_item(entry);
         }
+        self.maps |= map;
+        if map.intersects(MapType::PTR_AND_OBJ | MapType::PRIVATE) {
+            return self.add_indirect(entry, host);
+        }
+        let link = if map.contains(MapType::ALWAYS) { Link::Always } else { Link::WhenNew };
+        self.add_pointer(base.range(size.max(POINTER)), begin, link, host)
     }
 
-    /// The items, as entries.
-    pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry> {
-        self.items.iter().map(|&Item { host, base, name, map, .. }| Entry {
-            base,
-            begin: host.begin,
-            size: host.size(),
-            map: map - MapType::COUNTED,
-            name,
-        })
+    /// Every flag that any entry has.
+    #[inline]
+    pub fn maps(&self) -> MapType {
+        self.maps
     }
 
     /// How many items there are.
@@ -294,7 +290,14 @@ impl<S: Storage> Construct<S> {
         self.items.len()
     }
 
+    /// Which directive it is.
+    #[inline]
+    pub fn directive(&self) -> Directive {
+        self.directive
+    }
+
     /// Whether it is a `Target`.
+    #[inline]
     pub fn is_target(&self) -> bool {
         self.directive == Directive::Target
     }
@@ -323,6 +326,15 @@ impl<S: Storage> Construct<S> {
         matches!(self.directive, Directive::Target | Directive::Enter)
     }
 
+    /// Keeps a device's failure as the construct's error.
+    #[inline(always)]
+    pub(crate) fn note(&mut self, outcome: Result<(), DeviceError>) -> Result<(), Failed> {
+        outcome.map_err(|error| {
+            self.error = error.into();
+            Failed
+        })
+    }
+
     /// Forgets all that was decided.
     #[inline]
     pub(crate) fn reset(&mut self) {
@@ -335,19 +347,14 @@ impl<S: Storage> Construct<S> {
 
     #[inline(always)]
     pub(crate) fn add_item(&mut self, entry: Entry) -> Result<(), Error> {
-        let Entry { base, begin, size, map, name } = entry;
-        let item = Item { host: begin.range(size), base, name, map, touch: TouchId::NONE };
-        if !item.has(MapType::LITERAL) {
+        let Entry { base, begin, size, mut map, name } = entry;
+        let host = begin.range(size);
+        if (size.cast_signed() <= 0 || host.end < begin) && !map.contains(MapType::LITERAL) {
             entry.check()?;
-            self.has_empty_item |= size == 0;
+            map |= MapType::EMPTY;
         }
-        Ok(self.items.add(item)?)
-    }
-
-    #[inline(always)]
-    fn add_attach(&mut self, entry: Entry, host: &impl HostMemory) -> Result<(), Error> {
-        let link = if entry.map.contains(MapType::ALWAYS) { Link::Always } else { Link::WhenNew };
-        self.add_pointer(entry.base.range(entry.size.max(POINTER)), entry.begin, link, host)
+        self.maps |= map;
+        Ok(self.items.add(Item { host, base, name, map, touch: TouchId::NONE })?)
     }
 
     /// An entry whose `base` is the address of a pointer.
@@ -356,7 +363,8 @@ impl<S: Storage> Construct<S> {
         let Entry { base, begin, map, .. } = entry;
         let pointer = base.range(POINTER);
         if map.contains(MapType::LITERAL) {
-            return self.add_pointer(pointer, begin, Link::Captured, host);
+            // For `this`, `begin` is the field again and not what it holds.
+            return self.add_pointer(pointer, host.read_pointer(base), Link::Captured, host);
         }
         if map.contains(MapType::PRIVATE) {
             self.add_item(Entry { begin: base, map: map | MapType::TO, ..entry })?;

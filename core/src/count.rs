@@ -2,6 +2,8 @@
 
 use core::fmt;
 
+use crate::{Directive, MapType};
+
 /// The dynamic count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Count {
@@ -36,38 +38,66 @@ impl Share {
     pub fn select(&mut self, hold: bool) -> &mut u32 {
         if hold { &mut self.hold } else { &mut self.dynamic }
     }
+
+    /// Adds an item's part, and returns whether it counts. A data construct changes a count once,
+    /// however many of its items share the mapping. A `target` gives back all that it takes, so
+    /// there each item but a member counts.
+    #[inline(always)]
+    pub fn count(&mut self, map: MapType, directive: Directive) -> bool {
+        let special = MapType::HOLD | MapType::MEMBER | MapType::LOOKUP | MapType::PRIVATE;
+        if directive == Directive::Target && !map.intersects(special) {
+            self.dynamic += 1;
+            return true;
+        }
+        let amount = self.select(map.contains(MapType::HOLD));
+        let counts = !map.intersects(MapType::LOOKUP | MapType::PRIVATE)
+            && match directive {
+                Directive::Target => *amount == 0 || !map.contains(MapType::MEMBER),
+                Directive::Enter | Directive::Exit => *amount == 0,
+                Directive::Update => false,
+            };
+        *amount += u32::from(counts);
+        if directive == Directive::Exit && map.contains(MapType::DELETE) {
+            *amount = Self::ALL;
+        }
+        counts
+    }
 }
 
-impl Counts {
-    pub(crate) const ZERO: Self = Self { dynamic: Count::Finite(0), hold: 0 };
-    pub(crate) const INFINITE: Self = Self { dynamic: Count::Infinite, hold: 0 };
+/// The counts as a record keeps them. A permanent mapping counts too, to no effect, so that
+/// counting needs no branch.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Tally {
+    pub dynamic: u32,
+    pub hold: u32,
+    pub permanent: bool,
+}
 
-    #[inline]
-    pub(crate) fn is_zero(self) -> bool {
-        self == Self::ZERO
+impl Tally {
+    #[inline(always)]
+    pub fn is_zero(self) -> bool {
+        self.dynamic | self.hold | u32::from(self.permanent) == 0
     }
 
-    #[inline]
-    pub(crate) fn add(&mut self, share: Share) {
-        if let Count::Finite(count) = &mut self.dynamic {
-            *count = count.saturating_add(share.dynamic);
-        }
+    #[inline(always)]
+    pub fn add(&mut self, share: Share) {
+        self.dynamic = self.dynamic.saturating_add(share.dynamic);
         self.hold = self.hold.saturating_add(share.hold);
     }
 
     /// Lowers each count, but not below zero. Returns what was taken.
-    #[inline]
-    pub(crate) fn take(&mut self, share: Share) -> Share {
-        let take = |count: &mut u32, amount: u32| {
-            let taken = amount.min(*count);
-            *count -= taken;
-            taken
-        };
-        let dynamic = match &mut self.dynamic {
-            Count::Finite(count) => take(count, share.dynamic),
-            Count::Infinite => 0,
-        };
-        Share { dynamic, hold: take(&mut self.hold, share.hold) }
+    #[inline(always)]
+    pub fn take(&mut self, share: Share) -> Share {
+        let taken = Share { dynamic: share.dynamic.min(self.dynamic), hold: share.hold.min(self.hold) };
+        self.dynamic -= taken.dynamic;
+        self.hold -= taken.hold;
+        taken
+    }
+}
+
+impl From<Tally> for Counts {
+    fn from(Tally { dynamic, hold, permanent }: Tally) -> Self {
+        Self { dynamic: if permanent { Count::Infinite } else { Count::Finite(dynamic) }, hold }
     }
 }
 

@@ -22,6 +22,11 @@ pub trait Device {
     /// After an error, nothing of the batch is still running.
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError>;
 
+    /// Runs a batch that has only a launch.
+    fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
+        self.run(&Batch { launch: Some(*launch), ..Batch::default() })
+    }
+
     /// Copies regularly spaced runs, and waits. No byte between the runs changes.
     fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError>;
 }
@@ -38,6 +43,10 @@ impl<D: Device + ?Sized> Device for &D {
     #[inline]
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
         D::run(self, batch)
+    }
+
+    fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
+        D::launch(self, launch)
     }
 
     fn copy(&self, route: Route, shape: &Strided<'_>) -> Result<(), DeviceError> {

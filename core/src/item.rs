@@ -48,6 +48,8 @@ bitflags! {
 impl MapType {
     /// The engine's own mark on an item that changes a count.
     pub(crate) const COUNTED: Self = Self::from_bits_retain(1 << 31);
+    /// The engine's own mark on an item that names no bytes.
+    pub(crate) const EMPTY: Self = Self::from_bits_retain(1 << 30);
 
     /// The type of a mapper's component under a clause of this type. The compiler has settled
     /// `to` and `from`; the modifiers are handed down here. `inside`: the component is a part of

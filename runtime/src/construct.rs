@@ -15,6 +15,7 @@ use crate::device::{self, Device};
 use crate::info::{self, Printer};
 use crate::libomp::{self, Policy};
 use crate::loader::NamedKernel;
+use crate::thread::Context;
 use crate::tool::{self, Both};
 use crate::{Failure, failure, nowait, roster, thread};
 
@@ -152,9 +153,11 @@ fn execute(
     watcher: Option<&dyn Watcher>,
 ) -> Result<(), Failure> {
     let audience: Audience<'_> = watcher.map(|watcher| watcher as _);
-    thread::with(|context| {
-        let kernel = region.map(|region| context.kernel(device, region.id)).transpose()?;
-        let construct = &mut context.construct;
+    thread::with(#[inline(always)] |Context { construct, kernels, .. }| {
+        let kernel = match region {
+            Some(region) => Some(kernels.get(device, region.id)?),
+            None => None,
+        };
         construct.start(call.directive, call.site);
         clauses.decode(construct, device, audience)?;
         watcher.inspect(|watcher| watcher.decoded(construct));
@@ -172,15 +175,20 @@ fn execute(
         }
         let outcome = match kernel.zip(region) {
             Some((kernel, region)) => {
-                let launch = launch(device, &kernel, region, clauses, construct.addresses());
+                let launch = launch(device, kernel, region, clauses, construct.addresses());
                 if let Some(watcher) = watcher {
-                    let (NamedKernel { kernel, name }, request) = (kernel, clauses.request().0);
+                    let (NamedKernel { kernel, name }, request) = (*kernel, clauses.request().0);
                     watcher.launching(&Launching { name, kernel, launch, request });
                 }
-                device.accelerator().run(&construct.batch(Some(launch)))
+                match construct.has_work() {
+                    true => device.accelerator().run(&construct.batch(Some(launch))),
+                    false => device.accelerator().launch(&launch),
+                }
             }
             None => {
-                clauses.hand_back(construct.addresses());
+                if !construct.addresses().is_empty() {
+                    clauses.hand_back(construct.addresses());
+                }
                 if construct.has_work() {
                     device.accelerator().run(&construct.batch(None))
                 } else {

@@ -1,6 +1,7 @@
 //! What each thread keeps, so that its constructs allocate nothing and share nothing.
 
 use std::cell::Cell;
+use std::collections::hash_map::Entry;
 
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, HostAddr};
@@ -16,10 +17,7 @@ const MANY_ITEMS: usize = 1 << 17;
 #[derive(Default)]
 pub(crate) struct Context {
     pub construct: Construct<Growing>,
-    /// By device number and host address.
-    kernels: FxHashMap<(usize, HostAddr), NamedKernel>,
-    /// The generation of libraries that `kernels` stands for.
-    generation: usize,
+    pub kernels: Kernels,
     /// Whether `construct` has held very many items.
     swollen: bool,
     /// For a construct that starts while this one's kernel runs on the same thread.
@@ -64,26 +62,45 @@ pub(crate) fn lane() -> usize {
     region ^ region >> 4
 }
 
-impl Context {
+/// The kernels that a thread has launched, by device number and host address.
+#[derive(Default)]
+pub(crate) struct Kernels {
+    known: FxHashMap<(usize, HostAddr), NamedKernel>,
+    /// The generation of libraries that they are from.
+    generation: usize,
+    /// Some of them again, each in the one place that its address gives it.
+    recent: [Option<Recent>; 32],
+}
+
+struct Recent {
+    key: (usize, HostAddr, usize),
+    kernel: NamedKernel,
+}
+
+impl Kernels {
     #[inline(always)]
-    pub fn kernel(&mut self, device: &Device, id: HostAddr) -> Result<NamedKernel, Failure> {
-        match self.kernels.get(&(device.number, id)) {
-            Some(&kernel) if self.generation == library::generation() => Ok(kernel),
-            _ => self.learn(device, id),
+    pub fn get(&mut self, device: &Device, id: HostAddr) -> Result<&NamedKernel, Failure> {
+        // The addresses that stand for kernels are those of consecutive bytes.
+        let (place, key) = (id.0 % self.recent.len(), (device.number, id, library::generation()));
+        if self.recent[place].as_ref().is_none_or(|recent| recent.key != key) {
+            self.recent[place] = Some(Recent { key, kernel: self.look_up(device, id, key.2)? });
         }
+        Ok(&self.recent[place].as_ref().expect("it was just set").kernel)
     }
 
-    #[cold]
-    fn learn(&mut self, device: &Device, id: HostAddr) -> Result<NamedKernel, Failure> {
-        let generation = library::generation();
+    #[inline(never)]
+    fn look_up(&mut self, device: &Device, id: HostAddr, generation: usize) -> Result<NamedKernel, Failure> {
         if std::mem::replace(&mut self.generation, generation) != generation {
-            self.kernels.clear();
+            self.known.clear();
         }
-        let kernel = device.find_kernel(id)?;
-        self.kernels.insert((device.number, id), kernel);
-        Ok(kernel)
+        Ok(*match self.known.entry((device.number, id)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => unknown.insert(device.find_kernel(id)?),
+        })
     }
+}
 
+impl Context {
     #[cold]
     fn shrink(&mut self) {
         self.swollen = self.construct.items() > MANY_ITEMS && self.construct.is_target();

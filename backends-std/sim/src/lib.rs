@@ -9,7 +9,7 @@ mod processor;
 
 use std::alloc::Layout;
 
-use lighter_core::device::{Batch, Route};
+use lighter_core::device::{Batch, Launch, Route};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
@@ -60,6 +60,12 @@ impl Device for Simulator {
             }
             batch.downloads.iter().for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
         }
+        Ok(())
+    }
+
+    fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
+        // SAFETY: as for `run`.
+        unsafe { call::kernel(launch) };
         Ok(())
     }
 

@@ -9,42 +9,44 @@ use crate::{DeviceAddr, HostRange, MapType};
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Plans the writes for the construct's pointers, and records them in the table.
+    #[inline(always)]
     pub(super) fn attach(&mut self) -> Result<(), Stop> {
-        for index in 0..self.construct.pointers.len() {
-            let pointer = self.construct.pointers[index];
-            let (holder, target) = self.find_ends(&pointer)?;
-            let pointer = Pointer { holder, target, ..pointer };
-            let written =
-                holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
-            self.construct.pointers[index] = Pointer { written, ..pointer };
+        let mut index = 0;
+        while let Some(&Pointer { host, link, .. }) = self.construct.pointers.get(index) {
+            let holder = match link {
+                Link::Items(at) => self.construct.items[at as usize].touch,
+                Link::WhenNew | Link::Always => self.find(host, false)?,
+                Link::Captured => self.closure_of(host),
+            };
+            // Most pointers are variables on the stack, which are not mapped.
+            if holder != TouchId::NONE || self.observed {
+                self.attach_in(holder, index)?;
+            }
+            index += 1;
         }
         Ok(())
     }
 
-    #[inline(always)]
-    fn find_ends(&mut self, pointer: &Pointer) -> Result<(TouchId, TouchId), Stop> {
-        let items = &self.construct.items;
-        let holder = match pointer.link {
-            Link::Items(at) => return Ok((items[at as usize].touch, items[at as usize + 1].touch)),
-            Link::WhenNew | Link::Always => self.find(pointer.host, false)?,
-            Link::Captured => {
-                let touches = &self.construct.touches;
-                let holds = |id: &TouchId| {
-                    touches.get(id.index()).is_some_and(|t| t.host.contains(pointer.host))
-                };
-                let private = items.iter().filter(|item| item.has(MapType::PRIVATE));
-                private
-                    .chain(items.iter())
-                    .map(|item| item.touch)
-                    .find(holds)
-                    .unwrap_or(TouchId::NONE)
-            }
+    /// The item that holds a captured pointer: a private copy if there is one.
+    #[inline(never)]
+    fn closure_of(&self, pointer: HostRange) -> TouchId {
+        let items = self.construct.items.iter();
+        let private = items.clone().filter(|item| item.has(MapType::PRIVATE));
+        let mut touches = private.chain(items).map(|item| item.touch);
+        touches.find(|&touch| self.holds(touch, pointer)).unwrap_or(TouchId::NONE)
+    }
+
+    #[inline(never)]
+    fn attach_in(&mut self, holder: TouchId, index: usize) -> Result<(), Stop> {
+        let mut pointer = self.construct.pointers[index];
+        pointer.holder = holder;
+        pointer.target = match pointer.link {
+            Link::Items(at) => self.construct.items[at as usize + 1].touch,
+            _ => self.follow(pointer.section)?,
         };
-        if holder == TouchId::NONE && !self.observed {
-            return Ok((holder, TouchId::NONE));
-        }
-        let target = self.table.pointed_at(pointer.section)?.map(|id| self.touch(id));
-        Ok((holder, target.unwrap_or(Ok(TouchId::NONE))?))
+        pointer.written = holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
+        self.construct.pointers[index] = pointer;
+        Ok(())
     }
 
     #[inline(always)]
@@ -79,7 +81,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         if record.copies > 0 {
             return Err(Stop::Wait);
         }
-        if record.listed {
+        if record.is_listed() {
             if !holder.has(Effects::FRESH) {
                 self.construct.undo.add((holder.id, host, old))?;
             }
@@ -101,7 +103,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     #[cold]
     pub(super) fn undo_attachments(&mut self) {
         for &(id, host, old) in self.construct.undo.iter().rev() {
-            if self.table[id].listed {
+            if self.table[id].is_listed() {
                 self.table.detach(id, host);
                 // There was room for it before.
                 let _ = old.map(|span| self.table.attach(id, span));

@@ -2,8 +2,8 @@
 
 use super::{Platform, Step};
 use crate::Construct;
-use crate::construct::Effects;
-use crate::table::ShardSet;
+use crate::construct::{Effects, Touch};
+use crate::table::RecordId;
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Adds the construct's shares to the counts, and pins the records if it will come back.
@@ -12,26 +12,26 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         let Construct { touches, progress, .. } = self.construct;
         for touch in touches.iter() {
             let record = &mut self.table[touch.id];
-            record.mapping.counts.add(touch.share);
+            record.tally.add(touch.share);
             record.pins += u32::from(pin);
-            progress.shards |= match touch.has(Effects::FRESH) {
-                true => record.shards,
-                false => ShardSet::single(touch.id.shard()),
-            };
         }
+        progress.shards = self.table.held();
         progress.pinned = pin && !touches.is_empty();
     }
 
-    /// Takes the construct's shares from the counts, and notes which mappings that ends.
+    /// Takes the construct's shares from the counts and its pins from the records, and notes which
+    /// mappings that ends. Before the locks go, the records are retired or pinned again.
     #[inline(always)]
     pub(super) fn release(&mut self) {
         let Construct { touches, progress, .. } = self.construct;
+        let pinned = u32::from(core::mem::take(&mut progress.pinned));
         for touch in touches.iter_mut() {
             let record = &mut self.table[touch.id];
-            let counts = &mut record.mapping.counts;
-            let end = if counts.is_zero() { Effects::LOST } else { Effects::LAST };
-            touch.share = counts.take(touch.share);
-            if counts.is_zero() {
+            record.pins -= pinned;
+            let before = record.tally;
+            touch.share = record.tally.take(touch.share);
+            if record.tally.is_zero() {
+                let end = if before.is_zero() { Effects::LOST } else { Effects::LAST };
                 touch.effects |= end;
                 progress.effects |= end;
                 progress.shards |= record.shards;
@@ -39,46 +39,43 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         }
     }
 
-    /// Undoes [`release`](Self::release).
+    /// Gives back to the counts what [`release`](Self::release) took.
     #[cold]
     pub(super) fn restore(&mut self) {
         for touch in self.construct.touches.iter_mut() {
-            self.table[touch.id].mapping.counts.add(touch.share);
+            // Another thread may have deleted it meanwhile.
+            if self.table[touch.id].is_listed() {
+                self.table[touch.id].tally.add(touch.share);
+            }
             touch.effects -= Effects::LAST;
         }
     }
 
-    pub(super) fn pin(&mut self) {
-        self.construct.touches.iter().for_each(|touch| self.table[touch.id].pins += 1);
-        self.construct.progress.pinned = true;
-    }
-
-    /// Marks the records for transfers that run with no lock held. Other threads wait for those
-    /// with any of the `exclusive` effects.
+    /// Pins and marks the records for transfers that run with no lock held. Other threads wait
+    /// for those with any of the `exclusive` effects.
     pub(super) fn take_off(&mut self, exclusive: Effects) {
         let Construct { touches, progress, .. } = self.construct;
         for touch in touches.iter_mut() {
             touch.effects.set(Effects::BUSY, touch.has(exclusive));
             let record = &mut self.table[touch.id];
+            record.pins += u32::from(!progress.pinned);
             record.busy += u8::from(touch.has(Effects::BUSY));
             record.copies += u32::from(touch.has(Effects::COPIES));
             progress.shards |= record.shards;
         }
-        progress.in_flight = true;
+        (progress.pinned, progress.in_flight) = (true, true);
     }
 
-    /// The planned transfers are over.
-    #[inline(always)]
+    /// The transfers that took off are over.
     pub(super) fn land(&mut self) {
         let Construct { touches, progress, work, .. } = self.construct;
         work.clear();
-        if core::mem::take(&mut progress.in_flight) {
-            for touch in touches.iter_mut() {
-                let record = &mut self.table[touch.id];
-                record.busy -= u8::from(touch.has(Effects::BUSY));
-                record.copies -= u32::from(touch.has(Effects::COPIES));
-                touch.effects -= Effects::BUSY | Effects::COPIES;
-            }
+        progress.in_flight = false;
+        for touch in touches.iter_mut() {
+            let record = &mut self.table[touch.id];
+            record.busy -= u8::from(touch.has(Effects::BUSY));
+            record.copies -= u32::from(touch.has(Effects::COPIES));
+            touch.effects -= Effects::BUSY | Effects::COPIES;
         }
     }
 
@@ -86,18 +83,19 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// one that no other construct will come back to.
     #[inline(always)]
     pub(super) fn retire(&mut self) {
-        let pinned = core::mem::take(&mut self.construct.progress.pinned);
-        for index in 0..self.construct.touches.len() {
-            let touch = self.construct.touches[index];
-            let record = &mut self.table[touch.id];
-            record.pins -= u32::from(pinned);
-            let (unused, last) = (record.pins == 0, touch.has(Effects::LAST));
-            let listed = record.listed && !last;
+        let pinned = u32::from(core::mem::take(&mut self.construct.progress.pinned));
+        // Backwards, since the index is quickest to lose what it gained last.
+        for index in (0..self.construct.touches.len()).rev() {
+            let Touch { id, effects, .. } = self.construct.touches[index];
+            let record = &mut self.table[id];
+            record.pins -= pinned;
+            let last = effects.contains(Effects::LAST);
+            let unused = record.pins == 0 && (last || !record.is_listed());
             if last {
-                self.table.unlist(touch.id);
+                self.table.unlist(id);
             }
-            if unused && !listed {
-                self.destroy(touch.id);
+            if unused {
+                self.destroy(id);
             }
         }
     }
@@ -109,12 +107,15 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         for index in 0..self.construct.touches.len() {
             let touch = self.construct.touches[index];
             if touch.has(Effects::FRESH) {
-                if self.table[touch.id].listed {
-                    self.table.unlist(touch.id);
-                }
-                self.destroy(touch.id);
+                self.discard(touch.id);
             }
         }
         self.construct.reset();
+    }
+
+    #[cold]
+    pub(super) fn discard(&mut self, id: RecordId) {
+        self.table.unlist(id);
+        self.destroy(id);
     }
 }

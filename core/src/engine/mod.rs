@@ -24,7 +24,7 @@ use crate::event::{Audience, Event};
 use crate::lock::Locking;
 use crate::pool::{PoolLimits, Reserve, Supply};
 use crate::storage::{Full, Storage};
-use crate::table::{Contended, Locked, Shard, ShardSet, Table};
+use crate::table::{Contended, Locked, Refusal, Shard, ShardSet, Table};
 use crate::{Cause, Construct, Device, DeviceError, Directive, Error};
 
 /// What an engine is built from.
@@ -60,13 +60,34 @@ pub struct Engine<P: Platform> {
     sharing: AtomicU8,
 }
 
+/// A step failed, and the construct's `error` says why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Failed;
+
 /// Why a look at the table ended early. It changed nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stop {
     /// Start again, and lock this shard in its turn.
-    Contended(usize),
+    Contended(u8),
     /// Start again when another thread's transfer is done.
     Wait,
-    Failed(Error),
+    /// A list is full.
+    Full,
+    /// The construct's `error` says why.
+    Failed,
+}
+
+impl Stop {
+    /// Gives up, and makes sure that `error` says why.
+    #[cold]
+    fn explain(self, error: &mut Error) -> Failed {
+        match self {
+            Self::Contended(_) | Self::Wait => *error = Cause::Busy.into(),
+            Self::Full => *error = Cause::Full.into(),
+            Self::Failed => {}
+        }
+        Failed
+    }
 }
 
 impl From<Contended> for Stop {
@@ -75,15 +96,18 @@ impl From<Contended> for Stop {
     }
 }
 
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
+impl From<Full> for Stop {
+    fn from(Full: Full) -> Self {
+        Self::Full
     }
 }
 
-impl From<Full> for Stop {
-    fn from(full: Full) -> Self {
-        Self::Failed(full.into())
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::Contended(contended) => contended.into(),
+            Refusal::Full => Self::Full,
+        }
     }
 }
 
@@ -95,6 +119,14 @@ struct Step<'s, 'a, 't, P: Platform> {
     table: &'s mut View<'a, 't, P>,
     construct: &'s mut Construct<P::Storage>,
     observed: bool,
+}
+
+impl<P: Platform> Step<'_, '_, '_, P> {
+    #[cold]
+    fn fail(&mut self, error: Error) -> Stop {
+        self.construct.error = error;
+        Stop::Failed
+    }
 }
 
 /// The pool's way to the device.
@@ -156,18 +188,19 @@ impl<P: Platform> Engine<P> {
 
     /// Decides a construct. Unless this fails, the device must then run the construct's
     /// [`batch`](Construct::batch), and some thread must call [`finish`](Self::finish).
-    #[inline]
+    #[inline(always)]
     pub fn begin(
         &self,
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
     ) -> Result<(), Error> {
         construct.reset();
-        match construct.directive {
-            _ if construct.items.is_empty() && construct.pointers.is_empty() => {}
-            Directive::Target | Directive::Enter => self.begin_entering(construct, audience)?,
-            Directive::Exit | Directive::Update => self.begin_other(construct, audience)?,
-        }
+        let begun = match construct.directive {
+            _ if construct.items.is_empty() && construct.pointers.is_empty() => Ok(()),
+            Directive::Target | Directive::Enter => self.begin_entering(construct, audience),
+            Directive::Exit | Directive::Update => self.begin_other(construct, audience),
+        };
+        begun.map_err(|Failed| construct.error)?;
         if let Some(observer) = audience.filter(|_| construct.directive != Directive::Target) {
             observer.observe(&Event::Wait);
             observer.observe(&Event::Flush);
@@ -176,17 +209,18 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Ends a construct whose batch had this `outcome`.
-    #[inline]
+    #[inline(always)]
     pub fn finish(
         &self,
         construct: &mut Construct<P::Storage>,
         outcome: Result<(), DeviceError>,
         audience: Audience<'_>,
     ) -> Result<(), Error> {
+        let mut outcome = construct.note(outcome);
         if construct.progress.pinned || audience.is_some() {
-            return self.conclude(construct, outcome.map_err(Error::from), audience);
+            outcome = self.conclude(construct, outcome, audience);
         }
-        Ok(outcome?)
+        outcome.map_err(|Failed| construct.error)
     }
 
     /// Runs `work` with `shards` locked.
@@ -215,41 +249,39 @@ impl<P: Platform> Engine<P> {
         })
     }
 
-    /// Runs `work` until it gets its locks and meets no transfer in flight. If it runs out of
-    /// device memory, it gets one more try after the pool has given back what it keeps.
-    #[inline(always)]
+    /// Runs `work` until it gets its locks and meets no transfer in flight.
     fn attempt<R>(
         &self,
-        mut work: impl for<'a, 't> FnMut(&'a Self, &mut View<'a, 't, P>) -> Result<R, Stop>,
+        mut work: impl FnMut(&mut View<'_, '_, P>) -> Result<Result<R, Error>, Stop>,
     ) -> Result<R, Error> {
-        let mut retry = Retry::default();
+        let (mut retry, mut error) = (Retry::default(), Cause::Busy.into());
         loop {
-            let stop = self.locked(retry.shards, |engine, table| {
-                work(engine, table).inspect_err(|_| retry.shards = table.held())
-            });
-            match stop {
-                Ok(done) => return Ok(done),
-                Err(stop) => self.prepare(&mut retry, stop)?,
+            let look = |_: &Self, table: &mut View<'_, '_, P>| work(table).map_err(|stop| (stop, table.held()));
+            match self.locked(retry.shards, look) {
+                Ok(done) => return done,
+                Err((stop, held)) => {
+                    retry.shards = held;
+                    self.prepare(&mut retry, stop, &mut error).map_err(|Failed| error)?;
+                }
             }
         }
     }
 
+    /// Readies another try, if one can help. Out of device memory, there is one more after the
+    /// pool has given back what it keeps.
     #[cold]
-    fn prepare(&self, retry: &mut Retry, stop: Stop) -> Result<(), Error> {
+    fn prepare(&self, retry: &mut Retry, stop: Stop, error: &mut Error) -> Result<(), Failed> {
         match stop {
-            Stop::Contended(shard) => retry.shards |= ShardSet::single(shard),
-            Stop::Wait => {
+            Stop::Contended(shard) => retry.shards |= ShardSet::single(shard.into()),
+            Stop::Wait if P::Locking::pause(retry.waits) => {
                 self.sharing.store(u8::MAX, Relaxed);
                 retry.waits = retry.waits.saturating_add(1);
-                if !P::Locking::pause(retry.waits) {
-                    return Err(Cause::Busy.into());
-                }
             }
-            Stop::Failed(error) if error.is_out_of_memory() && !retry.trimmed => {
+            Stop::Failed if error.is_out_of_memory() && !retry.trimmed => {
                 retry.trimmed = true;
                 self.trim();
             }
-            Stop::Failed(error) => return Err(error),
+            _ => return Err(stop.explain(error)),
         }
         Ok(())
     }

@@ -11,6 +11,16 @@ use crate::storage::Storage;
 use crate::{Construct, DeviceAddr, Directive, HostRange, MapType};
 
 impl<S: Storage> Construct<S> {
+    /// Counts the items again, to mark those that change a count.
+    pub(super) fn mark_counted(&mut self) {
+        self.touches.iter_mut().for_each(|touch| touch.share = Share::default());
+        for item in self.items.iter_mut() {
+            let touch = self.touches.get_mut(item.touch.index());
+            let counts = touch.is_some_and(|touch| touch.share.count(item.map, self.directive));
+            item.map.set(MapType::COUNTED, counts);
+        }
+    }
+
     pub(super) fn tell_entering(&mut self, unified_memory: bool, observer: &dyn Observer) {
         let mut next = 0;
         for index in 0..self.items.len() {
@@ -51,11 +61,11 @@ impl<S: Storage> Construct<S> {
             return;
         };
         let record = &mut self.before[item.touch.index()];
-        let (new, counted) = (record.mapping.counts.is_zero(), item.has(MapType::COUNTED));
-        record.mapping.counts.add(item.share(counted.into()));
+        let (new, counted) = (record.tally.is_zero(), item.has(MapType::COUNTED));
+        record.tally.add(item.share(counted.into()));
         if new && counted {
             observer.observe(&Event::Created {
-                mapping: record.mapping,
+                mapping: record.mapping(),
                 allocation: record.allocation(),
             });
         } else {
@@ -98,7 +108,7 @@ impl<S: Storage> Construct<S> {
             }
             let deletes = item.has(MapType::DELETE) && self.directive == Directive::Exit;
             let counted = item.has(MapType::COUNTED);
-            let counts = &mut self.before[item.touch.index()].mapping.counts;
+            let counts = &mut self.before[item.touch.index()].tally;
             let taken = counts.take(item.share(if deletes { Share::ALL } else { counted.into() }));
             let change = match (counted, counts.is_zero()) {
                 (true, true) if deletes => Change::ResetLast,
@@ -141,12 +151,12 @@ impl<S: Storage> Construct<S> {
     pub(super) fn tell_removed(&self, observer: &dyn Observer) {
         let records = self.touches.iter().zip(self.before.iter()).rev();
         for (_, record) in records.filter(|(touch, _)| touch.has(Effects::LAST)) {
-            observer.observe(&Event::Removed(record.mapping));
+            observer.observe(&Event::Removed(record.mapping()));
         }
     }
 
     fn found(&self, touch: TouchId, host: HostRange) -> Found {
-        let mapping = &self.before[touch.index()].mapping;
+        let mapping = self.before[touch.index()].mapping();
         Found::unchanged(host, mapping.translate(host.begin), mapping.counts)
     }
 
@@ -161,14 +171,14 @@ impl<S: Storage> Construct<S> {
         if let Some(transfer @ crate::device::Transfer { size: 1.., .. }) =
             self.touches.get(item.touch.index()).map(part)
         {
-            let name = self.before[item.touch.index()].mapping.name;
+            let name = self.before[item.touch.index()].name;
             observer.observe(&Event::Copy { direction, transfer, name });
         }
     }
 
     fn tell_attached(&self, pointer: &Pointer, observer: &dyn Observer) {
         if pointer.written {
-            let (holder, host) = (&self.before[pointer.holder.index()].mapping, pointer.host.begin);
+            let (holder, host) = (self.before[pointer.holder.index()].mapping(), pointer.host.begin);
             let target = self.touches.get(pointer.target.index());
             let value = target.map_or(DeviceAddr(pointer.value.0), |t| t.translate(pointer.value));
             let patch = Patch { at: holder.translate(host), value };

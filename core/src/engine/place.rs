@@ -1,11 +1,13 @@
 //! Giving new records their device memory, and taking it back.
 
-use super::{Platform, Source, Step};
+use core::ops::Range;
+
+use super::{Platform, Source, Step, Stop};
 use crate::construct::{Effects, POINTER};
 use crate::pool::{Block, PAGE, SLAB_BYTES};
 use crate::storage::Buffer;
 use crate::table::{Backing, Pack, RecordId, ShardSet};
-use crate::{DeviceAddr, Directive, Error, HostAddr, HostRange};
+use crate::{DeviceAddr, Directive, HostAddr, HostRange};
 
 /// The largest item of a `target` that shares a block. They all end together.
 const PACKED_IN_TARGET: usize = 64 << 10;
@@ -14,17 +16,19 @@ const PACKED_IN_DATA: usize = 2 << 10;
 
 /// A copy lies as far from a multiple of this as its original does. The type's alignment is not
 /// known, so it is the greatest that the addresses allow.
+#[inline(always)]
 fn alignment(host: HostRange, base: HostAddr) -> usize {
-    let natural = |addr: HostAddr| 1usize << addr.0.trailing_zeros();
-    let whole = if host.begin.since(base) < PAGE {
-        natural(base)
-    } else {
+    let natural = |addr: HostAddr| addr.0 & addr.0.wrapping_neg();
+    let mut whole = natural(base);
+    if host.begin.since(base) >= PAGE {
         // Far into an array, only what starts inside the section has an alignment to keep.
-        let best_inside = 1 << ((host.begin.0 - 1) ^ (host.end.0 - 1)).ilog2();
-        natural(base).min(best_inside.max(2 * POINTER))
-    };
-    // Only a type can ask for more than a page, and its size is then at least that.
-    natural(host.begin).max(whole).min(PAGE.max(1 << host.size().ilog2()))
+        whole = whole.min(1 << (((host.begin.0 - 1) ^ (host.end.0 - 1)) | (2 * POINTER)).ilog2());
+    }
+    match natural(host.begin).max(whole) {
+        // Only a type can ask for more than a page, and its size is then at least that.
+        alignment if alignment > PAGE => alignment.min(1 << (host.size() | PAGE).ilog2()),
+        alignment => alignment,
+    }
 }
 
 /// The alignment that any device memory of this size gets, for the sake of speed.
@@ -33,50 +37,53 @@ pub(super) fn preferred_alignment(size: usize) -> usize {
     if size >= 1024 { 256 } else { 2 * POINTER }
 }
 
-/// A block that is being laid out: for the touches from `first` on that have no memory.
+/// A block that is being laid out.
 #[derive(Default)]
 struct OpenPack {
-    first: usize,
+    /// It is for those of these touches that have no memory.
+    touches: Range<usize>,
     users: u32,
     size: usize,
     align: usize,
+}
+
+impl OpenPack {
+    /// Makes room for a touch, and returns its offset.
+    #[inline(always)]
+    fn add(&mut self, touch: usize, size: usize, align: usize) -> usize {
+        let start = (self.size + align - 1) & !(align - 1);
+        self.touches = if self.users == 0 { touch } else { self.touches.start }..touch + 1;
+        (self.users, self.size, self.align) = (self.users + 1, start + size, self.align.max(align));
+        start
+    }
 }
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Allocates for each new record. Small ones share a block, which saves allocations and
     /// lets a device move them all with one copy.
     #[inline(always)]
-    pub(super) fn place(&mut self) -> Result<(), Error> {
-        let limit = self.pack_limit();
-        let mut pack = OpenPack::default();
-        for index in 0..self.construct.touches.len() {
-            let touch = self.construct.touches[index];
-            if !touch.has(Effects::FRESH) {
-                continue;
+    pub(super) fn place(&mut self) -> Result<(), Stop> {
+        let (limit, greatest) = (self.pack_limit(), self.engine.config.alignment);
+        let (mut pack, mut index) = (OpenPack::default(), 0);
+        while let Some(touch) = self.construct.touches.get_mut(index) {
+            if touch.has(Effects::FRESH) {
+                let (id, record) = (touch.id, &mut self.table[touch.id]);
+                let kept = alignment(touch.host, record.base).min(greatest);
+                record.align_log2 = kept.trailing_zeros() as u8;
+                let padding = touch.host.begin.0 & (kept - 1);
+                let size = padding + touch.host.size();
+                let align = kept.max(preferred_alignment(size));
+                if size > limit || align > PAGE {
+                    let block = self.allocate(id, size, align)?;
+                    self.settle(index, block.addr.offset(padding), Backing::Block(block.ticket));
+                } else {
+                    touch.device = DeviceAddr(pack.add(index, size, align) + padding);
+                    if pack.size > SLAB_BYTES - PACKED_IN_TARGET - PAGE {
+                        self.close(core::mem::take(&mut pack))?;
+                    }
+                }
             }
-            let record = &mut self.table[touch.id];
-            let kept = alignment(touch.host, record.mapping.base).min(self.engine.config.alignment);
-            record.align_log2 = kept.ilog2() as u8;
-            let padding = record.padding();
-            let size = padding + touch.host.size();
-            let align = kept.max(preferred_alignment(size));
-            if size > limit || align > PAGE {
-                let block = self.allocate(touch.id, size, align)?;
-                self.settle(index, block.addr.offset(padding), Backing::Block(block.ticket));
-                continue;
-            }
-            if pack.size + align + size > SLAB_BYTES {
-                self.close(core::mem::take(&mut pack))?;
-            }
-            let start = (pack.size + align - 1) & !(align - 1);
-            self.construct.touches[index].device = DeviceAddr(start + padding);
-            let first = if pack.users == 0 { index } else { pack.first };
-            pack = OpenPack {
-                first,
-                users: pack.users + 1,
-                size: start + size,
-                align: align.max(pack.align),
-            };
+            index += 1;
         }
         if pack.users > 0 { self.close(pack) } else { Ok(()) }
     }
@@ -84,44 +91,38 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     #[inline(always)]
     fn pack_limit(&self) -> usize {
         let config = &self.engine.config;
-        let mut fresh = self.construct.touches.iter().filter(|touch| touch.has(Effects::FRESH));
         match self.construct.directive {
-            _ if fresh.nth(1).is_none() || config.pool.largest < SLAB_BYTES => 0,
+            _ if self.construct.progress.fresh < 2 || config.pool.largest < SLAB_BYTES => 0,
             Directive::Target => PACKED_IN_TARGET,
             _ if config.remote => PACKED_IN_DATA,
             _ => 0,
         }
     }
 
-    fn close(&mut self, OpenPack { first, users, size, align }: OpenPack) -> Result<(), Error> {
-        let id = self.construct.touches[first].id;
-        let block = self.allocate(id, size, align)?;
-        let pack = self.table.shard_mut(id.shard()).packs.insert(Pack { block, users });
-        let index = pack.inspect_err(|_| self.free(id.shard(), block))?;
-        let (mut next, mut left) = (first, users);
-        while left > 0 {
-            let touch = self.construct.touches[next];
+    #[inline(never)]
+    fn close(&mut self, OpenPack { touches, users, size, align }: OpenPack) -> Result<(), Stop> {
+        let id = self.construct.touches[touches.start].id;
+        let (block, shard) = (self.allocate(id, size, align)?, id.shard());
+        let pack = self.table.shard(shard).packs.insert(Pack { block, users });
+        let index = pack.inspect_err(|_| self.free(shard, block))?;
+        for touch in &mut self.construct.touches[touches] {
             let record = &mut self.table[touch.id];
-            if record.backing == Backing::Pending {
-                record.shards |= ShardSet::single(id.shard());
-                let backing = Backing::Pack { shard: id.shard() as u8, index };
-                self.settle(next, block.addr.offset(touch.device.0), backing);
-                left -= 1;
+            if matches!(record.backing, Backing::Pending) {
+                touch.device = block.addr.offset(touch.device.0);
+                record.device = touch.device;
+                record.backing = Backing::Pack { shard: shard as u8, index };
+                record.shards |= ShardSet::single(shard);
             }
-            next += 1;
         }
         Ok(())
     }
 
     /// Allocates from the shard of a record, which takes the blame for a failure.
     #[inline(always)]
-    fn allocate(&mut self, id: RecordId, size: usize, align: usize) -> Result<Block, Error> {
+    fn allocate(&mut self, id: RecordId, size: usize, align: usize) -> Result<Block, Stop> {
         let source = Source(self.engine, self.table.token);
-        let block = self.table.shard_mut(id.shard()).slabs.allocate(size, align, &source);
-        let block = block.map_err(|cause| {
-            let mapping = &self.table[id].mapping;
-            cause.about(mapping.name, mapping.host)
-        })?;
+        let block = self.table.shard(id.shard()).slabs.allocate(size, align, &source);
+        let block = block.map_err(|cause| self.fail(cause.about(self.table[id].name, self.table[id].host)))?;
         if self.engine.config.remote {
             // The list only helps the device to gather, so it need not be complete.
             let _ = self.construct.work.fresh.add(block.addr.range(size));
@@ -133,27 +134,29 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn settle(&mut self, index: usize, device: DeviceAddr, backing: Backing) {
         let touch = &mut self.construct.touches[index];
         let record = &mut self.table[touch.id];
-        (touch.device, record.mapping.device, record.backing) = (device, device, backing);
+        (touch.device, record.device, record.backing) = (device, device, backing);
     }
 
     /// Frees a record that is neither listed nor pinned. Its shards are locked.
     #[inline(always)]
     pub(super) fn destroy(&mut self, id: RecordId) {
-        let record = &self.table[id];
+        let source = Source(self.engine, self.table.token);
+        let shard = self.table.shard(id.shard());
+        shard.records.remove(id.index());
+        let record = &shard.records[id.index()];
         match record.backing {
             Backing::Block(ticket) => {
-                let size = record.padding() + record.mapping.host.size();
-                self.free(id.shard(), Block { addr: record.allocation(), size, ticket });
+                let size = record.padding() + record.host.size();
+                shard.slabs.free(Block { addr: record.allocation(), size, ticket }, &source);
             }
             Backing::Pack { shard, index } => self.leave_pack(shard.into(), index),
             Backing::Pending | Backing::Global | Backing::Associated => {}
         }
-        self.table.shard_mut(id.shard()).records.remove(id.index());
     }
 
     #[inline(always)]
     fn leave_pack(&mut self, shard: usize, index: u32) {
-        let packs = &mut self.table.shard_mut(shard).packs;
+        let packs = &mut self.table.shard(shard).packs;
         packs[index].users -= 1;
         if let Pack { block, users: 0 } = packs[index] {
             packs.remove(index);
@@ -161,10 +164,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn free(&mut self, shard: usize, block: Block) {
         let source = Source(self.engine, self.table.token);
-        self.table.shard_mut(shard).slabs.free(block, &source);
+        self.table.shard(shard).slabs.free(block, &source);
     }
 }
 

@@ -2,12 +2,12 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Platform, Step, Stop, View};
+use super::{Platform, Step, Stop};
 use crate::construct::{Effects, Item, Touch, TouchId};
 use crate::count::Share;
 use crate::storage::Buffer;
-use crate::table::{Backing, Record, RecordId, ShardSet};
-use crate::{Cause, Counts, DeviceAddr, Directive, HostRange, MapType, Mapping};
+use crate::table::{Backing, Place, Record, RecordId, Search};
+use crate::{Cause, Count, DeviceAddr, Directive, HostAddr, HostRange, MapType, Mapping};
 
 /// Items that name no mapped storage.
 const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
@@ -17,127 +17,137 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// that a later clause maps.
     #[inline(always)]
     pub(super) fn resolve_entering(&mut self) -> Result<(), Stop> {
-        if let Err(stop) = self.cover_all() {
-            self.cover_largest_first(stop)?;
+        // Under unified memory, an item that is not `close` must find the record of one that is.
+        if self.construct.maps.contains(MapType::CLOSE) {
+            self.make_outermost()?;
         }
-        if self.construct.has_empty_item {
-            self.resolve_empty_items()?;
+        while let Err(stop) = self.cover_all() {
+            self.recover(stop)?;
         }
-        Ok(())
+        self.resolve_empty_items()
     }
 
     /// Gives each item the record that it lies in, if there is one.
     #[inline(always)]
     pub(super) fn resolve_existing(&mut self) -> Result<(), Stop> {
-        let may_overlap = match self.construct.directive {
-            Directive::Exit => MapType::IMPLICIT,
-            _ => MapType::empty(),
-        };
-        for index in 0..self.construct.items.len() {
-            let item = self.construct.items[index];
-            if !item.has(UNMAPPED) && !item.host.is_empty() {
-                let touch = self.find(item.host, item.has(may_overlap))?;
-                self.bind_found(index, &item, touch)?;
+        let exits = self.construct.directive == Directive::Exit;
+        let mut index = 0;
+        while let Some(&Item { host, map, .. }) = self.construct.items.get(index) {
+            if !map.intersects(UNMAPPED | MapType::EMPTY) {
+                let touch = self.find(host, exits && map.contains(MapType::IMPLICIT))?;
+                self.bind_found(index, map, touch)?;
             }
+            index += 1;
         }
-        if self.construct.has_empty_item {
-            self.resolve_empty_items()?;
-        }
-        Ok(())
+        self.resolve_empty_items()
     }
 
     #[inline(always)]
     fn cover_all(&mut self) -> Result<(), Stop> {
-        let mut parent = TouchId::NONE;
-        for index in 0..self.construct.items.len() {
-            let item = self.construct.items[index];
-            if item.has(MapType::LITERAL) || item.host.is_empty() {
-                continue;
+        let (mut index, mut parent) = (0, TouchId::NONE);
+        while let Some(&Item { host, map, .. }) = self.construct.items.get(index) {
+            if !map.intersects(MapType::LITERAL | MapType::EMPTY) {
+                let touch = match map & (MapType::PRIVATE | MapType::MEMBER | MapType::PRESENT) {
+                    // This saves a search for each element of an array of structures.
+                    MapType::MEMBER if self.holds(parent, host) => parent,
+                    kind if kind.contains(MapType::PRIVATE) => self.make_private(index)?,
+                    _ => self.cover(index, host, map)?,
+                };
+                parent = if map.contains(MapType::PTR_AND_OBJ) { parent } else { touch };
+                self.bind(index, map, touch);
             }
-            let touch = if item.has(MapType::PRIVATE) {
-                self.make_private(&item)?
-            } else if self.is_member_of(&item, parent) {
-                parent
-            } else {
-                self.cover(&item)?
-            };
-            if !item.has(MapType::PTR_AND_OBJ) {
-                parent = touch;
-            }
-            self.bind(index, &item, touch);
+            index += 1;
         }
         Ok(())
     }
 
-    /// Saves a search for each element of a mapped array of structures.
     #[inline(always)]
-    fn is_member_of(&self, item: &Item, parent: TouchId) -> bool {
-        let contains = |touch: &Touch| touch.host.contains(item.host);
-        item.map & (MapType::MEMBER | MapType::PRESENT) == MapType::MEMBER
-            && self.construct.touches.get(parent.index()).is_some_and(contains)
+    pub(super) fn holds(&self, touch: TouchId, host: HostRange) -> bool {
+        self.construct.touches.get(touch.index()).is_some_and(|touch| touch.host.contains(host))
     }
 
     #[inline(always)]
-    fn cover(&mut self, item: &Item) -> Result<TouchId, Stop> {
-        let Some(id) = self.table.overlapping(item.host)? else {
-            return match self.wants_copy(item) {
-                false => Ok(TouchId::NONE),
-                true if item.has(MapType::PRESENT) => Err(item.error(Cause::Absent).into()),
-                true => self.make_listed(item),
-            };
-        };
-        let found = self.touch(id)?;
-        let touch = &self.construct.touches[found.index()];
+    fn cover(&mut self, index: usize, host: HostRange, map: MapType) -> Result<TouchId, Stop> {
+        match self.table.search(host)? {
+            Search::Found(id) => {
+                let (touch, mapped) = self.touch(id)?;
+                if map.contains(MapType::PRESENT) || !mapped.contains(host) {
+                    self.check_found(index, touch)?;
+                }
+                Ok(touch)
+            }
+            Search::Vacant(_) if !self.wants_copy(map) => Ok(TouchId::NONE),
+            Search::Vacant(_) if map.contains(MapType::PRESENT) => Err(self.refuse(index, Cause::Absent)),
+            Search::Vacant(place) => self.make(index, Some(place)),
+        }
+    }
+
+    /// For an item that must be present, or that does not lie inside the record that it met.
+    #[inline(never)]
+    fn check_found(&mut self, index: usize, touch: TouchId) -> Result<(), Stop> {
+        let (item, touch) = (self.construct.items[index], self.construct.touches[touch.index()]);
         let fresh = touch.has(Effects::FRESH);
-        if fresh && item.has(MapType::PRESENT) && self.wants_copy(item) {
-            return Err(item.error(Cause::Absent).into());
+        if fresh && item.has(MapType::PRESENT) && self.wants_copy(item.map) {
+            return Err(self.refuse(index, Cause::Absent));
         }
         // An implicit item takes a mapped part for the whole, but not one that it could have made.
-        let makes_do = || item.has(MapType::IMPLICIT) && (!fresh || self.construct.progress.sorted);
-        if touch.host.contains(item.host) || makes_do() {
-            return Ok(found);
+        let makes_do = item.has(MapType::IMPLICIT) && (!fresh || self.construct.progress.sorted);
+        if touch.host.contains(item.host) || makes_do {
+            return Ok(());
         }
-        Err(item.error(Cause::Overlap(self.table[id].mapping)).into())
+        Err(self.refuse(index, Cause::Overlap(self.table[touch.id].mapping())))
     }
 
     #[inline(always)]
-    fn wants_copy(&self, item: &Item) -> bool {
-        !self.engine.unified_memory.load(Relaxed) || item.has(MapType::CLOSE)
+    fn wants_copy(&self, map: MapType) -> bool {
+        !self.engine.unified_memory.load(Relaxed) || map.contains(MapType::CLOSE)
+    }
+
+    #[cold]
+    fn refuse(&mut self, index: usize, cause: Cause) -> Stop {
+        let Item { name, host, .. } = self.construct.items[index];
+        self.fail(cause.about(name, host))
     }
 
     /// `map(to: p[2:2]) map(from: q[0:8])` with `p == q` must not depend on which comes first.
     /// If an item ran into a record of this construct, make the outermost ones and start again.
     #[cold]
-    fn cover_largest_first(&mut self, stop: Stop) -> Result<(), Stop> {
-        let Stop::Failed(crate::Error { cause: Cause::Overlap(other), .. }) = stop else {
-            return Err(stop);
-        };
-        if !other.counts.is_zero() {
+    fn recover(&mut self, stop: Stop) -> Result<(), Stop> {
+        let is_new = |other: Mapping| (other.counts.dynamic, other.counts.hold) == (Count::Finite(0), 0);
+        let clashed = matches!(self.construct.error.cause, Cause::Overlap(other) if is_new(other));
+        if stop != Stop::Failed || !clashed || self.construct.progress.sorted {
             return Err(stop);
         }
         self.back_out();
-        for index in 0..self.construct.items.len() {
-            let item = self.construct.items[index];
-            if !item.has(UNMAPPED | MapType::PRESENT)
-                && !item.host.is_empty()
-                && self.wants_copy(&item)
-            {
-                self.supersede(&item)?;
-            }
-        }
-        self.construct.progress.sorted = true;
-        self.cover_all()
+        self.make_outermost()
     }
 
-    /// Makes a record for `item` in place of the new ones inside it, unless another is in the way.
-    fn supersede(&mut self, item: &Item) -> Result<(), Stop> {
-        while let Some(id) = self.table.overlapping(item.host)? {
-            let record = self.table[id];
-            if record.backing != Backing::Pending || !item.host.contains(record.mapping.host) {
+    #[cold]
+    fn make_outermost(&mut self) -> Result<(), Stop> {
+        self.construct.progress.sorted = true;
+        for index in 0..self.construct.items.len() {
+            let Item { host, map, .. } = self.construct.items[index];
+            if !map.intersects(UNMAPPED | MapType::EMPTY | MapType::PRESENT) && self.wants_copy(map) {
+                self.supersede(index, host)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes a record for an item in place of the new ones inside it, unless another is in the way.
+    fn supersede(&mut self, index: usize, host: HostRange) -> Result<(), Stop> {
+        loop {
+            let id = match self.table.search(host)? {
+                Search::Found(id) => id,
+                Search::Vacant(place) => return self.make(index, Some(place)).map(drop),
+            };
+            let record = *self.table.record(id)?;
+            if record.backing != Backing::Pending || !host.contains(record.host) {
                 return Ok(());
             }
             self.table.unlist(id);
             self.destroy(id);
+            self.construct.progress.fresh -= 1;
             let (touches, at) = (&mut self.construct.touches, record.touch as usize);
             let last = touches.len() - 1;
             touches.swap(at, last);
@@ -146,117 +156,97 @@ impl<P: Platform> Step<'_, '_, '_, P> {
                 self.table[moved.id].touch = record.touch;
             }
         }
-        self.make_listed(item).map(drop)
     }
 
+    #[inline(always)]
     fn resolve_empty_items(&mut self) -> Result<(), Stop> {
+        if !self.construct.maps.contains(MapType::EMPTY) {
+            return Ok(());
+        }
         for index in 0..self.construct.items.len() {
-            let item = self.construct.items[index];
-            if !item.has(UNMAPPED) && item.host.is_empty() {
-                let touch = self.table.pointed_at(item.host.begin)?.map(|id| self.touch(id));
-                self.bind_found(index, &item, touch.unwrap_or(Ok(TouchId::NONE))?)?;
+            let Item { host, map, .. } = self.construct.items[index];
+            if map & (UNMAPPED | MapType::EMPTY) == MapType::EMPTY {
+                let touch = self.follow(host.begin)?;
+                self.bind_found(index, map, touch)?;
             }
         }
         Ok(())
+    }
+
+    /// The record that a pointer leads to.
+    #[inline(always)]
+    pub(super) fn follow(&mut self, pointer: HostAddr) -> Result<TouchId, Stop> {
+        match self.table.pointed_at(pointer)? {
+            Some(id) => Ok(self.touch(id)?.0),
+            None => Ok(TouchId::NONE),
+        }
     }
 
     /// The record that contains `range`, or that overlaps it if that is enough.
     #[inline(always)]
     pub(super) fn find(&mut self, range: HostRange, may_overlap: bool) -> Result<TouchId, Stop> {
-        match self.table.overlapping(range)? {
-            Some(id) if may_overlap || self.table[id].mapping.host.contains(range) => {
-                self.touch(id)
-            }
-            _ => Ok(TouchId::NONE),
-        }
+        let Search::Found(id) = self.table.search(range)? else { return Ok(TouchId::NONE) };
+        let (touch, mapped) = self.touch(id)?;
+        Ok(if may_overlap || mapped.contains(range) { touch } else { TouchId::NONE })
     }
 
     #[inline(always)]
-    fn bind_found(&mut self, index: usize, item: &Item, touch: TouchId) -> Result<(), Stop> {
-        if touch == TouchId::NONE && item.has(MapType::PRESENT) && self.wants_copy(item) {
-            return Err(item.error(Cause::Absent).into());
+    fn bind_found(&mut self, index: usize, map: MapType, touch: TouchId) -> Result<(), Stop> {
+        let absent = || self.construct.touches.get(touch.index()).is_none_or(|t| t.has(Effects::FRESH));
+        if map.contains(MapType::PRESENT) && absent() && self.wants_copy(map) {
+            return Err(self.refuse(index, Cause::Absent));
         }
-        self.bind(index, item, touch);
+        self.bind(index, map, touch);
         Ok(())
     }
 
-    /// Notes an item's record, and its part in the record's counts. A data construct changes a
-    /// count once, however many of its items share the record. A `target` gives back all that it
-    /// takes, so there each item but a member counts.
+    /// Notes an item's record, and its part in the record's counts.
     #[inline(always)]
-    fn bind(&mut self, index: usize, item: &Item, touch: TouchId) {
+    fn bind(&mut self, index: usize, map: MapType, touch: TouchId) {
         let construct = &mut *self.construct;
-        let mut counted = false;
+        construct.items[index].touch = touch;
         if let Some(touch) = construct.touches.get_mut(touch.index()) {
-            let amount = touch.share.select(item.has(MapType::HOLD));
-            counted = !item.has(MapType::LOOKUP | MapType::PRIVATE)
-                && match construct.directive {
-                    Directive::Target => *amount == 0 || !item.has(MapType::MEMBER),
-                    Directive::Enter | Directive::Exit => *amount == 0,
-                    Directive::Update => false,
-                };
-            *amount += u32::from(counted);
-            if item.has(MapType::DELETE) && construct.directive == Directive::Exit {
-                *amount = Share::ALL;
-            }
+            touch.share.count(map, construct.directive);
         }
-        let item = &mut construct.items[index];
-        item.touch = touch;
-        item.map.set(MapType::COUNTED, counted);
     }
 
-    /// Lists a record among those of the construct, once.
+    /// Lists a record among those of the construct, once. Returns its range too.
     #[inline(always)]
-    pub(super) fn touch(&mut self, id: RecordId) -> Result<TouchId, Stop> {
-        let (record, touches) = (&mut self.table[id], &mut self.construct.touches);
-        if touches.get(record.touch as usize).is_none_or(|touch| touch.id != id) {
-            if record.busy > 0 {
-                return Err(Stop::Wait);
-            }
-            record.touch = touches.len() as u32;
-            let Mapping { host, device, .. } = record.mapping;
-            touches.add(Touch {
-                id,
-                host,
-                device,
-                share: Share::default(),
-                effects: Effects::empty(),
-            })?;
+    fn touch(&mut self, id: RecordId) -> Result<(TouchId, HostRange), Stop> {
+        let (record, touches) = (self.table.record(id)?, &mut self.construct.touches);
+        let Record { host, device, touch, .. } = *record;
+        if touches.get(touch as usize).is_some_and(|touch| touch.id == id) {
+            return Ok((TouchId(touch), host));
         }
-        Ok(TouchId(record.touch))
-    }
-
-    #[inline(always)]
-    fn make_listed(&mut self, item: &Item) -> Result<TouchId, Stop> {
-        let shards = View::<P>::listing(item.host, item.base);
-        self.table.need(shards)?;
-        let (id, touch) = self.make(item)?;
-        self.table.list(id, shards)?;
-        Ok(touch)
-    }
-
-    fn make_private(&mut self, item: &Item) -> Result<TouchId, Stop> {
-        if self.construct.directive != Directive::Target {
-            return Ok(TouchId::NONE);
+        if record.busy > 0 {
+            return Err(Stop::Wait);
         }
-        self.table.need(ShardSet::single(ShardSet::home::<P::Storage>(item.host.begin)))?;
-        Ok(self.make(item)?.1)
+        let touch = touches.len() as u32;
+        record.touch = touch;
+        touches.add(Touch { id, host, device, share: Share::default(), effects: Effects::empty() })?;
+        Ok((TouchId(touch), host))
     }
 
-    /// Makes a record, with no memory yet.
+    #[inline(never)]
+    fn make_private(&mut self, index: usize) -> Result<TouchId, Stop> {
+        if self.construct.is_target() { self.make(index, None) } else { Ok(TouchId::NONE) }
+    }
+
+    /// Makes a record, with no memory yet. With no place in the index, it is private.
     #[inline(always)]
-    fn make(&mut self, item: &Item) -> Result<(RecordId, TouchId), Stop> {
-        let Item { host, base, name, .. } = *item;
+    fn make(&mut self, index: usize, place: Option<Place>) -> Result<TouchId, Stop> {
+        let Item { host, base, name, .. } = self.construct.items[index];
         if base.0 == 0 || host.begin.0 == 0 {
-            return Err(item.error(Cause::Null).into());
+            return Err(self.refuse(index, Cause::Null));
         }
-        let (device, site) = (DeviceAddr(0), self.construct.site);
-        let mapping = Mapping { host, base, device, counts: Counts::ZERO, name, site };
         let touch = self.construct.touches.len() as u32;
-        let id = self.table.store(Record { touch, ..Record::new(mapping, Backing::Pending) })?;
-        let added = Touch { id, host, device, share: Share::default(), effects: Effects::FRESH };
-        self.construct.touches.add(added).inspect_err(|_| self.destroy(id))?;
-        self.construct.progress.effects |= Effects::FRESH;
-        Ok((id, TouchId(touch)))
+        let id = self.table.store(Record { touch, ..Record::new(host, base, name, self.construct.site) }, place)?;
+        let (device, share) = (DeviceAddr(0), Share::default());
+        if let Err(full) = self.construct.touches.add(Touch { id, host, device, share, effects: Effects::FRESH }) {
+            self.discard(id);
+            return Err(full.into());
+        }
+        self.construct.progress.fresh += 1;
+        Ok(TouchId(touch))
     }
 }

@@ -1,11 +1,12 @@
 //! What the device memory routines and the loader ask of the table.
 
 use super::place::preferred_alignment;
-use super::{Engine, Platform, Source, Stop, View};
+use super::{Engine, Platform, Source, Stop};
+use crate::count::Tally;
 use crate::pool::{Block, Supply};
-use crate::table::{Backing, Record, ShardSet, Span};
+use crate::table::{Backing, Record, Search, ShardSet, Span};
 use crate::{
-    Cause, Counts, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site,
+    Cause, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site,
 };
 
 /// Who owns the device memory of a mapping that no construct made.
@@ -43,7 +44,11 @@ impl<P: Platform> Engine<P> {
     /// The mapping that contains `addr`.
     pub fn mapping_at(&self, addr: HostAddr) -> Option<Mapping> {
         let byte = addr.0.checked_add(1).map(|_| addr.range(1))?;
-        self.attempt(|_, table| Ok(table.overlapping(byte)?.map(|id| table[id].mapping))).ok()?
+        let found = self.attempt(|table| match table.search(byte)? {
+            Search::Found(id) => Ok(Ok(table.record(id)?.mapping())),
+            Search::Vacant(_) => Ok(Err(Cause::Absent.into())),
+        });
+        found.ok()
     }
 
     /// Allocates `size` bytes, more than zero, for the program. `lane` is any number that tends to
@@ -117,43 +122,34 @@ impl<P: Platform> Engine<P> {
         if host.end <= host.begin {
             return Err(Cause::Size.about(name, host));
         }
-        let (base, counts, site) = (host.begin, Counts::INFINITE, Site::default());
-        let record =
-            Record::new(Mapping { host, base, device, counts, name, site }, owner.backing());
-        self.attempt(|_, table| {
-            let Some(id) = table.overlapping(host)? else {
-                let shards = View::<P>::listing(host, base);
-                let id = table.store(record)?;
-                let listed = table.list(id, shards);
-                return Ok(listed
-                    .inspect_err(|_| table.shard_mut(id.shard()).records.remove(id.index()))?);
-            };
-            match table[id] {
+        let (tally, backing) = (Tally { permanent: true, ..Tally::default() }, owner.backing());
+        let record = Record { device, tally, backing, ..Record::new(host, host.begin, name, Site::default()) };
+        self.attempt(|table| match table.search(host)? {
+            Search::Vacant(place) => Ok(Ok(table.store(record, Some(place)).map(drop)?)),
+            Search::Found(id) => match table.record(id)? {
                 Record { busy: 1.., .. } => Err(Stop::Wait),
-                Record { mapping, .. } if (mapping.host, mapping.device) == (host, device) => {
-                    Ok(())
-                }
-                Record { mapping, .. } => Err(Cause::Overlap(mapping).about(name, host).into()),
-            }
+                other if (other.host, other.device) == (host, device) => Ok(Ok(())),
+                other => Ok(Err(Cause::Overlap(other.mapping()).about(name, host))),
+            },
         })
     }
 
     /// Ends the association that starts at `addr`, and returns it.
     pub fn disassociate(&self, addr: HostAddr, owner: Owner) -> Result<Mapping, Error> {
-        self.attempt(|_, table| {
-            let id = table.pointed_at(addr)?.ok_or(Error::from(Cause::Absent))?;
-            let Record { mapping, backing, shards, pins, .. } = table[id];
-            let held = owner == Owner::Program && mapping.counts.hold > 0;
-            if backing != owner.backing() || mapping.host.begin != addr || held {
-                return Err(Error::from(Cause::NotAssociated(mapping)).into());
+        self.attempt(|table| {
+            let Some(id) = table.pointed_at(addr)? else { return Ok(Err(Cause::Absent.into())) };
+            let record = *table.record(id)?;
+            let held = owner == Owner::Program && record.tally.hold > 0;
+            if record.backing != owner.backing() || record.host.begin != addr || held {
+                return Ok(Err(Cause::NotAssociated(record.mapping()).into()));
             }
-            table.need(shards)?;
+            table.need(record.shards)?;
             table.unlist(id);
-            table[id].mapping.counts = Counts::ZERO;
-            if pins == 0 {
-                table.shard_mut(id.shard()).records.remove(id.index());
+            table[id].tally = Tally::default();
+            if record.pins == 0 {
+                table.shard(id.shard()).records.remove(id.index());
             }
-            Ok(mapping)
+            Ok(Ok(record.mapping()))
         })
     }
 
@@ -162,9 +158,9 @@ impl<P: Platform> Engine<P> {
     pub fn mappings(&self, mut visit: impl FnMut(&Mapping) -> Option<(Name, Site)>) {
         for index in Self::all_shards() {
             self.in_shard(index, |shard, _| {
-                for record in shard.records.slots().iter_mut().filter(|record| record.listed) {
-                    if let Some(labels) = visit(&record.mapping) {
-                        (record.mapping.name, record.mapping.site) = labels;
+                for record in shard.records.slots().iter_mut().filter(|record| record.is_listed()) {
+                    if let Some(labels) = visit(&record.mapping()) {
+                        (record.name, record.site) = labels;
                     }
                 }
             });

@@ -2,11 +2,11 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Engine, Platform, Step, Stop};
+use super::{Engine, Failed, Platform, Retry, Step, Stop};
 use crate::construct::{Effects, Item};
 use crate::event::{Audience, Event};
-use crate::storage::Buffer;
-use crate::{Construct, Device, Directive, Error, MapType};
+use crate::storage::{Buffer, Full};
+use crate::{Construct, Device, DeviceError, Directive, MapType};
 
 /// Copies of up to this many bytes take less time than another round of locking would.
 const INLINE_BYTES: usize = 32 << 10;
@@ -15,6 +15,27 @@ const INLINE_BYTES: usize = 32 << 10;
 const ENTERING: Effects = Effects::FRESH.union(Effects::ATTACHES);
 
 impl<P: Platform> Engine<P> {
+    /// Takes a construct's first look at the table, as often as it must.
+    #[inline(always)]
+    pub(super) fn visit<R>(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        observed: bool,
+        work: impl Fn(&mut Step<'_, '_, '_, P>) -> Result<R, Stop>,
+    ) -> Result<R, Failed> {
+        let mut retry = Retry::default();
+        loop {
+            let stop = self.locked(retry.shards, |engine, table| {
+                let done = work(&mut Step { engine, table, construct, observed });
+                done.inspect_err(|_| retry.shards = table.held())
+            });
+            match stop {
+                Ok(done) => return Ok(done),
+                Err(stop) => self.prepare(&mut retry, stop, &mut construct.error)?,
+            }
+        }
+    }
+
     /// Runs `work` with the locks that the construct's records need.
     #[inline(always)]
     fn revisit<R>(
@@ -28,35 +49,54 @@ impl<P: Platform> Engine<P> {
         })
     }
 
+    #[inline(never)]
     pub(super) fn begin_entering(
         &self,
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
-    ) -> Result<(), Error> {
-        let observed = audience.is_some();
-        self.attempt(|engine, table| Step { engine, table, construct, observed }.enter())?;
+    ) -> Result<(), Failed> {
+        self.visit(construct, audience.is_some(), #[inline(always)] |step| step.enter())?;
         if let Some(observer) = audience {
             construct.tell_entering(self.unified_memory.load(Relaxed), observer);
         }
-        let progress = construct.progress;
-        if construct.directive == Directive::Target && progress.in_flight && !progress.fused {
-            audience.inspect(|observer| observer.observe(&Event::Flush));
-            // Other threads may use the new data as soon as it has arrived.
-            if let Err(error) = self.device.run(&construct.batch(None)) {
-                return self.conclude(construct, Err(error.into()), audience);
-            }
-            self.revisit(construct, observed, |step| step.land());
+        if construct.progress.in_flight && construct.is_target() && !construct.progress.fused {
+            return self.upload_before_kernel(construct, audience);
         }
         Ok(())
     }
 
+    /// Lets other threads use the new data as soon as it has arrived.
+    #[inline(never)]
+    fn upload_before_kernel(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        audience: Audience<'_>,
+    ) -> Result<(), Failed> {
+        match self.transfer(construct, audience) {
+            Ok(()) => self.revisit(construct, false, |step| step.land()),
+            failed => return self.conclude(construct, failed, audience),
+        }
+        Ok(())
+    }
+
+    /// Makes the planned transfers, with no lock held.
+    pub(super) fn transfer(
+        &self,
+        construct: &mut Construct<P::Storage>,
+        audience: Audience<'_>,
+    ) -> Result<(), Failed> {
+        audience.inspect(|observer| observer.observe(&Event::Flush));
+        let outcome = self.device.run(&construct.batch(None));
+        construct.note(outcome)
+    }
+
+    #[inline(never)]
     pub(super) fn begin_other(
         &self,
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
-    ) -> Result<(), Error> {
-        let observed = audience.is_some();
-        self.attempt(|engine, table| Step { engine, table, construct, observed }.exit_or_update())?;
+    ) -> Result<(), Failed> {
+        self.visit(construct, audience.is_some(), #[inline(always)] |step| step.exit_or_update())?;
         match (audience, construct.directive) {
             (None, _) => {}
             (Some(observer), Directive::Exit) => construct.tell_leaving(observer),
@@ -65,31 +105,47 @@ impl<P: Platform> Engine<P> {
         Ok(())
     }
 
+    #[inline(never)]
     pub(super) fn conclude(
         &self,
         construct: &mut Construct<P::Storage>,
-        mut outcome: Result<(), Error>,
+        mut outcome: Result<(), Failed>,
         audience: Audience<'_>,
-    ) -> Result<(), Error> {
-        let observed = audience.is_some();
-        if construct.directive == Directive::Target {
-            self.revisit(construct, observed, |step| step.leave_kernel(&mut outcome));
-            if let (Some(observer), Ok(())) = (audience, &outcome) {
+    ) -> Result<(), Failed> {
+        if construct.is_target() {
+            outcome = self.revisit(construct, audience.is_some(), #[inline(always)] |step| step.leave_kernel(outcome));
+            if let (Some(observer), Ok(())) = (audience, outcome) {
                 construct.tell_leaving(observer);
                 observer.observe(&Event::Wait);
             }
-            if construct.progress.in_flight {
-                audience.inspect(|observer| observer.observe(&Event::Flush));
-                outcome = self.device.run(&construct.batch(None)).map_err(Error::from);
+            if construct.has_work() {
+                outcome = self.transfer(construct, audience);
             }
         }
         if construct.progress.pinned {
-            self.revisit(construct, observed, |step| step.end(outcome.is_ok()));
+            self.end(construct, outcome);
         }
-        if let (Some(observer), Ok(())) = (audience, &outcome) {
+        if let (Some(observer), Ok(())) = (audience, outcome) {
             construct.tell_removed(observer);
         }
         outcome
+    }
+
+    /// What follows a construct's last batch.
+    #[inline(never)]
+    fn end(&self, construct: &mut Construct<P::Storage>, outcome: Result<(), Failed>) {
+        self.revisit(construct, false, |step| {
+            step.land();
+            match (outcome, step.construct.directive) {
+                (Err(Failed), Directive::Enter) => {
+                    step.undo_attachments();
+                    step.release();
+                }
+                (Err(Failed), Directive::Exit) => step.restore(),
+                _ => {}
+            }
+            step.retire();
+        });
     }
 }
 
@@ -97,13 +153,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// The first half of a `Target`, or an `Enter`.
     #[inline(always)]
     fn enter(&mut self) -> Result<(), Stop> {
-        if let Err(stop) = self.plan_entering() {
-            self.back_out();
-            return Err(stop);
-        }
-        let is_target = self.construct.directive == Directive::Target;
-        self.acquire(is_target || !self.construct.work.is_empty());
-        if self.construct.progress.fused || !self.construct.work.is_empty() {
+        self.plan_entering().inspect_err(|_| self.back_out())?;
+        self.acquire(self.construct.is_target());
+        if self.construct.progress.fused || self.construct.has_work() {
             self.take_off(ENTERING);
         }
         Ok(())
@@ -113,30 +165,29 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     #[inline(always)]
     fn plan_entering(&mut self) -> Result<(), Stop> {
         self.resolve_entering()?;
-        let fresh = self.construct.progress.effects.contains(Effects::FRESH);
-        if fresh {
-            self.place()?;
-        }
-        if fresh || self.construct.maps.contains(MapType::ALWAYS) {
+        let moves = MapType::ALWAYS | MapType::PTR_AND_OBJ;
+        if self.construct.progress.fresh > 0 || self.construct.maps.intersects(moves) {
+            if self.construct.progress.fresh > 0 {
+                self.place()?;
+            }
             self.plan_uploads()?;
-        }
-        if fresh || self.construct.maps.intersects(MapType::ALWAYS | MapType::PTR_AND_OBJ) {
             self.attach()?;
         }
         self.plan_addresses()?;
-        if self.engine.config.remote && self.construct.directive == Directive::Target {
+        if self.engine.config.remote && self.construct.is_target() {
             self.fuse()?;
         }
         self.remember()?;
-        Ok(self.copy_if_small()?)
+        self.copy_if_small()
     }
 
     /// Plans the copies back now, so that the whole construct is one batch with one wait. That is
     /// sound because its new records stay busy, so it is sure to be their last user. It also makes
     /// other threads wait for the kernel, so it is left off for a while after one had to.
-    fn fuse(&mut self) -> Result<(), Error> {
-        let sharing = self.engine.sharing.load(Relaxed);
-        if sharing > 0 && self.construct.progress.effects.intersects(ENTERING) {
+    #[inline(never)]
+    fn fuse(&mut self) -> Result<(), Full> {
+        let (sharing, progress) = (self.engine.sharing.load(Relaxed), self.construct.progress);
+        if sharing > 0 && (progress.fresh > 0 || progress.effects.contains(Effects::ATTACHES)) {
             self.engine.sharing.store(sharing - 1, Relaxed);
             return Ok(());
         }
@@ -146,18 +197,18 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     #[inline(always)]
     fn exit_or_update(&mut self) -> Result<(), Stop> {
-        let planned = self.resolve_existing().and_then(|()| Ok(self.remember()?));
-        planned.inspect_err(|_| self.construct.reset())?;
+        let resolved = self.resolve_existing().and_then(|()| Ok(self.remember()?));
+        resolved.inspect_err(|_| self.construct.reset())?;
         let planned = if self.construct.directive == Directive::Exit {
             self.release();
             self.plan_leaving()
         } else {
             self.plan_update()
         };
-        if let Err(error) = planned.and_then(|()| self.copy_if_small()) {
+        if let Err(stop) = planned.map_err(Stop::from).and_then(|()| self.copy_if_small()) {
             self.restore();
             self.construct.reset();
-            return Err(error.into());
+            return Err(stop);
         }
         self.depart();
         Ok(())
@@ -165,82 +216,66 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     /// The second half of a `Target`. After a failure it only undoes the first half.
     #[inline(always)]
-    fn leave_kernel(&mut self, outcome: &mut Result<(), Error>) {
-        self.land();
-        if outcome.is_ok() {
-            *outcome = self.remember();
+    fn leave_kernel(&mut self, outcome: Result<(), Failed>) -> Result<(), Failed> {
+        if self.construct.progress.in_flight {
+            self.land();
         }
+        let mut outcome = outcome.map_err(|Failed| Stop::Failed).and_then(|()| Ok(self.remember()?));
         self.release();
-        if outcome.is_ok() {
-            *outcome = self.plan_leaving().and_then(|()| self.copy_if_small());
-        }
+        outcome = outcome.and_then(|()| Ok(self.plan_leaving()?)).and_then(|()| self.copy_if_small());
         if outcome.is_err() {
             self.construct.work.clear();
             self.undo_attachments();
         }
         self.depart();
+        outcome.map_err(|stop| stop.explain(&mut self.construct.error))
     }
 
     #[inline(always)]
-    fn plan_leaving(&mut self) -> Result<(), Error> {
-        let Construct { maps, progress, .. } = *self.construct;
+    fn plan_leaving(&mut self) -> Result<(), Full> {
+        let (maps, progress) = (self.construct.maps, &self.construct.progress);
         if !maps.contains(MapType::ALWAYS) && !progress.effects.contains(Effects::LAST) {
             return Ok(());
         }
-        self.plan_downloads(|item, effects| {
-            item.downloads(effects) && !(progress.fused && is_early(item, effects))
-        })
+        let fused = progress.fused;
+        self.plan_downloads(|item, effects| item.downloads(effects) && !(fused && is_early(item, effects)))
     }
 
     /// Makes the planned copies at once if they are cheap. An observer hears of them first.
     #[inline(always)]
-    fn copy_if_small(&mut self) -> Result<(), Error> {
+    fn copy_if_small(&mut self) -> Result<(), Stop> {
         let work = &mut self.construct.work;
-        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed
-        {
-            self.engine.device.run(&work.batch(None))?;
+        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed {
+            let outcome: Result<(), DeviceError> = self.engine.device.run(&work.batch(None));
             work.clear();
+            self.construct.note(outcome).map_err(|Failed| Stop::Failed)?;
         }
         Ok(())
     }
 
     /// Ends the construct now if nothing is left to copy and the locks can be had. Otherwise
-    /// protects its records until [`end`](Self::end).
+    /// protects its records until [`Engine::end`].
     #[inline(always)]
     fn depart(&mut self) {
-        if self.construct.work.is_empty() && self.table.need(self.construct.progress.shards).is_ok()
-        {
-            return self.retire();
+        if self.construct.has_work() || self.table.need(self.construct.progress.shards).is_err() {
+            self.take_off(Effects::LAST);
+        } else if self.construct.progress.effects.intersects(Effects::LAST | Effects::LOST) {
+            self.retire();
         }
-        if !self.construct.progress.pinned {
-            self.pin();
-        }
-        self.take_off(Effects::LAST);
-    }
-
-    /// What follows a construct's last batch.
-    fn end(&mut self, succeeded: bool) {
-        self.land();
-        match (succeeded, self.construct.directive) {
-            (false, Directive::Enter) => {
-                self.undo_attachments();
-                self.release();
-            }
-            (false, Directive::Exit) => self.restore(),
-            _ => {}
-        }
-        self.retire();
     }
 
     /// Keeps each record's present state for the observer.
     #[inline(always)]
-    fn remember(&mut self) -> Result<(), Error> {
-        if self.observed {
-            let Construct { touches, before, .. } = self.construct;
-            before.keep(0);
-            touches.iter().try_for_each(|touch| before.add(self.table[touch.id]))?;
-        }
-        Ok(())
+    fn remember(&mut self) -> Result<(), Full> {
+        if self.observed { self.copy_records() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn copy_records(&mut self) -> Result<(), Full> {
+        self.construct.mark_counted();
+        let Construct { touches, before, .. } = self.construct;
+        before.keep(0);
+        touches.iter().try_for_each(|touch| before.add(self.table[touch.id]))
     }
 }
 

@@ -1,12 +1,12 @@
 //! `target update` of a section that is not contiguous.
 
-use super::{Engine, Platform, Step, Stop};
+use super::{Engine, Failed, Platform, Step, Stop};
 use crate::construct::Effects;
 use crate::device::Route;
 use crate::event::{Audience, Direction, Event};
 use crate::storage::{Capacity, Storage};
 use crate::strided::Strided;
-use crate::{Construct, Device, Entry, Error, MapType, Mapping};
+use crate::{Construct, Device, DeviceError, Entry, Error, Mapping};
 
 /// Runs that go into one batch when each must be looked up.
 const RUNS_AT_ONCE: usize = 4096;
@@ -21,25 +21,32 @@ impl<P: Platform> Engine<P> {
         shape: &Strided<'_>,
         audience: Audience<'_>,
     ) -> Result<(), Error> {
-        let size = shape.source_extent().unwrap_or(usize::MAX);
-        scratch.add_item(Entry { size, map: entry.map - MapType::PRESENT, ..entry })?;
-        let item = scratch.items[0];
-        scratch.reset();
-        let whole = match item.direction() {
-            Some(_) if shape.run > 0 => self.attempt(|engine, table| {
-                Step { engine, table, construct: scratch, observed: false }.pin_plain()
-            })?,
-            _ => None,
-        };
-        let outcome = match (whole, item.direction()) {
-            (Some(mapping), Some(direction)) => {
-                let outcome = self.copy_section(&mapping, entry, direction, shape, audience);
-                self.conclude(scratch, outcome, None)
-            }
-            _ => self.update_each_run(scratch, entry, shape, audience),
-        };
+        let outcome = self.update_whole(scratch, entry, shape, audience).and_then(|done| match done {
+            true => Ok(()),
+            false => self.update_each_run(scratch, entry, shape, audience),
+        });
         scratch.restart();
         outcome
+    }
+
+    /// Makes one copy, if the section lies in one mapping that has no attached pointers.
+    fn update_whole(
+        &self,
+        scratch: &mut Construct<P::Storage>,
+        entry: Entry,
+        shape: &Strided<'_>,
+        audience: Audience<'_>,
+    ) -> Result<bool, Error> {
+        let size = shape.source_extent().unwrap_or(usize::MAX);
+        scratch.add_item(Entry { size, ..entry })?;
+        let Some(direction) = scratch.items[0].direction().filter(|_| shape.run > 0) else {
+            return Ok(false);
+        };
+        scratch.reset();
+        let found = self.visit(scratch, false, |step| step.pin_plain());
+        let Some(mapping) = found.map_err(|Failed| scratch.error)? else { return Ok(false) };
+        let outcome = self.copy_section(&mapping, entry, direction, shape, audience);
+        self.finish(scratch, outcome, None).map(|()| true)
     }
 
     fn copy_section(
@@ -49,7 +56,7 @@ impl<P: Platform> Engine<P> {
         direction: Direction,
         shape: &Strided<'_>,
         audience: Audience<'_>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), DeviceError> {
         let (device, Mapping { counts, name, .. }) = (mapping.translate(host), *mapping);
         if let Some(observer) = audience {
             observer.observe(&Event::CopyStrided {
@@ -66,7 +73,7 @@ impl<P: Platform> Engine<P> {
             Direction::ToDevice => Route::Upload { from: host, to: device },
             Direction::ToHost => Route::Download { from: device, to: host },
         };
-        Ok(self.device.copy(route, shape)?)
+        self.device.copy(route, shape)
     }
 
     /// For runs in different mappings, or among attached pointers.
@@ -79,9 +86,9 @@ impl<P: Platform> Engine<P> {
     ) -> Result<(), Error> {
         let flush = |scratch: &mut Construct<P::Storage>| {
             scratch.reset();
-            self.begin_other(scratch, audience)?;
-            let outcome = self.device.run(&scratch.batch(None));
-            self.conclude(scratch, outcome.map_err(Error::from), None)?;
+            self.begin_other(scratch, audience).map_err(|Failed| scratch.error)?;
+            let outcome = self.transfer(scratch, audience);
+            self.conclude(scratch, outcome, None).map_err(|Failed| scratch.error)?;
             scratch.restart();
             Ok::<(), Error>(())
         };
@@ -110,8 +117,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             return Ok(None);
         }
         touch.effects |= Effects::COPIES;
-        self.pin();
         self.take_off(Effects::empty());
-        Ok(Some(record.mapping))
+        Ok(Some(record.mapping()))
     }
 }

@@ -3,10 +3,11 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Platform, Step};
-use crate::construct::{Effects, Item, POINTER, Touch};
+use crate::construct::{Effects, Item, POINTER, Touch, Work};
 use crate::event::Direction;
-use crate::storage::{Buffer, Full};
-use crate::{Construct, Directive, Error, HostAddr, HostRange, MapType};
+use crate::storage::{Buffer, Full, Storage};
+use crate::table::RangeMap;
+use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange, MapType};
 
 impl Item {
     /// Whether entering copies it to the device.
@@ -32,7 +33,7 @@ impl Item {
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     #[inline(always)]
-    pub(super) fn plan_uploads(&mut self) -> Result<(), Error> {
+    pub(super) fn plan_uploads(&mut self) -> Result<(), Full> {
         self.plan(MapType::TO, |item, touch| item.uploads(touch).then_some(Direction::ToDevice))
     }
 
@@ -41,14 +42,14 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     pub(super) fn plan_downloads(
         &mut self,
         due: impl Fn(&Item, Effects) -> bool,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Full> {
         self.plan(MapType::FROM, |item, touch| {
             due(item, touch.effects).then_some(Direction::ToHost)
         })
     }
 
     #[inline(always)]
-    pub(super) fn plan_update(&mut self) -> Result<(), Error> {
+    pub(super) fn plan_update(&mut self) -> Result<(), Full> {
         self.plan(MapType::TO | MapType::FROM, |item, _| item.direction())
     }
 
@@ -58,7 +59,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         &mut self,
         any: MapType,
         choose: impl Fn(&Item, &Touch) -> Option<Direction>,
-    ) -> Result<(), Error> {
+    ) -> Result<(), Full> {
         if !self.construct.maps.intersects(any) {
             return Ok(());
         }
@@ -67,21 +68,11 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let Some(touch) = touches.get_mut(item.touch.index()) else { continue };
             let Some(direction) = choose(item, touch) else { continue };
             touch.effects |= Effects::COPIES;
-            let mut rest = item.host.intersection(touch.host);
-            let shard = self.table.shard(touch.id.shard());
-            // Neither side's attached pointers may ever hold the other side's addresses.
-            while shard.records[touch.id.index()].attached
-                && !rest.is_empty()
-                && let Some(span) = shard.attachments.overlapping(rest.begin.0, rest.end.0)
-            {
-                let pointer = HostAddr(span.begin);
-                work.copy(direction, touch, HostRange { end: pointer.max(rest.begin), ..rest })?;
-                if direction == Direction::ToDevice && rest.contains(pointer.range(POINTER)) {
-                    work.patch(touch.translate(pointer), span.value)?;
-                }
-                rest.begin = HostAddr(span.end).min(rest.end);
+            let (range, shard) = (item.host.intersection(touch.host), self.table.shard(touch.id.shard()));
+            match shard.records[touch.id.index()].attached {
+                true => copy_around(&mut shard.attachments, work, direction, touch, range)?,
+                false => work.copy(direction, touch, range)?,
             }
-            work.copy(direction, touch, rest)?;
         }
         Ok(())
     }
@@ -108,4 +99,27 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         }
         Ok(())
     }
+}
+
+/// Plans a copy of all but the attached pointers: neither side's may ever hold the other's address.
+/// On the way to the device they are set again, so that the pieces form one run.
+#[inline(never)]
+fn copy_around<S: Storage>(
+    attachments: &mut RangeMap<S, DeviceAddr>,
+    work: &mut Work<S>,
+    direction: Direction,
+    touch: &Touch,
+    mut rest: HostRange,
+) -> Result<(), Full> {
+    while !rest.is_empty()
+        && let Some(span) = attachments.overlapping(rest.begin.0, rest.end.0)
+    {
+        let pointer = HostAddr(span.begin);
+        work.copy(direction, touch, HostRange { end: pointer.max(rest.begin), ..rest })?;
+        if direction == Direction::ToDevice && rest.contains(pointer.range(POINTER)) {
+            work.patch(touch.translate(pointer), span.value)?;
+        }
+        rest.begin = HostAddr(span.end).min(rest.end);
+    }
+    work.copy(direction, touch, rest)
 }

@@ -11,13 +11,13 @@ mod shard;
 use core::mem::ManuallyDrop;
 use core::ops::{Index, IndexMut};
 
-pub(crate) use ranges::{RangeMap, Span};
+pub(crate) use ranges::{Place, RangeMap, Span};
 pub(crate) use record::{Backing, Record, RecordId};
 pub(crate) use shard::{Pack, Shard, ShardSet};
 
 use crate::lock::Locking;
 use crate::storage::{Full, Storage};
-use crate::{DeviceAddr, HostAddr, HostRange, Mapping};
+use crate::{DeviceAddr, HostAddr, HostRange};
 
 pub(crate) type Table<S, L> = <S as Storage>::Shards<<L as Locking>::Mutex<Shard<S>>>;
 
@@ -25,7 +25,33 @@ type Held<'a, S, L> = Option<<L as Locking>::Guard<'a, Shard<S>>>;
 
 /// This shard is taken, and waiting for it now could deadlock.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Contended(pub usize);
+pub(crate) struct Contended(pub u8);
+
+/// Why a record was not stored.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Refusal {
+    Contended(Contended),
+    Full,
+}
+
+impl From<Contended> for Refusal {
+    fn from(contended: Contended) -> Self {
+        Self::Contended(contended)
+    }
+}
+
+impl From<Full> for Refusal {
+    fn from(Full: Full) -> Self {
+        Self::Full
+    }
+}
+
+/// What the index has for a range.
+#[derive(Clone, Copy)]
+pub(crate) enum Search {
+    Found(RecordId),
+    Vacant(Place),
+}
 
 /// The shards that a thread has locked.
 pub(crate) struct Locked<'a, 't: 'a, S: Storage + 'a, L: Locking> {
@@ -44,16 +70,22 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
         Self { table, guards, held: ShardSet::EMPTY, token }
     }
 
-    /// Locks `shards`, which come after all that are held.
+    /// Locks `shards`, when none is held yet.
     #[inline(always)]
     pub fn lock(&mut self, shards: ShardSet) {
         for shard in shards {
-            self.guards.as_mut()[shard] = Some(L::lock(&self.table.as_ref()[shard], self.token));
+            self.hold(shard, L::lock(&self.table.as_ref()[shard], self.token));
         }
-        self.held |= shards;
+        self.held = shards;
     }
 
-    #[inline]
+    #[inline(always)]
+    fn hold(&mut self, shard: usize, guard: L::Guard<'a, Shard<S>>) {
+        // There is no earlier guard to drop.
+        core::mem::forget(self.guards.as_mut()[shard].replace(guard));
+    }
+
+    #[inline(always)]
     pub fn held(&self) -> ShardSet {
         self.held
     }
@@ -61,103 +93,122 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     /// Makes sure that `shards` are locked.
     #[inline(always)]
     pub fn need(&mut self, shards: ShardSet) -> Result<(), Contended> {
-        for shard in shards.without(self.held) {
-            let mutex = &self.table.as_ref()[shard];
-            self.guards.as_mut()[shard] = Some(match self.held.precedes(shard) {
-                true => L::lock(mutex, self.token),
-                false => L::try_lock(mutex, self.token).ok_or(Contended(shard))?,
-            });
-            self.held |= ShardSet::single(shard);
+        let mut missing = shards.without(self.held);
+        if missing == ShardSet::EMPTY { Ok(()) } else { missing.try_for_each(|s| self.add(s)) }
+    }
+
+    /// A shard, which is locked first if it is not yet.
+    #[inline(always)]
+    pub fn reach(&mut self, shard: usize) -> Result<&mut Shard<S>, Contended> {
+        if self.guards.as_ref()[shard].is_none() {
+            self.add(shard)?;
         }
+        Ok(self.shard(shard))
+    }
+
+    #[inline(always)]
+    fn add(&mut self, shard: usize) -> Result<(), Contended> {
+        let guard = match L::try_lock(&self.table.as_ref()[shard], self.token) {
+            Some(guard) => guard,
+            None => self.wait_for(shard).ok_or(Contended(shard as u8))?,
+        };
+        self.hold(shard, guard);
+        self.held |= ShardSet::single(shard);
         Ok(())
     }
 
-    #[inline(always)]
-    pub fn shard(&self, shard: usize) -> &Shard<S> {
-        self.guards.as_ref()[shard].as_ref().expect("the shard is locked")
+    #[cold]
+    fn wait_for(&self, shard: usize) -> Held<'a, S, L> {
+        self.held.precedes(shard).then(|| L::lock(&self.table.as_ref()[shard], self.token))
     }
 
+    /// A shard that is locked.
     #[inline(always)]
-    pub fn shard_mut(&mut self, shard: usize) -> &mut Shard<S> {
+    pub fn shard(&mut self, shard: usize) -> &mut Shard<S> {
         self.guards.as_mut()[shard].as_mut().expect("the shard is locked")
     }
 
-    /// The record in the shard of `addr` that contains it, or else the nearest one above.
+    /// A record whose shard may not be locked yet.
     #[inline(always)]
-    fn at_or_after(&mut self, addr: HostAddr) -> Result<Option<Span<RecordId>>, Contended> {
-        let home = ShardSet::home::<S>(addr);
-        self.need(ShardSet::single(home))?;
-        Ok(self.shard(home).index.at_or_after(addr.0))
+    pub fn record(&mut self, id: RecordId) -> Result<&mut Record, Contended> {
+        Ok(&mut self.reach(id.shard())?.records[id.index()])
     }
 
-    /// A record that overlaps `range`, which is not empty: the one with its first byte, if any.
+    /// Looks for a record that overlaps `range`, which is not empty: the one with its first byte,
+    /// if there is one.
     #[inline(always)]
-    pub fn overlapping(&mut self, range: HostRange) -> Result<Option<RecordId>, Contended> {
-        let mut found = self.at_or_after(range.begin)?.filter(|span| span.begin < range.end.0);
-        if found.is_none() {
-            let home = ShardSet::single(ShardSet::home::<S>(range.begin));
-            let mut others = ShardSet::spanned::<S>(range).without(home);
-            self.need(others)?;
-            found =
-                others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
+    pub fn search(&mut self, range: HostRange) -> Result<Search, Contended> {
+        let home = ShardSet::home::<S>(range.begin);
+        let vacant = match self.reach(home)?.index.search(range.begin.0) {
+            (_, Some(span)) if span.begin < range.end.0 => return Ok(Search::Found(span.value)),
+            (place, _) => Search::Vacant(place),
+        };
+        if ShardSet::is_narrow::<S>(range.begin, HostAddr(range.end.0 - 1)) {
+            return Ok(vacant);
         }
-        found.map(|span| self.reach(span.value)).transpose()
+        Ok(self.search_beyond(home, range)?.map_or(vacant, Search::Found))
+    }
+
+    #[cold]
+    fn search_beyond(&mut self, home: usize, range: HostRange) -> Result<Option<RecordId>, Contended> {
+        let mut others = ShardSet::spanned::<S>(range).without(ShardSet::single(home));
+        self.need(others)?;
+        let found = others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
+        Ok(found.map(|span| span.value))
     }
 
     /// The record that a pointer leads to: it points into it, or between its base and its start.
-    #[inline]
+    #[inline(always)]
     pub fn pointed_at(&mut self, addr: HostAddr) -> Result<Option<RecordId>, Contended> {
-        let Some(span) = self.at_or_after(addr)? else { return Ok(None) };
-        let id = self.reach(span.value)?;
-        Ok((span.begin <= addr.0 || self[id].mapping.base <= addr).then_some(id))
+        let next = self.reach(ShardSet::home::<S>(addr))?.index.at_or_after(addr.0);
+        let Some(Span { begin, value: id, .. }) = next else { return Ok(None) };
+        Ok((begin <= addr.0 || self.record(id)?.base <= addr).then_some(id))
     }
 
+    /// Stores a record. With the `place` that a search for it gave, the index finds it too: in
+    /// each shard with an address that leads to it.
     #[inline(always)]
-    fn reach(&mut self, id: RecordId) -> Result<RecordId, Contended> {
-        self.need(ShardSet::single(id.shard())).map(|()| id)
-    }
-
-    /// The shards that list a mapping: those of all addresses that lead to it.
-    #[inline]
-    pub fn listing(host: HostRange, base: HostAddr) -> ShardSet {
-        ShardSet::spanned::<S>(HostRange { begin: base.min(host.begin), ..host })
-    }
-
-    /// Stores a record, unlisted. Its shard is locked.
-    #[inline(always)]
-    pub fn store(&mut self, mut record: Record) -> Result<RecordId, Full> {
-        let home = ShardSet::home::<S>(record.mapping.host.begin);
+    pub fn store(&mut self, mut record: Record, place: Option<Place>) -> Result<RecordId, Refusal> {
+        let (HostRange { begin, end }, first) = (record.host, record.base.min(record.host.begin));
+        let home = ShardSet::home::<S>(begin);
         record.shards = ShardSet::single(home);
-        self.shard_mut(home).records.insert(record).map(|index| RecordId::new(home, index))
-    }
-
-    /// Lets the index find a record that overlaps no other. Its listing shards are locked.
-    #[inline(always)]
-    pub fn list(&mut self, id: RecordId, shards: ShardSet) -> Result<(), Full> {
-        let HostRange { begin, end } = self[id].mapping.host;
-        for shard in shards {
+        record.listing = if place.is_some() { record.shards } else { ShardSet::EMPTY };
+        let shard = self.reach(home)?;
+        let id = RecordId::new(home, shard.records.insert(record)?);
+        if let Some(place) = place {
             let span = Span { begin: begin.0, end: end.0, value: id };
-            if self.shard_mut(shard).index.insert(span).is_err() {
-                shards
-                    .take_while(|&s| s < shard)
-                    .for_each(|s| self.shard_mut(s).index.remove(end.0));
-                return Err(Full);
+            shard.index.insert_at(place, span).inspect_err(|_| shard.records.remove(id.index()))?;
+            if !ShardSet::is_narrow::<S>(first, HostAddr(end.0 - 1)) {
+                self.list_beyond(span, HostRange { begin: first, end })?;
             }
         }
-        let record = &mut self[id];
-        record.listed = true;
-        record.shards |= shards;
-        Ok(())
+        Ok(id)
     }
 
-    /// Takes a record and its attachments out of the index. Its shards are locked.
+    /// Lists a new record in the further shards of `reach`, or else removes it.
+    #[cold]
+    fn list_beyond(&mut self, span: Span<RecordId>, reach: HostRange) -> Result<(), Refusal> {
+        let id = span.value;
+        let listed = ShardSet::spanned::<S>(reach).without(self[id].listing).try_for_each(|shard| {
+            self.reach(shard)?.index.insert(span)?;
+            let record = &mut self[id];
+            record.listing |= ShardSet::single(shard);
+            record.shards = record.listing;
+            Ok(())
+        });
+        listed.inspect_err(|_| {
+            self.unlist(id);
+            self.shard(id.shard()).records.remove(id.index());
+        })
+    }
+
+    /// Takes a record and its attachments out of the index, if it is there. Its shards are locked.
     #[inline(always)]
     pub fn unlist(&mut self, id: RecordId) {
         let record = &mut self[id];
-        record.listed = false;
-        let (Mapping { host, base, .. }, attached) = (record.mapping, record.attached);
-        for shard in Self::listing(host, base) {
-            self.shard_mut(shard).index.remove(host.end.0);
+        let (host, attached) = (record.host, core::mem::take(&mut record.attached));
+        for shard in core::mem::take(&mut record.listing) {
+            self.shard(shard).index.remove(host.end.0);
         }
         if attached {
             self.detach(id, host);
@@ -168,12 +219,12 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     #[inline]
     pub fn attach(&mut self, id: RecordId, pointer: Span<DeviceAddr>) -> Result<(), Full> {
         self[id].attached = true;
-        self.shard_mut(id.shard()).attachments.insert(pointer)
+        self.shard(id.shard()).attachments.insert(pointer)
     }
 
     /// Forgets the attached pointers of a record that overlap `range`.
     pub fn detach(&mut self, id: RecordId, range: HostRange) {
-        let attachments = &mut self.shard_mut(id.shard()).attachments;
+        let attachments = &mut self.shard(id.shard()).attachments;
         while let Some(span) = attachments.overlapping(range.begin.0, range.end.0) {
             attachments.remove(span.end);
         }
@@ -185,14 +236,15 @@ impl<S: Storage, L: Locking> Index<RecordId> for Locked<'_, '_, S, L> {
 
     #[inline(always)]
     fn index(&self, id: RecordId) -> &Record {
-        &self.shard(id.shard()).records[id.index()]
+        let shard = self.guards.as_ref()[id.shard()].as_ref().expect("the shard is locked");
+        &shard.records[id.index()]
     }
 }
 
 impl<S: Storage, L: Locking> IndexMut<RecordId> for Locked<'_, '_, S, L> {
     #[inline(always)]
     fn index_mut(&mut self, id: RecordId) -> &mut Record {
-        &mut self.shard_mut(id.shard()).records[id.index()]
+        &mut self.shard(id.shard()).records[id.index()]
     }
 }
 
@@ -200,7 +252,7 @@ impl<S: Storage, L: Locking> Drop for Locked<'_, '_, S, L> {
     #[inline(always)]
     fn drop(&mut self) {
         for shard in self.held {
-            self.guards.as_mut()[shard] = None;
+            drop(self.guards.as_mut()[shard].take());
         }
     }
 }

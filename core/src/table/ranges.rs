@@ -2,6 +2,8 @@
 //!
 //! With ends as keys, one descent finds the range that contains an address, or else the next one.
 
+use core::hint::select_unpredictable;
+
 use crate::storage::{Arena, Capacity, Full, Storage};
 
 const FANOUT: usize = 32;
@@ -45,10 +47,13 @@ impl<V: Copy> Node<V> {
     /// How many keys are at most `key`, found without a branch that depends on it.
     #[inline(always)]
     fn rank(&self, key: usize) -> usize {
-        let passed = |index: usize| usize::from(self.keys[index] <= key);
-        let group =
-            if self.len <= 4 { 0 } else { 4 * (1..8).map(|g| passed(4 * g - 1)).sum::<usize>() };
-        group + (0..4).map(|i| passed(group + i)).sum::<usize>()
+        let step = |at: usize, width: usize| {
+            select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
+        };
+        if self.len < 4 {
+            return step(step(0, 2), 1);
+        }
+        [16, 8, 4, 2, 1, 1].into_iter().fold(0, step)
     }
 
     #[inline(always)]
@@ -116,7 +121,7 @@ impl<C: Capacity, V: Copy> Arena<C, Node<V>> {
     fn balance(&mut self, index: u32, neighbour: u32) -> Option<usize> {
         let [left, right] = self.pair(index, neighbour);
         let total = left.len() + right.len();
-        if total > FANOUT - FEWEST {
+        if total >= FANOUT {
             left.share(right, total / 2);
             return Some(left.last_key());
         }
@@ -127,6 +132,25 @@ impl<C: Capacity, V: Copy> Arena<C, Node<V>> {
     }
 }
 
+/// A leaf, and the addresses for which a descent ends there. Most accesses are near the last.
+#[derive(Clone, Copy)]
+struct Finger {
+    leaf: u32,
+    first: usize,
+    count: usize,
+}
+
+impl Finger {
+    const NONE: Self = Self { leaf: NO_NODE, first: 0, count: 0 };
+}
+
+/// Where a search ended. It holds until the map changes.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    leaf: u32,
+    at: usize,
+}
+
 pub(crate) struct RangeMap<S: Storage, V> {
     /// Each value has its range's beginning with it.
     leaves: Arena<S::Leaves, Node<(usize, V)>>,
@@ -134,49 +158,108 @@ pub(crate) struct RangeMap<S: Storage, V> {
     root: u32,
     /// Levels of branches.
     height: u32,
+    finger: Finger,
 }
 
 impl<S: Storage, V> Default for RangeMap<S, V> {
     fn default() -> Self {
-        Self { leaves: Arena::default(), branches: Arena::default(), root: NO_NODE, height: 0 }
+        let (leaves, branches) = Default::default();
+        Self { leaves, branches, root: NO_NODE, height: 0, finger: Finger::NONE }
     }
 }
 
 impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// The range that contains `addr`, or else the nearest one above it.
     #[inline(always)]
-    pub fn at_or_after(&self, addr: usize) -> Option<Span<V>> {
-        let addr = addr.min(BEYOND - 1);
-        let mut index = self.root;
-        for _ in 0..self.height {
-            let branch = &self.branches[index];
-            index = branch.values[branch.rank(addr) % FANOUT];
-        }
-        let mut leaf = self.leaves.get(index)?;
-        let mut at = leaf.rank(addr);
-        if at >= leaf.len() {
-            (leaf, at) = (self.leaves.get(leaf.next)?, 0);
-        }
-        let (begin, value) = leaf.values[at % FANOUT];
-        Some(Span { begin, end: leaf.keys[at % FANOUT], value })
+    pub fn at_or_after(&mut self, addr: usize) -> Option<Span<V>> {
+        self.search(addr).1
     }
 
     /// The lowest range that overlaps `begin..end`.
     #[inline(always)]
-    pub fn overlapping(&self, begin: usize, end: usize) -> Option<Span<V>> {
+    pub fn overlapping(&mut self, begin: usize, end: usize) -> Option<Span<V>> {
         self.at_or_after(begin).filter(|span| span.begin < end)
     }
 
+    /// As [`at_or_after`](Self::at_or_after), with the place for a range that begins at `addr`.
+    #[inline(always)]
+    pub fn search(&mut self, addr: usize) -> (Place, Option<Span<V>>) {
+        let nowhere = Place { leaf: NO_NODE, at: 0 };
+        let index = self.leaf_for(addr);
+        let Some(leaf) = self.leaves.get(index) else { return (nowhere, None) };
+        let span = |leaf: &Node<(usize, V)>, at: usize| {
+            let (begin, value) = leaf.values[at % FANOUT];
+            Span { begin, end: leaf.keys[at % FANOUT], value }
+        };
+        let place = Place { leaf: index, at: leaf.rank(addr) };
+        match self.leaves.get(leaf.next) {
+            _ if place.at < leaf.len() => (place, Some(span(leaf, place.at))),
+            // A new range may end on either side of the bound between the two leaves.
+            Some(next) => (nowhere, Some(span(next, 0))),
+            None => (place, None),
+        }
+    }
+
     /// All ranges, in ascending order.
-    pub fn spans(&self) -> impl Iterator<Item = Span<V>> {
+    pub fn spans(&mut self) -> impl Iterator<Item = Span<V>> {
         core::iter::successors(self.at_or_after(0), |span| self.at_or_after(span.end))
     }
 
     /// Adds a range that is not empty and overlaps no other.
-    #[inline]
-    pub fn insert(&mut self, Span { begin, end, value }: Span<V>) -> Result<(), Full> {
+    #[inline(always)]
+    pub fn insert(&mut self, span: Span<V>) -> Result<(), Full> {
+        let place = self.search(span.begin).0;
+        self.insert_at(place, span)
+    }
+
+    /// As [`insert`](Self::insert), after a search for the range's beginning.
+    #[inline(always)]
+    pub fn insert_at(&mut self, Place { leaf, at }: Place, span: Span<V>) -> Result<(), Full> {
+        match self.leaves.slots().get_mut(leaf as usize) {
+            Some(leaf) if leaf.len() < FANOUT => leaf.insert(at, span.end, (span.begin, span.value)),
+            _ => self.insert_from_root(span)?,
+        }
+        Ok(())
+    }
+
+    /// Removes the range that ends at `end`, which must exist.
+    #[inline(always)]
+    pub fn remove(&mut self, end: usize) {
+        let mut index = self.leaf_for(end - 1);
+        if self.height > 0 && self.leaves[index].len() <= FEWEST {
+            index = self.make_spare(end);
+        }
+        let leaf = &mut self.leaves[index];
+        leaf.remove(leaf.rank(end - 1));
+    }
+
+    /// The first leaf whose bound is above `addr`.
+    #[inline(always)]
+    fn leaf_for(&mut self, addr: usize) -> u32 {
+        if addr.wrapping_sub(self.finger.first) >= self.finger.count {
+            self.descend(addr);
+        }
+        self.finger.leaf
+    }
+
+    #[inline(never)]
+    fn descend(&mut self, addr: usize) {
+        let (mut index, mut first, mut bound) = (self.root, 0, BEYOND);
+        for _ in 0..self.height {
+            let branch = &self.branches[index];
+            let at = branch.rank(addr.min(BEYOND - 1)) % FANOUT;
+            first = select_unpredictable(at > 0, branch.keys[at.wrapping_sub(1) % FANOUT], first);
+            (index, bound) = (branch.values[at], branch.keys[at]);
+        }
+        self.finger = Finger { leaf: index, first, count: bound - first };
+    }
+
+    /// Inserts after splitting each full node on the way down.
+    #[inline(never)]
+    fn insert_from_root(&mut self, Span { begin, end, value }: Span<V>) -> Result<(), Full> {
+        self.finger = Finger::NONE;
         if self.root == NO_NODE {
-            self.plant(value)?;
+            self.root = self.leaves.insert(Node::empty((begin, value)))?;
         }
         if self.len_of(self.root, self.height) == FANOUT {
             self.grow(end)?;
@@ -193,17 +276,15 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         Ok(())
     }
 
-    /// Removes the range that ends at `end`, which must exist.
-    #[inline]
-    pub fn remove(&mut self, end: usize) {
-        let mut index = self.root;
-        for level in (0..self.height).rev() {
-            let (at, child) = self.child(index, end);
+    /// Gives each node on the way to `key` an entry to spare, and returns the leaf.
+    #[inline(never)]
+    fn make_spare(&mut self, key: usize) -> u32 {
+        self.finger = Finger::NONE;
+        (0..self.height).rev().fold(self.root, |index, level| {
+            let (at, child) = self.child(index, key);
             let lean = self.len_of(child, level) <= FEWEST;
-            index = if lean { self.refill(index, at, end, level) } else { child };
-        }
-        let leaf = &mut self.leaves[index];
-        leaf.remove(leaf.rank(end - 1));
+            if lean { self.refill(index, at, key, level) } else { child }
+        })
     }
 
     /// The position and the index of the child that `key` belongs in.
@@ -217,12 +298,6 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[inline(always)]
     fn len_of(&self, index: u32, level: u32) -> usize {
         if level == 0 { self.leaves[index].len() } else { self.branches[index].len() }
-    }
-
-    #[cold]
-    fn plant(&mut self, filler: V) -> Result<(), Full> {
-        self.root = self.leaves.insert(Node::empty((0, filler)))?;
-        Ok(())
     }
 
     /// Splits the root under a new one.

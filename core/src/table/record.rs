@@ -1,8 +1,9 @@
 //! A mapping, with its memory and what other threads must know of it.
 
 use super::ShardSet;
+use crate::count::Tally;
 use crate::pool::Ticket;
-use crate::{DeviceAddr, Mapping};
+use crate::{DeviceAddr, HostAddr, HostRange, Mapping, Name, Site};
 
 /// A record's shard and its place there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +43,12 @@ pub(crate) enum Backing {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Record {
-    pub mapping: Mapping,
+    pub host: HostRange,
+    pub base: HostAddr,
+    pub device: DeviceAddr,
+    pub name: Name,
+    pub site: Site,
+    pub tally: Tally,
     pub backing: Backing,
     /// Constructs that will come back to it. It outlives its mapping until they have.
     pub pins: u32,
@@ -52,42 +58,58 @@ pub(crate) struct Record {
     pub touch: u32,
     /// Constructs that are filling it, draining it or attaching in it. All others wait for them.
     pub busy: u8,
-    /// Whether the index finds it. Private copies and unmapped records are not listed.
-    pub listed: bool,
     /// Whether it may hold attached pointers.
     pub attached: bool,
     /// The alignment of its memory, as a power of two.
     pub align_log2: u8,
-    /// The shards that list it, and that of its memory.
+    /// The shards whose index finds it: none for a private copy, or once it is unmapped.
+    pub listing: ShardSet,
+    /// The shards that ending it needs: those, its own, and that of its memory.
     pub shards: ShardSet,
 }
 
 impl Record {
-    #[inline]
-    pub fn new(mapping: Mapping, backing: Backing) -> Self {
+    /// A record with no memory and no references, that is in no shard.
+    #[inline(always)]
+    pub fn new(host: HostRange, base: HostAddr, name: Name, site: Site) -> Self {
         Self {
-            mapping,
-            backing,
+            host,
+            base,
+            device: DeviceAddr(0),
+            name,
+            site,
+            tally: Tally::default(),
+            backing: Backing::Pending,
             pins: 0,
             copies: 0,
             touch: 0,
             busy: 0,
-            listed: false,
             attached: false,
             align_log2: 0,
+            listing: ShardSet::EMPTY,
             shards: ShardSet::EMPTY,
         }
+    }
+
+    pub fn mapping(&self) -> Mapping {
+        let Self { host, base, device, name, site, tally, .. } = *self;
+        Mapping { host, base, device, counts: tally.into(), name, site }
+    }
+
+    #[inline(always)]
+    pub fn is_listed(&self) -> bool {
+        self.listing != ShardSet::EMPTY
     }
 
     /// Bytes in front of the copy that make it as far from an aligned address as the original.
     #[inline]
     pub fn padding(&self) -> usize {
-        self.mapping.host.begin.0 & ((1 << self.align_log2) - 1)
+        self.host.begin.0 & ((1 << self.align_log2) - 1)
     }
 
     /// Where its memory starts, with the padding.
     #[inline]
     pub fn allocation(&self) -> DeviceAddr {
-        DeviceAddr(self.mapping.device.0 - self.padding())
+        DeviceAddr(self.device.0 - self.padding())
     }
 }

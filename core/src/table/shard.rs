@@ -1,5 +1,6 @@
 //! The separately locked parts of the table, and which of them an address belongs to.
 
+use core::num::NonZeroU16;
 use core::ops::{BitOr, BitOrAssign};
 
 use super::{RangeMap, Record, RecordId};
@@ -68,21 +69,25 @@ impl ShardSet {
     }
 
     /// The shard of an address.
-    #[inline]
+    #[inline(always)]
     pub fn home<S: Storage>(addr: HostAddr) -> usize {
-        let region = addr.0 >> REGION_LOG2;
-        (region ^ region >> 4 ^ region >> 8) % Self::count::<S>()
+        // The golden ratio spreads regions at any regular distance evenly.
+        let spread = ((addr.0 >> REGION_LOG2) as u32).wrapping_mul(0x9e37_79b9);
+        (spread >> 28) as usize % Self::count::<S>()
+    }
+
+    /// Whether all addresses from `first` to `last` are sure to have one shard.
+    #[inline(always)]
+    pub fn is_narrow<S: Storage>(first: HostAddr, last: HostAddr) -> bool {
+        Self::count::<S>() == 1 || (first.0 ^ last.0) >> REGION_LOG2 == 0
     }
 
     /// The shards of all bytes of a range that is not empty.
-    #[inline]
     pub fn spanned<S: Storage>(range: HostRange) -> Self {
         let (first, last) = (range.begin.0 >> REGION_LOG2, (range.end.0 - 1) >> REGION_LOG2);
-        let of_region =
-            |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
+        let of_region = |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
         match last - first {
-            0 => of_region(first),
-            1..32 => (first..=last).map(of_region).fold(Self::EMPTY, BitOr::bitor),
+            0..32 => (first..last + 1).map(of_region).fold(Self::EMPTY, BitOr::bitor),
             _ => Self::all::<S>(),
         }
     }
@@ -120,7 +125,7 @@ impl Iterator for ShardSet {
 
     #[inline]
     fn next(&mut self) -> Option<usize> {
-        let shard = (self.0 != 0).then_some(self.0.trailing_zeros() as usize % 16)?;
+        let shard = NonZeroU16::new(self.0)?.trailing_zeros() as usize;
         self.0 &= self.0 - 1;
         Some(shard)
     }
