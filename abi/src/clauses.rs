@@ -174,7 +174,10 @@ impl Clauses for Given<'_> {
         device: &Device,
         audience: Audience<'_>,
     ) -> Result<(), Failure> {
-        let strided = || construct.directive() == Directive::Update && (0..self.count).any(|index| self.is_strided(index));
+        let strided = || {
+            construct.directive() == Directive::Update
+                && (0..self.count).any(|index| self.is_strided(index))
+        };
         if self.arrays.mappers.is_null() && !device.always_attach && !strided() {
             let given = *self;
             for index in 0..given.count {

@@ -9,7 +9,8 @@ use crate::event::Direction;
 use crate::storage::{Buffer, Full, List, Storage};
 use crate::table::{Record, RecordId, ShardSet, Span};
 use crate::{
-    Cause, DeviceAddr, DeviceError, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name, Site,
+    Cause, DeviceAddr, DeviceError, DeviceRange, Entry, Error, HostAddr, HostRange, MapType, Name,
+    Site,
 };
 
 pub(crate) const POINTER: usize = size_of::<usize>();

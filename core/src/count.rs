@@ -88,7 +88,8 @@ impl Tally {
     /// Lowers each count, but not below zero. Returns what was taken.
     #[inline(always)]
     pub fn take(&mut self, share: Share) -> Share {
-        let taken = Share { dynamic: share.dynamic.min(self.dynamic), hold: share.hold.min(self.hold) };
+        let taken =
+            Share { dynamic: share.dynamic.min(self.dynamic), hold: share.hold.min(self.hold) };
         self.dynamic -= taken.dynamic;
         self.hold -= taken.hold;
         taken

@@ -153,53 +153,60 @@ fn execute(
     watcher: Option<&dyn Watcher>,
 ) -> Result<(), Failure> {
     let audience: Audience<'_> = watcher.map(|watcher| watcher as _);
-    thread::with(#[inline(always)] |Context { construct, kernels, .. }| {
-        let kernel = match region {
-            Some(region) => Some(kernels.get(device, region.id)?),
-            None => None,
-        };
-        construct.start(call.directive, call.site);
-        clauses.decode(construct, device, audience)?;
-        watcher.inspect(|watcher| watcher.decoded(construct));
-        if let Err(error) = device.engine.begin(construct, audience) {
-            begin_again(device, construct, audience, error)?;
-        }
-        if call.nowait
-            && audience.is_none()
-            && (kernel.is_some() || construct.has_work())
-            && let Some(reservation) = nowait::reserve(device, construct)
-        {
-            return reservation.start((device, call), construct, kernel.map(|k| k.name), |words| {
-                Some(launch(device, &kernel?, region?, clauses, words))
-            });
-        }
-        let outcome = match kernel.zip(region) {
-            Some((kernel, region)) => {
-                let launch = launch(device, kernel, region, clauses, construct.addresses());
-                if let Some(watcher) = watcher {
-                    let (NamedKernel { kernel, name }, request) = (*kernel, clauses.request().0);
-                    watcher.launching(&Launching { name, kernel, launch, request });
-                }
-                match construct.has_work() {
-                    true => device.accelerator().run(&construct.batch(Some(launch))),
-                    false => device.accelerator().launch(&launch),
-                }
+    thread::with(
+        #[inline(always)]
+        |Context { construct, kernels, .. }| {
+            let kernel = match region {
+                Some(region) => Some(kernels.get(device, region.id)?),
+                None => None,
+            };
+            construct.start(call.directive, call.site);
+            clauses.decode(construct, device, audience)?;
+            watcher.inspect(|watcher| watcher.decoded(construct));
+            if let Err(error) = device.engine.begin(construct, audience) {
+                begin_again(device, construct, audience, error)?;
             }
-            None => {
-                if !construct.addresses().is_empty() {
-                    clauses.hand_back(construct.addresses());
-                }
-                if construct.has_work() {
-                    device.accelerator().run(&construct.batch(None))
-                } else {
-                    Ok(())
-                }
+            if call.nowait
+                && audience.is_none()
+                && (kernel.is_some() || construct.has_work())
+                && let Some(reservation) = nowait::reserve(device, construct)
+            {
+                return reservation.start(
+                    (device, call),
+                    construct,
+                    kernel.map(|k| k.name),
+                    |words| Some(launch(device, kernel?, region?, clauses, words)),
+                );
             }
-        };
-        watcher.inspect(|watcher| watcher.ran());
-        let finished = device.engine.finish(construct, outcome, audience);
-        finished.map_err(|error| Failure::after_begin(error, kernel.map(|kernel| kernel.name)))
-    })
+            let outcome = match kernel.zip(region) {
+                Some((kernel, region)) => {
+                    let launch = launch(device, kernel, region, clauses, construct.addresses());
+                    if let Some(watcher) = watcher {
+                        let (NamedKernel { kernel, name }, request) =
+                            (*kernel, clauses.request().0);
+                        watcher.launching(&Launching { name, kernel, launch, request });
+                    }
+                    match construct.has_work() {
+                        true => device.accelerator().run(&construct.batch(Some(launch))),
+                        false => device.accelerator().launch(&launch),
+                    }
+                }
+                None => {
+                    if !construct.addresses().is_empty() {
+                        clauses.hand_back(construct.addresses());
+                    }
+                    if construct.has_work() {
+                        device.accelerator().run(&construct.batch(None))
+                    } else {
+                        Ok(())
+                    }
+                }
+            };
+            watcher.inspect(|watcher| watcher.ran());
+            let finished = device.engine.finish(construct, outcome, audience);
+            finished.map_err(|error| Failure::after_begin(error, kernel.map(|kernel| kernel.name)))
+        },
+    )
 }
 
 /// A failed `begin` changes nothing, so it can be tried again when more memory may be free.

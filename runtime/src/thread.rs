@@ -89,7 +89,12 @@ impl Kernels {
     }
 
     #[inline(never)]
-    fn look_up(&mut self, device: &Device, id: HostAddr, generation: usize) -> Result<NamedKernel, Failure> {
+    fn look_up(
+        &mut self,
+        device: &Device,
+        id: HostAddr,
+        generation: usize,
+    ) -> Result<NamedKernel, Failure> {
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.known.clear();
         }

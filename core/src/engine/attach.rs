@@ -44,7 +44,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             Link::Items(at) => self.construct.items[at as usize + 1].touch,
             _ => self.follow(pointer.section)?,
         };
-        pointer.written = holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
+        pointer.written =
+            holder != TouchId::NONE && self.is_due(&pointer) && self.write(&pointer)?;
         self.construct.pointers[index] = pointer;
         Ok(())
     }

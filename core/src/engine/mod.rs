@@ -256,7 +256,9 @@ impl<P: Platform> Engine<P> {
     ) -> Result<R, Error> {
         let (mut retry, mut error) = (Retry::default(), Cause::Busy.into());
         loop {
-            let look = |_: &Self, table: &mut View<'_, '_, P>| work(table).map_err(|stop| (stop, table.held()));
+            let look = |_: &Self, table: &mut View<'_, '_, P>| {
+                work(table).map_err(|stop| (stop, table.held()))
+            };
             match self.locked(retry.shards, look) {
                 Ok(done) => return done,
                 Err((stop, held)) => {

@@ -178,7 +178,8 @@ impl<S: Storage> Construct<S> {
 
     fn tell_attached(&self, pointer: &Pointer, observer: &dyn Observer) {
         if pointer.written {
-            let (holder, host) = (self.before[pointer.holder.index()].mapping(), pointer.host.begin);
+            let (holder, host) =
+                (self.before[pointer.holder.index()].mapping(), pointer.host.begin);
             let target = self.touches.get(pointer.target.index());
             let value = target.map_or(DeviceAddr(pointer.value.0), |t| t.translate(pointer.value));
             let patch = Patch { at: holder.translate(host), value };

@@ -122,7 +122,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn allocate(&mut self, id: RecordId, size: usize, align: usize) -> Result<Block, Stop> {
         let source = Source(self.engine, self.table.token);
         let block = self.table.shard(id.shard()).slabs.allocate(size, align, &source);
-        let block = block.map_err(|cause| self.fail(cause.about(self.table[id].name, self.table[id].host)))?;
+        let block = block
+            .map_err(|cause| self.fail(cause.about(self.table[id].name, self.table[id].host)))?;
         if self.engine.config.remote {
             // The list only helps the device to gather, so it need not be complete.
             let _ = self.construct.work.fresh.add(block.addr.range(size));

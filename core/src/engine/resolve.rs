@@ -77,7 +77,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
                 Ok(touch)
             }
             Search::Vacant(_) if !self.wants_copy(map) => Ok(TouchId::NONE),
-            Search::Vacant(_) if map.contains(MapType::PRESENT) => Err(self.refuse(index, Cause::Absent)),
+            Search::Vacant(_) if map.contains(MapType::PRESENT) => {
+                Err(self.refuse(index, Cause::Absent))
+            }
             Search::Vacant(place) => self.make(index, Some(place)),
         }
     }
@@ -113,7 +115,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// If an item ran into a record of this construct, make the outermost ones and start again.
     #[cold]
     fn recover(&mut self, stop: Stop) -> Result<(), Stop> {
-        let is_new = |other: Mapping| (other.counts.dynamic, other.counts.hold) == (Count::Finite(0), 0);
+        let is_new =
+            |other: Mapping| (other.counts.dynamic, other.counts.hold) == (Count::Finite(0), 0);
         let clashed = matches!(self.construct.error.cause, Cause::Overlap(other) if is_new(other));
         if stop != Stop::Failed || !clashed || self.construct.progress.sorted {
             return Err(stop);
@@ -127,7 +130,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         self.construct.progress.sorted = true;
         for index in 0..self.construct.items.len() {
             let Item { host, map, .. } = self.construct.items[index];
-            if !map.intersects(UNMAPPED | MapType::EMPTY | MapType::PRESENT) && self.wants_copy(map) {
+            if !map.intersects(UNMAPPED | MapType::EMPTY | MapType::PRESENT) && self.wants_copy(map)
+            {
                 self.supersede(index, host)?;
             }
         }
@@ -192,7 +196,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     #[inline(always)]
     fn bind_found(&mut self, index: usize, map: MapType, touch: TouchId) -> Result<(), Stop> {
-        let absent = || self.construct.touches.get(touch.index()).is_none_or(|t| t.has(Effects::FRESH));
+        let absent =
+            || self.construct.touches.get(touch.index()).is_none_or(|t| t.has(Effects::FRESH));
         if map.contains(MapType::PRESENT) && absent() && self.wants_copy(map) {
             return Err(self.refuse(index, Cause::Absent));
         }
@@ -223,7 +228,13 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         }
         let touch = touches.len() as u32;
         record.touch = touch;
-        touches.add(Touch { id, host, device, share: Share::default(), effects: Effects::empty() })?;
+        touches.add(Touch {
+            id,
+            host,
+            device,
+            share: Share::default(),
+            effects: Effects::empty(),
+        })?;
         Ok((TouchId(touch), host))
     }
 
@@ -240,9 +251,13 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             return Err(self.refuse(index, Cause::Null));
         }
         let touch = self.construct.touches.len() as u32;
-        let id = self.table.store(Record { touch, ..Record::new(host, base, name, self.construct.site) }, place)?;
+        let id = self
+            .table
+            .store(Record { touch, ..Record::new(host, base, name, self.construct.site) }, place)?;
         let (device, share) = (DeviceAddr(0), Share::default());
-        if let Err(full) = self.construct.touches.add(Touch { id, host, device, share, effects: Effects::FRESH }) {
+        if let Err(full) =
+            self.construct.touches.add(Touch { id, host, device, share, effects: Effects::FRESH })
+        {
             self.discard(id);
             return Err(full.into());
         }

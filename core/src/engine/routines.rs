@@ -5,9 +5,7 @@ use super::{Engine, Platform, Source, Stop};
 use crate::count::Tally;
 use crate::pool::{Block, Supply};
 use crate::table::{Backing, Record, Search, ShardSet, Span};
-use crate::{
-    Cause, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site,
-};
+use crate::{Cause, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -123,7 +121,12 @@ impl<P: Platform> Engine<P> {
             return Err(Cause::Size.about(name, host));
         }
         let (tally, backing) = (Tally { permanent: true, ..Tally::default() }, owner.backing());
-        let record = Record { device, tally, backing, ..Record::new(host, host.begin, name, Site::default()) };
+        let record = Record {
+            device,
+            tally,
+            backing,
+            ..Record::new(host, host.begin, name, Site::default())
+        };
         self.attempt(|table| match table.search(host)? {
             Search::Vacant(place) => Ok(Ok(table.store(record, Some(place)).map(drop)?)),
             Search::Found(id) => match table.record(id)? {

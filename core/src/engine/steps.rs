@@ -55,7 +55,12 @@ impl<P: Platform> Engine<P> {
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
-        self.visit(construct, audience.is_some(), #[inline(always)] |step| step.enter())?;
+        self.visit(
+            construct,
+            audience.is_some(),
+            #[inline(always)]
+            |step| step.enter(),
+        )?;
         if let Some(observer) = audience {
             construct.tell_entering(self.unified_memory.load(Relaxed), observer);
         }
@@ -96,7 +101,12 @@ impl<P: Platform> Engine<P> {
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
-        self.visit(construct, audience.is_some(), #[inline(always)] |step| step.exit_or_update())?;
+        self.visit(
+            construct,
+            audience.is_some(),
+            #[inline(always)]
+            |step| step.exit_or_update(),
+        )?;
         match (audience, construct.directive) {
             (None, _) => {}
             (Some(observer), Directive::Exit) => construct.tell_leaving(observer),
@@ -113,7 +123,12 @@ impl<P: Platform> Engine<P> {
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
         if construct.is_target() {
-            outcome = self.revisit(construct, audience.is_some(), #[inline(always)] |step| step.leave_kernel(outcome));
+            outcome = self.revisit(
+                construct,
+                audience.is_some(),
+                #[inline(always)]
+                |step| step.leave_kernel(outcome),
+            );
             if let (Some(observer), Ok(())) = (audience, outcome) {
                 construct.tell_leaving(observer);
                 observer.observe(&Event::Wait);
@@ -220,9 +235,11 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         if self.construct.progress.in_flight {
             self.land();
         }
-        let mut outcome = outcome.map_err(|Failed| Stop::Failed).and_then(|()| Ok(self.remember()?));
+        let mut outcome =
+            outcome.map_err(|Failed| Stop::Failed).and_then(|()| Ok(self.remember()?));
         self.release();
-        outcome = outcome.and_then(|()| Ok(self.plan_leaving()?)).and_then(|()| self.copy_if_small());
+        outcome =
+            outcome.and_then(|()| Ok(self.plan_leaving()?)).and_then(|()| self.copy_if_small());
         if outcome.is_err() {
             self.construct.work.clear();
             self.undo_attachments();
@@ -238,14 +255,17 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             return Ok(());
         }
         let fused = progress.fused;
-        self.plan_downloads(|item, effects| item.downloads(effects) && !(fused && is_early(item, effects)))
+        self.plan_downloads(|item, effects| {
+            item.downloads(effects) && !(fused && is_early(item, effects))
+        })
     }
 
     /// Makes the planned copies at once if they are cheap. An observer hears of them first.
     #[inline(always)]
     fn copy_if_small(&mut self) -> Result<(), Stop> {
         let work = &mut self.construct.work;
-        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed {
+        if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed
+        {
             let outcome: Result<(), DeviceError> = self.engine.device.run(&work.batch(None));
             work.clear();
             self.construct.note(outcome).map_err(|Failed| Stop::Failed)?;

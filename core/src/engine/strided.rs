@@ -21,10 +21,11 @@ impl<P: Platform> Engine<P> {
         shape: &Strided<'_>,
         audience: Audience<'_>,
     ) -> Result<(), Error> {
-        let outcome = self.update_whole(scratch, entry, shape, audience).and_then(|done| match done {
-            true => Ok(()),
-            false => self.update_each_run(scratch, entry, shape, audience),
-        });
+        let outcome =
+            self.update_whole(scratch, entry, shape, audience).and_then(|done| match done {
+                true => Ok(()),
+                false => self.update_each_run(scratch, entry, shape, audience),
+            });
         scratch.restart();
         outcome
     }

@@ -68,7 +68,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let Some(touch) = touches.get_mut(item.touch.index()) else { continue };
             let Some(direction) = choose(item, touch) else { continue };
             touch.effects |= Effects::COPIES;
-            let (range, shard) = (item.host.intersection(touch.host), self.table.shard(touch.id.shard()));
+            let (range, shard) =
+                (item.host.intersection(touch.host), self.table.shard(touch.id.shard()));
             match shard.records[touch.id.index()].attached {
                 true => copy_around(&mut shard.attachments, work, direction, touch, range)?,
                 false => work.copy(direction, touch, range)?,

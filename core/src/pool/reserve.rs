@@ -46,7 +46,9 @@ impl<S: Storage> Reserve<S> {
         for (at, (addr, layout)) in self.idle.iter().enumerate().rev() {
             // A large block is accounted in whole pages, which a slab need not be.
             let whole = layout.size().is_multiple_of(PAGE) || !wanted.size().is_multiple_of(PAGE);
-            if whole && (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
+            if whole
+                && (wanted.size()..bound).contains(&layout.size())
+                && addr.0 & (wanted.align() - 1) == 0
             {
                 (best, bound) = (Some(at), layout.size());
                 if bound == wanted.size() {

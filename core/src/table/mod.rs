@@ -150,10 +150,15 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     }
 
     #[cold]
-    fn search_beyond(&mut self, home: usize, range: HostRange) -> Result<Option<RecordId>, Contended> {
+    fn search_beyond(
+        &mut self,
+        home: usize,
+        range: HostRange,
+    ) -> Result<Option<RecordId>, Contended> {
         let mut others = ShardSet::spanned::<S>(range).without(ShardSet::single(home));
         self.need(others)?;
-        let found = others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
+        let found =
+            others.find_map(|s| self.shard(s).index.overlapping(range.begin.0, range.end.0));
         Ok(found.map(|span| span.value))
     }
 
@@ -189,13 +194,14 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     #[cold]
     fn list_beyond(&mut self, span: Span<RecordId>, reach: HostRange) -> Result<(), Refusal> {
         let id = span.value;
-        let listed = ShardSet::spanned::<S>(reach).without(self[id].listing).try_for_each(|shard| {
-            self.reach(shard)?.index.insert(span)?;
-            let record = &mut self[id];
-            record.listing |= ShardSet::single(shard);
-            record.shards = record.listing;
-            Ok(())
-        });
+        let listed =
+            ShardSet::spanned::<S>(reach).without(self[id].listing).try_for_each(|shard| {
+                self.reach(shard)?.index.insert(span)?;
+                let record = &mut self[id];
+                record.listing |= ShardSet::single(shard);
+                record.shards = record.listing;
+                Ok(())
+            });
         listed.inspect_err(|_| {
             self.unlist(id);
             self.shard(id.shard()).records.remove(id.index());

@@ -216,7 +216,9 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[inline(always)]
     pub fn insert_at(&mut self, Place { leaf, at }: Place, span: Span<V>) -> Result<(), Full> {
         match self.leaves.slots().get_mut(leaf as usize) {
-            Some(leaf) if leaf.len() < FANOUT => leaf.insert(at, span.end, (span.begin, span.value)),
+            Some(leaf) if leaf.len() < FANOUT => {
+                leaf.insert(at, span.end, (span.begin, span.value))
+            }
             _ => self.insert_from_root(span)?,
         }
         Ok(())

@@ -85,7 +85,8 @@ impl ShardSet {
     /// The shards of all bytes of a range that is not empty.
     pub fn spanned<S: Storage>(range: HostRange) -> Self {
         let (first, last) = (range.begin.0 >> REGION_LOG2, (range.end.0 - 1) >> REGION_LOG2);
-        let of_region = |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
+        let of_region =
+            |region: usize| Self::single(Self::home::<S>(HostAddr(region << REGION_LOG2)));
         match last - first {
             0..32 => (first..last + 1).map(of_region).fold(Self::EMPTY, BitOr::bitor),
             _ => Self::all::<S>(),
