@@ -50,6 +50,12 @@ macro_rules! address_space {
                 self.end.since(self.begin)
             }
 
+            /// The last byte, if there is one.
+            #[inline]
+            pub const fn last(self) -> $addr {
+                self.end.offset(usize::MAX)
+            }
+
             /// Whether there are no bytes.
             #[inline]
             pub const fn is_empty(self) -> bool {

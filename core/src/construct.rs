@@ -365,7 +365,8 @@ impl<S: Storage> Construct<S> {
         let pointer = base.range(POINTER);
         if map.contains(MapType::LITERAL) {
             // For `this`, `begin` is the field again and not what it holds.
-            return self.add_pointer(pointer, host.read_pointer(base), Link::Captured, host);
+            let section = if begin == base { host.read_pointer(base) } else { begin };
+            return self.add_pointer(pointer, section, Link::Captured, host);
         }
         if map.contains(MapType::PRIVATE) {
             self.add_item(Entry { begin: base, map: map | MapType::TO, ..entry })?;

@@ -82,7 +82,8 @@ impl Tally {
     #[inline(always)]
     pub fn add(&mut self, share: Share) {
         self.dynamic = self.dynamic.saturating_add(share.dynamic);
-        self.hold = self.hold.saturating_add(share.hold);
+        // Holds nest, so there are never many.
+        self.hold += share.hold;
     }
 
     /// Lowers each count, but not below zero. Returns what was taken.

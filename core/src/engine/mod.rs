@@ -11,6 +11,7 @@ mod narrate;
 mod place;
 mod resolve;
 mod routines;
+mod single;
 mod steps;
 mod strided;
 mod transfer;
@@ -170,6 +171,11 @@ impl<P: Platform> Engine<P> {
         self.unified_memory.store(true, Relaxed);
     }
 
+    #[inline(always)]
+    fn is_unified(&self) -> bool {
+        self.unified_memory.load(Relaxed)
+    }
+
     /// Runs a whole construct. `launch` gets a `Target`'s arguments and describes its kernel.
     pub fn run(
         &self,
@@ -197,7 +203,9 @@ impl<P: Platform> Engine<P> {
         construct.reset();
         let begun = match construct.directive {
             _ if construct.items.is_empty() && construct.pointers.is_empty() => Ok(()),
-            Directive::Target | Directive::Enter => self.begin_entering(construct, audience),
+            Directive::Target => self.begin_entering(construct, audience),
+            _ if audience.is_none() && self.run_single(construct).is_some() => Ok(()),
+            Directive::Enter => self.begin_entering(construct, audience),
             Directive::Exit | Directive::Update => self.begin_other(construct, audience),
         };
         begun.map_err(|Failed| construct.error)?;

@@ -37,6 +37,27 @@ pub(super) fn preferred_alignment(size: usize) -> usize {
     if size >= 1024 { 256 } else { 2 * POINTER }
 }
 
+/// The memory that a copy needs.
+pub(super) struct Fit {
+    /// With the padding.
+    pub size: usize,
+    pub align: usize,
+    pub padding: usize,
+    /// The original's alignment, as a power of two.
+    pub kept_log2: u8,
+}
+
+impl Fit {
+    #[inline(always)]
+    pub fn of(host: HostRange, base: HostAddr, greatest: usize) -> Self {
+        let kept = alignment(host, base).min(greatest);
+        let padding = host.begin.0 & (kept - 1);
+        let size = padding + host.size();
+        let align = kept.max(preferred_alignment(size));
+        Self { size, align, padding, kept_log2: kept.trailing_zeros() as u8 }
+    }
+}
+
 /// A block that is being laid out.
 #[derive(Default)]
 struct OpenPack {
@@ -68,11 +89,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         while let Some(touch) = self.construct.touches.get_mut(index) {
             if touch.has(Effects::FRESH) {
                 let (id, record) = (touch.id, &mut self.table[touch.id]);
-                let kept = alignment(touch.host, record.base).min(greatest);
-                record.align_log2 = kept.trailing_zeros() as u8;
-                let padding = touch.host.begin.0 & (kept - 1);
-                let size = padding + touch.host.size();
-                let align = kept.max(preferred_alignment(size));
+                let Fit { size, align, padding, kept_log2 } = Fit::of(touch.host, record.base, greatest);
+                record.align_log2 = kept_log2;
                 if size > limit || align > PAGE {
                     let block = self.allocate(id, size, align)?;
                     self.settle(index, block.addr.offset(padding), Backing::Block(block.ticket));
@@ -145,13 +163,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         let shard = self.table.shard(id.shard());
         shard.records.remove(id.index());
         let record = &shard.records[id.index()];
-        match record.backing {
-            Backing::Block(ticket) => {
-                let size = record.padding() + record.host.size();
-                shard.slabs.free(Block { addr: record.allocation(), size, ticket }, &source);
-            }
-            Backing::Pack { shard, index } => self.leave_pack(shard.into(), index),
-            Backing::Pending | Backing::Global | Backing::Associated => {}
+        if let Backing::Pack { shard, index } = record.backing {
+            self.leave_pack(shard.into(), index);
+        } else if let Some(block) = record.block() {
+            shard.slabs.free(block, &source);
         }
     }
 

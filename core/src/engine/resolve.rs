@@ -1,7 +1,5 @@
 //! Finding, or making, the record for each item.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use super::{Platform, Step, Stop};
 use crate::construct::{Effects, Item, Touch, TouchId};
 use crate::count::Share;
@@ -102,7 +100,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     #[inline(always)]
     fn wants_copy(&self, map: MapType) -> bool {
-        !self.engine.unified_memory.load(Relaxed) || map.contains(MapType::CLOSE)
+        !self.engine.is_unified() || map.contains(MapType::CLOSE)
     }
 
     #[cold]

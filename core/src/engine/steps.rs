@@ -9,7 +9,7 @@ use crate::storage::{Buffer, Full};
 use crate::{Construct, Device, DeviceError, Directive, MapType};
 
 /// Copies of up to this many bytes take less time than another round of locking would.
-const INLINE_BYTES: usize = 32 << 10;
+pub(super) const INLINE_BYTES: usize = 32 << 10;
 
 /// What other threads must not see before its transfers are done.
 const ENTERING: Effects = Effects::FRESH.union(Effects::ATTACHES);
@@ -62,7 +62,7 @@ impl<P: Platform> Engine<P> {
             |step| step.enter(),
         )?;
         if let Some(observer) = audience {
-            construct.tell_entering(self.unified_memory.load(Relaxed), observer);
+            construct.tell_entering(self.is_unified(), observer);
         }
         if construct.progress.in_flight && construct.is_target() && !construct.progress.fused {
             return self.upload_before_kernel(construct, audience);

@@ -1,7 +1,5 @@
 //! Listing the bytes to copy, and the addresses to hand out.
 
-use core::sync::atomic::Ordering::Relaxed;
-
 use super::{Platform, Step};
 use crate::construct::{Effects, Item, POINTER, Touch, Work};
 use crate::event::Direction;
@@ -91,7 +89,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             addresses.add(match touches.get(item.touch.index()) {
                 Some(touch) => touch.translate(item.base).0,
                 None if item.has(MapType::NULL_IF_ABSENT)
-                    && !self.engine.unified_memory.load(Relaxed) =>
+                    && !self.engine.is_unified() =>
                 {
                     0
                 }

@@ -143,7 +143,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
             (_, Some(span)) if span.begin < range.end.0 => return Ok(Search::Found(span.value)),
             (place, _) => Search::Vacant(place),
         };
-        if ShardSet::is_narrow::<S>(range.begin, HostAddr(range.end.0 - 1)) {
+        if ShardSet::is_narrow::<S>(range.begin, range.last()) {
             return Ok(vacant);
         }
         Ok(self.search_beyond(home, range)?.map_or(vacant, Search::Found))
@@ -173,27 +173,20 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     /// Stores a record. With the `place` that a search for it gave, the index finds it too: in
     /// each shard with an address that leads to it.
     #[inline(always)]
-    pub fn store(&mut self, mut record: Record, place: Option<Place>) -> Result<RecordId, Refusal> {
-        let (HostRange { begin, end }, first) = (record.host, record.base.min(record.host.begin));
-        let home = ShardSet::home::<S>(begin);
-        record.shards = ShardSet::single(home);
-        record.listing = if place.is_some() { record.shards } else { ShardSet::EMPTY };
-        let shard = self.reach(home)?;
-        let id = RecordId::new(home, shard.records.insert(record)?);
-        if let Some(place) = place {
-            let span = Span { begin: begin.0, end: end.0, value: id };
-            shard.index.insert_at(place, span).inspect_err(|_| shard.records.remove(id.index()))?;
-            if !ShardSet::is_narrow::<S>(first, HostAddr(end.0 - 1)) {
-                self.list_beyond(span, HostRange { begin: first, end })?;
-            }
+    pub fn store(&mut self, record: Record, place: Option<Place>) -> Result<RecordId, Refusal> {
+        let reach = HostRange { begin: record.base.min(record.host.begin), ..record.host };
+        let home = ShardSet::home::<S>(record.host.begin);
+        let id = self.reach(home)?.store(home, record, place)?;
+        if place.is_some() && !ShardSet::is_narrow::<S>(reach.begin, reach.last()) {
+            self.list_beyond(id, reach)?;
         }
         Ok(id)
     }
 
     /// Lists a new record in the further shards of `reach`, or else removes it.
     #[cold]
-    fn list_beyond(&mut self, span: Span<RecordId>, reach: HostRange) -> Result<(), Refusal> {
-        let id = span.value;
+    fn list_beyond(&mut self, id: RecordId, reach: HostRange) -> Result<(), Refusal> {
+        let span = self[id].span(id);
         let listed =
             ShardSet::spanned::<S>(reach).without(self[id].listing).try_for_each(|shard| {
                 self.reach(shard)?.index.insert(span)?;

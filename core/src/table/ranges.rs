@@ -2,7 +2,7 @@
 //!
 //! With ends as keys, one descent finds the range that contains an address, or else the next one.
 
-use core::hint::select_unpredictable;
+use core::hint::{black_box, select_unpredictable};
 
 use crate::storage::{Arena, Capacity, Full, Storage};
 
@@ -42,6 +42,13 @@ impl<V: Copy> Node<V> {
 
     fn last_key(&self) -> usize {
         self.keys[self.len() - 1]
+    }
+
+    /// Asks for all of the node's cache lines at once. A search would miss them one by one.
+    #[inline(always)]
+    fn warm(&self) {
+        self.keys.iter().step_by(8).for_each(|&key| _ = black_box(key));
+        self.values.iter().step_by(4).for_each(|&value| _ = black_box(value));
     }
 
     /// How many keys are at most `key`, found without a branch that depends on it.
@@ -252,6 +259,9 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
             let at = branch.rank(addr.min(BEYOND - 1)) % FANOUT;
             first = select_unpredictable(at > 0, branch.keys[at.wrapping_sub(1) % FANOUT], first);
             (index, bound) = (branch.values[at], branch.keys[at]);
+        }
+        if let Some(leaf) = self.leaves.get(index) {
+            leaf.warm();
         }
         self.finger = Finger { leaf: index, first, count: bound - first };
     }

@@ -1,8 +1,8 @@
 //! A mapping, with its memory and what other threads must know of it.
 
-use super::ShardSet;
+use super::{ShardSet, Span};
 use crate::count::Tally;
-use crate::pool::Ticket;
+use crate::pool::{Block, Ticket};
 use crate::{DeviceAddr, HostAddr, HostRange, Mapping, Name, Site};
 
 /// A record's shard and its place there.
@@ -96,6 +96,12 @@ impl Record {
         Mapping { host, base, device, counts: tally.into(), name, site }
     }
 
+    /// Its entry in an index.
+    #[inline(always)]
+    pub fn span(&self, id: RecordId) -> Span<RecordId> {
+        Span { begin: self.host.begin.0, end: self.host.end.0, value: id }
+    }
+
     #[inline(always)]
     pub fn is_listed(&self) -> bool {
         self.listing != ShardSet::EMPTY
@@ -105,6 +111,13 @@ impl Record {
     #[inline]
     pub fn padding(&self) -> usize {
         self.host.begin.0 & ((1 << self.align_log2) - 1)
+    }
+
+    /// Its memory, if that is a block of its own.
+    #[inline(always)]
+    pub fn block(&self) -> Option<Block> {
+        let Backing::Block(ticket) = self.backing else { return None };
+        Some(Block { addr: self.allocation(), size: self.padding() + self.host.size(), ticket })
     }
 
     /// Where its memory starts, with the padding.

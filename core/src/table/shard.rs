@@ -3,9 +3,9 @@
 use core::num::NonZeroU16;
 use core::ops::{BitOr, BitOrAssign};
 
-use super::{RangeMap, Record, RecordId};
+use super::{Place, RangeMap, Record, RecordId};
 use crate::pool::{Block, Slabs, Ticket};
-use crate::storage::{Arena, Storage};
+use crate::storage::{Arena, Full, Storage};
 use crate::{DeviceAddr, HostAddr, HostRange};
 
 /// Addresses are dealt to the shards in regions of 4 MiB, so that the stacks and heaps of
@@ -43,6 +43,25 @@ impl<S: Storage> Default for Shard<S> {
             slabs: Slabs::default(),
             allocations: RangeMap::default(),
         }
+    }
+}
+
+impl<S: Storage> Shard<S> {
+    /// Stores a record whose `home` is this shard. With the `place` that a search for it gave,
+    /// the index finds it too.
+    #[inline(always)]
+    pub fn store(&mut self, home: usize, mut record: Record, place: Option<Place>) -> Result<RecordId, Full> {
+        record.shards = ShardSet::single(home);
+        record.listing = if place.is_some() { record.shards } else { ShardSet::EMPTY };
+        let id = RecordId::new(home, self.records.insert(record)?);
+        if let Some(place) = place
+            && self.index.insert_at(place, record.span(id)).is_err()
+        {
+            self.records[id.index()].listing = ShardSet::EMPTY;
+            self.records.remove(id.index());
+            return Err(Full);
+        }
+        Ok(id)
     }
 }
 
