@@ -1,13 +1,56 @@
 //! Copies within the host's memory.
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
 
 use lighter_core::strided::{Dim, Strided};
+
+/// One core cannot use all of the memory's bandwidth. A thread is worth starting for this much.
+const BYTES_PER_THREAD: usize = 4 << 20;
+const MOST_THREADS: usize = 8;
 
 /// # Safety
 /// Both ranges are valid.
 #[inline(always)]
 pub unsafe fn bytes(from: usize, to: usize, size: usize) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if size < 4 * BYTES_PER_THREAD {
+            piece(from, to, size)
+        } else {
+            in_parallel(from, to, size)
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn in_parallel(from: usize, to: usize, size: usize) {
+    let cores = if from.abs_diff(to) < size {
+        1
+    } else {
+        thread::available_parallelism().map_or(1, usize::from)
+    };
+    let share =
+        size.div_ceil(cores.min(size / BYTES_PER_THREAD).min(MOST_THREADS)).next_multiple_of(4096);
+    // Whoever is ready takes the next share, so a thread that starts late or never costs nothing.
+    let next = AtomicUsize::new(0);
+    let work = || {
+        let starts = std::iter::repeat_with(|| next.fetch_add(share, Relaxed));
+        for start in starts.take_while(|&start| start < size) {
+            // SAFETY: as for `bytes`; each share is taken once.
+            unsafe { piece(from + start, to + start, share.min(size - start)) };
+        }
+    };
+    thread::scope(|scope| {
+        (1..size.div_ceil(share))
+            .for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
+        work();
+    });
+}
+
+#[inline(always)]
+unsafe fn piece(from: usize, to: usize, size: usize) {
     // SAFETY: the caller's promise.
     unsafe { std::ptr::copy(from as *const u8, to as *mut u8, size) }
 }
@@ -42,6 +85,6 @@ pub unsafe fn strided(from: usize, to: usize, shape: &Strided<'_>) {
 unsafe fn rows(from: usize, to: usize, run: usize, dim: Dim) {
     for row in 0..dim.count {
         // SAFETY: as for `strided`.
-        unsafe { bytes(from + row * dim.from_pitch, to + row * dim.to_pitch, run) }
+        unsafe { piece(from + row * dim.from_pitch, to + row * dim.to_pitch, run) }
     }
 }

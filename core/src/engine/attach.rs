@@ -3,8 +3,8 @@
 use super::{Platform, Step, Stop};
 use crate::construct::{Effects, Link, POINTER, Pointer, TouchId};
 use crate::event::Direction;
-use crate::storage::Buffer;
-use crate::table::Span;
+use crate::storage::{Buffer, Full, Storage};
+use crate::table::{RangeMap, Shard, Span};
 use crate::{DeviceAddr, HostRange, MapType};
 
 impl<P: Platform> Step<'_, '_, '_, P> {
@@ -68,12 +68,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         let value =
             touches.get(pointer.target.index()).map(|target| target.translate(pointer.value));
         let new = value.map(|value| Span { begin: host.begin.0, end: host.end.0, value });
-        let shard = self.table.shard(holder.id.shard());
-        let record = &shard.records[holder.id.index()];
-        let old = record
-            .attached
-            .then(|| shard.attachments.overlapping(host.begin.0, host.end.0))
-            .flatten();
+        let Shard { records, attachments, .. } = self.table.shard(holder.id.shard());
+        let record = &mut records[holder.id.index()];
+        let (place, next) = attachments.search(host.begin.0);
+        let old = next.filter(|old| record.is_listed() && old.begin < host.end.0);
         let unset = holder.has(Effects::FRESH) && new.is_none() && pointer.link != Link::Captured;
         if old == new && host.size() == POINTER && !unset {
             return Ok(false);
@@ -86,10 +84,11 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             if !holder.has(Effects::FRESH) {
                 self.construct.undo.add((holder.id, host, old))?;
             }
-            if old.is_some() {
-                self.table.detach(holder.id, host);
+            record.attached = true;
+            match (old, new) {
+                (None, Some(new)) => attachments.insert_at(place, new)?,
+                _ => replace(attachments, host, new)?,
             }
-            new.map(|span| self.table.attach(holder.id, span)).transpose()?;
         }
         self.construct.touches[pointer.holder.index()].effects |= Effects::ATTACHES;
         self.construct.progress.effects |= Effects::ATTACHES;
@@ -105,11 +104,20 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     pub(super) fn undo_attachments(&mut self) {
         for &(id, host, old) in self.construct.undo.iter().rev() {
             if self.table[id].is_listed() {
-                self.table.detach(id, host);
                 // There was room for it before.
-                let _ = old.map(|span| self.table.attach(id, span));
+                let _ = replace(&mut self.table.shard(id.shard()).attachments, host, old);
             }
         }
         self.construct.undo.keep(0);
     }
+}
+
+#[inline(never)]
+fn replace<S: Storage>(
+    attachments: &mut RangeMap<S, DeviceAddr>,
+    host: HostRange,
+    with: Option<Span<DeviceAddr>>,
+) -> Result<(), Full> {
+    attachments.clear(host.begin.0, host.end.0);
+    with.map_or(Ok(()), |span| attachments.insert(span))
 }

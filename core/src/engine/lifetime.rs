@@ -87,14 +87,12 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         // Backwards, since the index is quickest to lose what it gained last.
         for index in (0..self.construct.touches.len()).rev() {
             let Touch { id, effects, .. } = self.construct.touches[index];
-            let record = &mut self.table[id];
-            record.pins -= pinned;
-            let last = effects.contains(Effects::LAST);
-            let unused = record.pins == 0 && (last || !record.is_listed());
-            if last {
+            if effects.contains(Effects::LAST) {
                 self.table.unlist(id);
             }
-            if unused {
+            let record = &mut self.table[id];
+            record.pins -= pinned;
+            if record.pins == 0 && !record.is_listed() {
                 self.destroy(id);
             }
         }

@@ -89,7 +89,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         while let Some(touch) = self.construct.touches.get_mut(index) {
             if touch.has(Effects::FRESH) {
                 let (id, record) = (touch.id, &mut self.table[touch.id]);
-                let Fit { size, align, padding, kept_log2 } = Fit::of(touch.host, record.base, greatest);
+                let Fit { size, align, padding, kept_log2 } =
+                    Fit::of(touch.host, record.base, greatest);
                 record.align_log2 = kept_log2;
                 if size > limit || align > PAGE {
                     let block = self.allocate(id, size, align)?;

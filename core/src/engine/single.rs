@@ -33,15 +33,19 @@ impl<P: Platform> Engine<P> {
         let narrow = ShardSet::is_narrow::<P::Storage>(host.begin.min(*base), host.last());
         (PLAIN.contains(construct.maps) && narrow).then_some(())?;
         let home = ShardSet::home::<P::Storage>(host.begin);
-        self.in_shard(home, #[inline(always)] |shard, source| {
-            let (place, next) = shard.index.search(host.begin.0);
-            let mut single = Single { source, shard, home, item };
-            match (next.filter(|span| span.begin < host.end.0), construct.directive) {
-                (None, Directive::Enter) => single.make(construct, place),
-                (None, _) => Some(()),
-                (Some(span), directive) => single.meet(span.value, directive),
-            }
-        })
+        self.in_shard(
+            home,
+            #[inline(always)]
+            |shard, source| {
+                let (place, next) = shard.index.search(host.begin.0);
+                let mut single = Single { source, shard, home, item };
+                match (next.filter(|span| span.begin < host.end.0), construct.directive) {
+                    (None, Directive::Enter) => single.make(construct, place),
+                    (None, _) => Some(()),
+                    (Some(span), directive) => single.meet(span.value, directive),
+                }
+            },
+        )
     }
 }
 
@@ -72,12 +76,15 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     #[inline(always)]
     fn meet(&mut self, id: RecordId, directive: Directive) -> Option<()> {
         let record = self.shard.records.get(id.index()).filter(|_| id.shard() == self.home)?;
-        (record.busy == 0 && !record.attached && record.host.contains(self.item.host)).then_some(())?;
+        (record.busy == 0 && !record.attached && record.host.contains(self.item.host))
+            .then_some(())?;
         let (mut tally, mut share) = (record.tally, Share::default());
         let device = record.device.offset(self.item.host.begin.since(record.host.begin));
         share.count(self.item.map, directive);
         match directive {
-            Directive::Update if self.item.has(MapType::FROM) => return self.copy(MapType::FROM, device),
+            Directive::Update if self.item.has(MapType::FROM) => {
+                return self.copy(MapType::FROM, device);
+            }
             Directive::Update => return self.copy(MapType::TO, device),
             Directive::Exit => _ = tally.take(share),
             Directive::Enter | Directive::Target => tally.add(share),
@@ -105,7 +112,8 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     /// Whether the item needs no copy in that direction that is too slow to make under the lock.
     #[inline(always)]
     fn is_quick(&self, direction: MapType) -> bool {
-        !self.item.has(direction) || self.item.host.size() <= INLINE_BYTES && !self.source.0.config.remote
+        !self.item.has(direction)
+            || self.item.host.size() <= INLINE_BYTES && !self.source.0.config.remote
     }
 
     /// Copies the item if it has that direction.
@@ -126,11 +134,14 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     /// False only if the pointer is not mapped, and is no part of the item.
     #[inline(always)]
     fn may_be_mapped(&mut self, pointer: HostRange) -> bool {
-        let listed = |shard: &mut Shard<_>| shard.index.overlapping(pointer.begin.0, pointer.end.0).is_some();
+        let listed = |shard: &mut Shard<_>| {
+            shard.index.overlapping(pointer.begin.0, pointer.end.0).is_some()
+        };
         let Source(engine, token) = *self.source;
         match ShardSet::home::<P::Storage>(pointer.begin) {
             home if home == self.home => self.item.host.contains(pointer) || listed(self.shard),
-            other => P::Locking::try_lock(&engine.table.as_ref()[other], token).is_none_or(|mut shard| listed(&mut shard)),
+            other => P::Locking::try_lock(&engine.table.as_ref()[other], token)
+                .is_none_or(|mut shard| listed(&mut shard)),
         }
     }
 }

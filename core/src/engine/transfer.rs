@@ -66,11 +66,14 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let Some(touch) = touches.get_mut(item.touch.index()) else { continue };
             let Some(direction) = choose(item, touch) else { continue };
             touch.effects |= Effects::COPIES;
-            let (range, shard) =
-                (item.host.intersection(touch.host), self.table.shard(touch.id.shard()));
-            match shard.records[touch.id.index()].attached {
-                true => copy_around(&mut shard.attachments, work, direction, touch, range)?,
-                false => work.copy(direction, touch, range)?,
+            let range = item.host.intersection(touch.host);
+            // A new record gets its pointers after its bytes.
+            let bare = direction == Direction::ToDevice && touch.has(Effects::FRESH);
+            if !bare && self.table[touch.id].attached {
+                let attachments = &mut self.table.shard(touch.id.shard()).attachments;
+                copy_around(attachments, work, direction, touch, range)?;
+            } else {
+                work.copy(direction, touch, range)?;
             }
         }
         Ok(())
@@ -88,11 +91,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         for item in items.iter().filter(|item| item.has(wanted)) {
             addresses.add(match touches.get(item.touch.index()) {
                 Some(touch) => touch.translate(item.base).0,
-                None if item.has(MapType::NULL_IF_ABSENT)
-                    && !self.engine.is_unified() =>
-                {
-                    0
-                }
+                None if item.has(MapType::NULL_IF_ABSENT) && !self.engine.is_unified() => 0,
                 None => item.base.0,
             })?;
         }

@@ -17,7 +17,7 @@ pub(crate) use shard::{Pack, Shard, ShardSet};
 
 use crate::lock::Locking;
 use crate::storage::{Full, Storage};
-use crate::{DeviceAddr, HostAddr, HostRange};
+use crate::{HostAddr, HostRange};
 
 pub(crate) type Table<S, L> = <S as Storage>::Shards<<L as Locking>::Mutex<Shard<S>>>;
 
@@ -204,29 +204,23 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     /// Takes a record and its attachments out of the index, if it is there. Its shards are locked.
     #[inline(always)]
     pub fn unlist(&mut self, id: RecordId) {
-        let record = &mut self[id];
-        let (host, attached) = (record.host, core::mem::take(&mut record.attached));
-        for shard in core::mem::take(&mut record.listing) {
-            self.shard(shard).index.remove(host.end.0);
+        let shard = self.shard(id.shard());
+        let record = &mut shard.records[id.index()];
+        let (HostRange { begin, end }, listing) =
+            (record.host, core::mem::take(&mut record.listing));
+        if core::mem::take(&mut record.attached) {
+            shard.attachments.clear(begin.0, end.0);
         }
-        if attached {
-            self.detach(id, host);
+        if listing == ShardSet::single(id.shard()) {
+            shard.index.remove(end.0);
+        } else {
+            self.unlist_from(listing, end);
         }
     }
 
-    /// Notes an attached pointer in a record, where there is none yet.
-    #[inline]
-    pub fn attach(&mut self, id: RecordId, pointer: Span<DeviceAddr>) -> Result<(), Full> {
-        self[id].attached = true;
-        self.shard(id.shard()).attachments.insert(pointer)
-    }
-
-    /// Forgets the attached pointers of a record that overlap `range`.
-    pub fn detach(&mut self, id: RecordId, range: HostRange) {
-        let attachments = &mut self.shard(id.shard()).attachments;
-        while let Some(span) = attachments.overlapping(range.begin.0, range.end.0) {
-            attachments.remove(span.end);
-        }
+    #[inline(never)]
+    fn unlist_from(&mut self, shards: ShardSet, end: HostAddr) {
+        shards.for_each(|shard| self.shard(shard).index.remove(end.0));
     }
 }
 

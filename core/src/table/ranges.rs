@@ -57,18 +57,19 @@ impl<V: Copy> Node<V> {
         let step = |at: usize, width: usize| {
             select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
         };
-        if self.len < 4 {
-            return step(step(0, 2), 1);
+        match self.len {
+            0..4 => [2, 1].into_iter().fold(0, step),
+            4..16 => [8, 4, 2, 1].into_iter().fold(0, step),
+            _ => [16, 8, 4, 2, 1, 1].into_iter().fold(0, step),
         }
-        [16, 8, 4, 2, 1, 1].into_iter().fold(0, step)
     }
 
     #[inline(always)]
     fn insert(&mut self, at: usize, key: usize, value: V) {
-        let len = self.len();
-        if at < len {
-            self.keys.copy_within(at..len, at + 1);
-            self.values.copy_within(at..len, at + 1);
+        match self.len() - at {
+            0 => {}
+            1 => (self.keys[at + 1], self.values[at + 1]) = (self.keys[at], self.values[at]),
+            _ => self.shift(at, at + 1),
         }
         (self.keys[at], self.values[at]) = (key, value);
         self.len += 1;
@@ -76,13 +77,22 @@ impl<V: Copy> Node<V> {
 
     #[inline(always)]
     fn remove(&mut self, at: usize) {
-        let len = self.len();
-        if at + 1 < len {
-            self.keys.copy_within(at + 1..len, at);
-            self.values.copy_within(at + 1..len, at);
+        let last = self.len() - 1;
+        match last - at {
+            0 => {}
+            1 => (self.keys[at], self.values[at]) = (self.keys[last], self.values[last]),
+            _ => self.shift(at + 1, at),
         }
-        self.keys[len - 1] = BEYOND;
+        self.keys[last] = BEYOND;
         self.len -= 1;
+    }
+
+    /// Moves the entries from one position on to another.
+    #[inline(never)]
+    fn shift(&mut self, from: usize, to: usize) {
+        let len = self.len();
+        self.keys.copy_within(from..len, to);
+        self.values.copy_within(from..len, to);
     }
 
     /// Moves entries to or from the right neighbour until `keep` are here.
@@ -239,7 +249,30 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
             index = self.make_spare(end);
         }
         let leaf = &mut self.leaves[index];
-        leaf.remove(leaf.rank(end - 1));
+        let last = leaf.len().wrapping_sub(1) % FANOUT;
+        leaf.remove(if leaf.keys[last] == end { last } else { leaf.rank(end - 1) });
+    }
+
+    /// Removes every range that overlaps `begin..end`.
+    pub fn clear(&mut self, begin: usize, end: usize) {
+        while let (place, Some(first)) = self.search(begin)
+            && first.begin < end
+        {
+            let fewest = if self.height > 0 { FEWEST } else { 0 };
+            match self.leaves.slots().get_mut(place.leaf as usize) {
+                Some(leaf) if leaf.len() > fewest => {
+                    let (at, len) = (place.at, leaf.len());
+                    let run = leaf.values[at..len].iter().take_while(|(begin, _)| *begin < end);
+                    let count = run.count().min(len - fewest);
+                    if at + count < len {
+                        leaf.shift(at + count, at);
+                    }
+                    leaf.keys[len - count..len].fill(BEYOND);
+                    leaf.len -= count as u32;
+                }
+                _ => self.remove(first.end),
+            }
+        }
     }
 
     /// The first leaf whose bound is above `addr`.
@@ -392,6 +425,16 @@ mod tests {
         compare::<Growing>(3000, |step| step);
         compare::<Growing>(3000, |step| usize::MAX - step);
         compare::<Fixed<0, 0, 25, 1>>(200, |_| random.usize(..));
+    }
+
+    #[test]
+    fn clearing_removes_just_what_overlaps() {
+        let mut map = RangeMap::<Growing, ()>::default();
+        (0..2000)
+            .for_each(|i| map.insert(Span { begin: 4 * i, end: 4 * i + 2, value: () }).unwrap());
+        map.clear(401, 7001);
+        let kept = (0..100).chain(1751..2000).map(|i| 4 * i);
+        assert!(map.spans().map(|span| span.begin).eq(kept));
     }
 
     #[test]

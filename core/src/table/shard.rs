@@ -50,7 +50,12 @@ impl<S: Storage> Shard<S> {
     /// Stores a record whose `home` is this shard. With the `place` that a search for it gave,
     /// the index finds it too.
     #[inline(always)]
-    pub fn store(&mut self, home: usize, mut record: Record, place: Option<Place>) -> Result<RecordId, Full> {
+    pub fn store(
+        &mut self,
+        home: usize,
+        mut record: Record,
+        place: Option<Place>,
+    ) -> Result<RecordId, Full> {
         record.shards = ShardSet::single(home);
         record.listing = if place.is_some() { record.shards } else { ShardSet::EMPTY };
         let id = RecordId::new(home, self.records.insert(record)?);

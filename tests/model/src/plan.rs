@@ -67,7 +67,10 @@ impl Plan {
             let mut point = |size, link| {
                 let (at, value) = (base.range(size), host.read_pointer(base));
                 let (holder, target) = (None, None);
-                plan.pointers.push(Pointer { at, value, section: begin, link, holder, target });
+                // For a captured `this`, clang names the field twice.
+                let this = map.contains(MapType::LITERAL) && begin == base;
+                let section = if this { value } else { begin };
+                plan.pointers.push(Pointer { at, value, section, link, holder, target });
                 value
             };
             let item = |host, base, map| Item { host, base, map, replica: None };
