@@ -23,6 +23,7 @@ mod clauses;
 mod compiler;
 mod constructs;
 mod devices;
+mod flang;
 mod interop;
 mod lifecycle;
 mod mapper;

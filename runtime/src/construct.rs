@@ -4,7 +4,7 @@ use std::sync::Once;
 
 use lighter_core::device::{Convention, Launch};
 use lighter_core::event::Audience;
-use lighter_core::geometry::{self, Grid, Request};
+use lighter_core::geometry::{self, Grid, Mode, Request};
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Directive, Entry, HostAddr, Site};
 pub use lighter_host::tool::Call;
@@ -232,9 +232,19 @@ fn launch<'a>(
     clauses: &impl Clauses,
     arguments: &'a [usize],
 ) -> Launch<'a> {
-    let (grid, shared_bytes) = device.character.grid.as_ref().map_or((Grid::SINGLE, 0), |limits| {
-        let (request, shared_bytes) = clauses.request();
-        (geometry::grid(limits, &kernel.bounds, &request), shared_bytes.max(device.shared_bytes))
-    });
+    let (grid, shared_bytes) = match &device.character.grid {
+        None if kernel.bounds.mode == Mode::Generic => (Grid::SINGLE, 0),
+        None => {
+            let Request { teams, threads, .. } = clauses.request().0;
+            (Grid::linear(teams[0], threads[0]), 0)
+        }
+        Some(limits) => {
+            let (request, shared_bytes) = clauses.request();
+            (
+                geometry::grid(limits, &kernel.bounds, &request),
+                shared_bytes.max(device.shared_bytes),
+            )
+        }
+    };
     Launch { kernel: kernel.id, grid, shared_bytes, convention, arguments }
 }

@@ -79,6 +79,7 @@ impl Device {
         let Listed { backend, mut accelerator } = listed;
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
+        accelerator.set_number(number);
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {

@@ -20,17 +20,7 @@ pub enum Policy {
 
 /// The address of one of libomp's functions. Without it the program cannot go on.
 pub fn symbol(name: &CStr) -> *mut c_void {
-    // SAFETY: the names are C strings, and the handles are the loader's.
-    let find =
-        |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|f| !f.is_null());
-    // A plug-in's libomp is not in the global scope.
-    let local = |(soname, flags): (&CStr, i32)| {
-        // SAFETY: as above.
-        let handle = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | flags) };
-        if handle.is_null() { None } else { find(handle) }
-    };
-    let sonames = [(c"libomp.so", libc::RTLD_NOLOAD), (c"libomp.so.5", 0)];
-    find(libc::RTLD_DEFAULT).or_else(|| sonames.into_iter().find_map(local)).unwrap_or_else(|| {
+    lighter_host::libomp::find(name).unwrap_or_else(|| {
         crate::fatal(format_args!("cannot find {name:?}: link the program with libomp (-fopenmp)"))
     })
 }

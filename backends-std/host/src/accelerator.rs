@@ -44,6 +44,9 @@ pub trait Accelerator: Device + Send + Sync {
     /// Makes it ready. Only the methods above are called before this has succeeded, once.
     fn start(&self) -> Result<Character, Error>;
 
+    /// Tells it its OpenMP device number, before it loads an image.
+    fn set_number(&self, _number: usize) {}
+
     /// Loads a copy of `image` with globals of its own. The bytes need not outlive the call.
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error>;
 
@@ -138,7 +141,8 @@ pub struct Handles {
 /// What the runtime adapts to, for one device.
 #[derive(Clone, Copy, Debug)]
 pub struct Character {
-    /// Its grids; `None` if a kernel is one plain call.
+    /// Its grids; `None` if it lays out teams and threads itself. A generic kernel is then one
+    /// plain call, and any other gets the numbers that were asked for, with zero for no clause.
     pub grid: Option<GridLimits>,
     /// Whether a batch costs far more than a small copy does, as it does through a driver.
     pub remote: bool,

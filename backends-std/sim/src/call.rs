@@ -12,36 +12,40 @@ const IN_REGISTERS: usize = 6;
 /// # Safety
 /// The kernel is loaded, and takes these arguments in this way.
 #[inline(always)]
-pub unsafe fn kernel(&Launch { kernel, convention, arguments, .. }: &Launch<'_>) {
+pub unsafe fn kernel(address: usize, &Launch { convention, arguments, .. }: &Launch<'_>) {
     // SAFETY: the caller's promise.
     unsafe {
         match (convention, arguments) {
-            (Convention::EnvironmentFirst, _) => call(kernel.0, NO_ENVIRONMENT, arguments),
-            (Convention::EnvironmentLast, _) => call_by_reference(kernel.0, arguments),
-            (Convention::Plain, [first, rest @ ..]) => call(kernel.0, *first, rest),
-            (Convention::Plain, []) => call(kernel.0, 0, &[]),
+            (Convention::EnvironmentFirst, _) => function(address, NO_ENVIRONMENT, arguments),
+            (Convention::EnvironmentLast, _) => call_by_reference(address, arguments),
+            (Convention::Plain, [first, rest @ ..]) => function(address, *first, rest),
+            (Convention::Plain, []) => function(address, 0, &[]),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn call_by_reference(function: usize, arguments: &[usize]) {
+unsafe fn call_by_reference(address: usize, arguments: &[usize]) {
     let words = arguments.iter().chain([&NO_ENVIRONMENT]);
     let pointers: smallvec::SmallVec<[&usize; 64]> = words.collect();
     // SAFETY: as for `kernel`.
-    unsafe { call(function, pointers.as_ptr() as usize, &[]) }
+    unsafe { function(address, pointers.as_ptr() as usize, &[]) }
 }
 
+/// Calls `address(first, rest...)`.
+///
+/// # Safety
+/// The function takes these words.
 #[inline(always)]
-unsafe fn call(function: usize, first: usize, rest: &[usize]) {
+pub unsafe fn function(address: usize, first: usize, rest: &[usize]) {
     type Six = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize);
-    // SAFETY: as for `kernel`. A function ignores the registers that it has no parameter for.
+    // SAFETY: the caller's promise. A function ignores the registers that it has no parameter for.
     unsafe {
         if rest.len() >= IN_REGISTERS {
-            return call_with_stack(first, rest.as_ptr(), rest.len(), function);
+            return call_with_stack(first, rest.as_ptr(), rest.len(), address);
         }
         let at = |index: usize| rest.get(index).copied().unwrap_or(0);
-        std::mem::transmute::<usize, Six>(function)(first, at(0), at(1), at(2), at(3), at(4));
+        std::mem::transmute::<usize, Six>(address)(first, at(0), at(1), at(2), at(3), at(4));
     }
 }
 

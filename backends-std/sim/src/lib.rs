@@ -1,10 +1,13 @@
 //! The host simulator: devices that run x86-64 images on this processor, each with its own memory
 //! and its own copy of every global.
 
+mod bind;
 mod call;
 mod copy;
+mod kernel;
 mod memory;
 mod module;
+mod openmp;
 mod processor;
 
 use std::alloc::Layout;
@@ -18,6 +21,8 @@ use lighter_host::{Accelerator, Backend, Character, Devices, Error, Module, debu
 use lighter_image::{Image, Target};
 
 use crate::memory::Memory;
+pub use crate::openmp::flang;
+use crate::openmp::{DeviceId, MOST_DEVICES};
 
 /// The simulator, as a back end.
 pub const BACKEND: Backend =
@@ -26,7 +31,7 @@ pub const BACKEND: Backend =
 /// # Safety
 /// See [`Backend::discover`].
 unsafe fn discover() -> Result<Devices, Error> {
-    let count = settings::number("LIGHTER_SIM_DEVICES", 0..=64).unwrap_or(4);
+    let count = settings::number("LIGHTER_SIM_DEVICES", 0..=MOST_DEVICES).unwrap_or(4);
     let bytes = settings::bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(processor::memory_bytes);
     debug!(Sim, Device, 1, "{count} devices, each with {bytes} bytes");
     let device =
@@ -56,7 +61,7 @@ impl Device for Simulator {
             batch.uploads.iter().for_each(|t| copy::bytes(t.host.0, t.device.0, t.size));
             batch.patches.iter().for_each(|p| (p.at.0 as *mut usize).write_unaligned(p.value.0));
             if let Some(launch) = &batch.launch {
-                call::kernel(launch);
+                kernel::run(DeviceId(self.index), launch);
             }
             batch.downloads.iter().for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
         }
@@ -106,8 +111,12 @@ impl Accelerator for Simulator {
         Ok(Character { grid: None, remote: false, memory, clock_hz: 1_000_000_000, parallelism: 1 })
     }
 
+    fn set_number(&self, number: usize) {
+        DeviceId(self.index).set_number(number);
+    }
+
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
-        Ok(Box::new(module::Loaded::new(image)?))
+        Ok(Box::new(module::Loaded::new(DeviceId(self.index), image)?))
     }
 
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {

@@ -6,18 +6,23 @@ use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::NonNull;
 
-use lighter_core::device::KernelId;
 use lighter_core::geometry::{KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
 use lighter_host::{Error, Kernel, Module, debug};
-use lighter_image::Image;
+use lighter_image::{Image, KernelEnvironment};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
+use crate::bind::Bound;
+use crate::kernel::{self, Kind};
+use crate::openmp::{self, DeviceId};
+
 pub struct Loaded {
+    device: DeviceId,
     handle: NonNull<c_void>,
     /// The sizes of the globals that it exports.
     sizes: FxHashMap<Box<[u8]>, usize>,
+    uses_openmp: bool,
     /// It stays open so that a debugger can read the image's symbols.
     _file: File,
 }
@@ -28,11 +33,14 @@ unsafe impl Send for Loaded {}
 unsafe impl Sync for Loaded {}
 
 impl Loaded {
-    pub fn new(image: &Image<'_>) -> Result<Self, Error> {
+    pub fn new(device: DeviceId, image: &Image<'_>) -> Result<Self, Error> {
+        let damaged = |error| Error::Other(format!("the image's imports are damaged: {error}"));
+        let Bound { bytes, uses_openmp, .. } = Bound::new(image).map_err(damaged)?;
         let failed =
             |error| Error::Other(format!("cannot put the image in a memory file: {error}"));
-        let (file, path) = in_memory(image.bytes()).map_err(failed)?;
-        let handle = open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error)?;
+        let (file, path) = in_memory(&bytes).map_err(failed)?;
+        let open = || open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error);
+        let handle = openmp::region(device, open)?;
         debug!(Sim, Module, 2, "Loaded {} bytes as {path:?}", image.bytes().len());
         let symbols = image.elf().into_iter().flat_map(|elf| elf.dynamic_symbols());
         let sizes = symbols
@@ -40,13 +48,24 @@ impl Loaded {
             .filter_map(|symbol| {
                 Some((Box::<[u8]>::from(symbol.name_bytes().ok()?), symbol.size() as usize))
             });
-        Ok(Self { handle, sizes: sizes.collect(), _file: file })
+        Ok(Self { device, handle, sizes: sizes.collect(), uses_openmp, _file: file })
     }
 
     fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open.
         let addr = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
         (!addr.is_null()).then_some(addr as usize)
+    }
+
+    /// The mode of a kernel that was compiled as for a GPU, as flang's are.
+    fn gpu_mode(&self, kernel: &CStr) -> Result<Option<Mode>, Error> {
+        let name = [kernel.to_bytes(), KernelEnvironment::SUFFIX.as_bytes()].concat();
+        let Some(range) = self.global(&CString::new(name).unwrap_or_default())? else {
+            return Ok(None);
+        };
+        // SAFETY: the constant is loaded.
+        let bytes = unsafe { std::slice::from_raw_parts(range.begin.0 as *const u8, range.size()) };
+        Ok(Some(KernelEnvironment::parse(bytes)?.bounds.mode))
     }
 }
 
@@ -66,13 +85,17 @@ fn in_memory(bytes: &[u8]) -> io::Result<(File, CString)> {
     loop {
         let path = CString::new(format!("{folder}{}", file.as_raw_fd()))?;
         // The loader goes by name, and an earlier image may have had this descriptor's number.
-        let Some(earlier) = open(&path, libc::RTLD_LAZY | libc::RTLD_NOLOAD) else {
+        if !is_loaded(&path) {
             return Ok((file, path));
-        };
-        // SAFETY: the handle was opened just now.
-        unsafe { libc::dlclose(earlier.as_ptr()) };
+        }
         folder.push('/');
     }
+}
+
+pub fn is_loaded(name: &CStr) -> bool {
+    let handle = open(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+    // SAFETY: the handle was opened just now.
+    handle.map(|handle| unsafe { libc::dlclose(handle.as_ptr()) }).is_some()
 }
 
 fn open(path: &CStr, flags: i32) -> Option<NonNull<c_void>> {
@@ -90,8 +113,16 @@ fn last_loader_error() -> Error {
 impl Module for Loaded {
     fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
         let missing = || Error::Other(format!("the image has no kernel {name:?}"));
-        let bounds = KernelBounds { mode: Mode::Generic, min_threads: None, max_threads: None };
-        Ok(Kernel { id: KernelId(self.symbol(name).ok_or_else(missing)?), bounds })
+        let address = self.symbol(name).ok_or_else(missing)?;
+        // Only a launch in a mode other than the generic one says how many teams it wants.
+        let (kind, mode) = match self.gpu_mode(name)? {
+            None if self.uses_openmp => (Kind::Region, Mode::Generic),
+            None => (Kind::Plain, Mode::Generic),
+            Some(Mode::Generic | Mode::GenericSpmd) => (Kind::Team, Mode::GenericSpmd),
+            Some(mode) => (Kind::ParallelTeam, mode),
+        };
+        let bounds = KernelBounds { mode, min_threads: None, max_threads: None };
+        Ok(Kernel { id: kernel::identify(address, kind), bounds })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
@@ -104,6 +135,6 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         debug!(Sim, Deinit, 2, "Unloading an image");
         // SAFETY: the handle is open, and its kernels are not used after this.
-        unsafe { libc::dlclose(self.handle.as_ptr()) };
+        openmp::region(self.device, || unsafe { libc::dlclose(self.handle.as_ptr()) });
     }
 }

@@ -1,0 +1,18 @@
+//! Finds the host's OpenMP runtime.
+
+use std::ffi::{CStr, c_void};
+
+/// The address of one of libomp's functions.
+pub fn find(name: &CStr) -> Option<*mut c_void> {
+    // SAFETY: the names are C strings, and the handles are the loader's.
+    let find =
+        |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|f| !f.is_null());
+    // A plug-in's libomp is not in the global scope.
+    let local = |(soname, flags): (&CStr, i32)| {
+        // SAFETY: as above.
+        let handle = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | flags) };
+        if handle.is_null() { None } else { find(handle) }
+    };
+    let sonames = [(c"libomp.so", libc::RTLD_NOLOAD), (c"libomp.so.5", 0)];
+    find(libc::RTLD_DEFAULT).or_else(|| sonames.into_iter().find_map(local))
+}

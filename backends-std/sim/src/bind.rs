@@ -1,0 +1,85 @@
+//! Edits an image before the loader sees it, so that even its constructors run on the device.
+
+use std::borrow::Cow;
+use std::ffi::CStr;
+
+use lighter_image::Image;
+use lighter_image::elf::File;
+use object::elf::{SHN_ABS, STV_HIDDEN, VER_FLG_WEAK};
+use object::read::elf::{Dyn, Sym};
+use object::{LittleEndian as E, Pod, bytes_of};
+
+use crate::openmp;
+
+/// An image's bytes, ready to load.
+pub struct Bound<'a> {
+    original: &'a [u8],
+    pub bytes: Cow<'a, [u8]>,
+    /// Whether it calls any of the device's OpenMP routines.
+    pub uses_openmp: bool,
+}
+
+impl<'a> Bound<'a> {
+    pub fn new(image: &Image<'a>) -> object::Result<Self> {
+        let original = image.bytes();
+        let mut bound = Self { original, bytes: original.into(), uses_openmp: false };
+        if let Some(elf) = image.elf() {
+            bound.bind_imports(elf)?;
+            bound.drop_other_runtime(elf)?;
+        }
+        Ok(bound)
+    }
+
+    /// Replaces a record of the original.
+    fn edit<T: Pod>(&mut self, record: &T, change: impl FnOnce(&mut T)) {
+        let at = std::ptr::from_ref(record).addr() - self.original.as_ptr().addr();
+        let mut record = *record;
+        change(&mut record);
+        self.bytes.to_mut()[at..][..size_of::<T>()].copy_from_slice(bytes_of(&record));
+    }
+
+    /// The loader takes a hidden, absolute symbol as it stands, and searches for no other.
+    fn bind_imports(&mut self, elf: &File<'_>) -> object::Result<()> {
+        let symbols = elf.elf_dynamic_symbol_table();
+        for symbol in symbols.iter().filter(|symbol| symbol.is_undefined(E)) {
+            let name = str::from_utf8(symbols.symbol_name(E, symbol)?).unwrap_or_default();
+            let Some(address) = openmp::replacement(name) else { continue };
+            self.uses_openmp = true;
+            self.edit(symbol, |symbol| {
+                symbol.st_other = STV_HIDDEN.into();
+                symbol.st_shndx.set(E, SHN_ABS);
+                symbol.st_value.set(E, address as u64);
+            });
+        }
+        Ok(())
+    }
+
+    /// An image needs libomptarget by name. If lighter is linked into the program, or came under
+    /// another name, the loader would bring in a second runtime. The empty name is the program's.
+    fn drop_other_runtime(&mut self, elf: &File<'_>) -> object::Result<()> {
+        let (sections, data) = (elf.elf_section_table(), elf.data());
+        let Some((entries, link)) = sections.dynamic(E, data)? else { return Ok(()) };
+        let strings = sections.strings(E, data, link)?;
+        for entry in entries.iter().filter(|entry| entry.d_tag(E) == object::elf::DT_NEEDED) {
+            let name = entry.string(E, strings)?;
+            if !name.starts_with(b"libomptarget.so") || is_loaded(name) {
+                continue;
+            }
+            self.edit(entry, |entry| entry.d_val.set(E, 0));
+            for need in sections.gnu_verneed(E, data)?.into_iter().flat_map(|(needs, _)| needs) {
+                let (need, versions) = need?;
+                if need.file(E, strings)? == name {
+                    self.edit(need, |need| need.vn_file.set(E, 0));
+                    for version in versions {
+                        self.edit(version?, |version| version.vna_flags.set(E, VER_FLG_WEAK));
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+fn is_loaded(name: &[u8]) -> bool {
+    CStr::from_bytes_with_nul(&[name, b"\0"].concat()).is_ok_and(crate::module::is_loaded)
+}

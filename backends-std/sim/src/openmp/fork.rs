@@ -1,0 +1,128 @@
+//! Parallel regions: libomp's, with each thread told which team it works for.
+
+use std::arch::naked_asm;
+
+use smallvec::SmallVec;
+
+use super::libomp::{Libomp, Location, Microtask, nowhere};
+use super::team::{self, UNLIMITED};
+use crate::call;
+
+/// The body of a construct, and the words that it captures.
+#[derive(Clone, Copy)]
+pub struct Body<'a> {
+    microtask: Microtask,
+    captures: &'a [usize],
+}
+
+impl Body<'_> {
+    /// # Safety
+    /// The microtask takes these `count` words, and they stay valid.
+    pub unsafe fn new(microtask: Microtask, captures: *const usize, count: usize) -> Self {
+        // SAFETY: the caller's promise.
+        let captures =
+            if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(captures, count) } };
+        Self { microtask, captures }
+    }
+
+    /// Runs it on the thread that has these numbers in libomp and in its team.
+    pub fn run(self, thread: i32, in_team: i32) {
+        let mut words = SmallVec::<[usize; 32]>::new();
+        words.push(&raw const in_team as usize);
+        words.extend_from_slice(self.captures);
+        // SAFETY: `new`'s caller promised that it takes them.
+        unsafe { call::function(self.microtask, &raw const thread as usize, &words) }
+    }
+}
+
+/// Has each thread of a new team of libomp's call `work` with its two numbers.
+pub fn threads<F: Fn(i32, i32) + Sync>(libomp: &Libomp, location: Location, work: F) {
+    extern "C" fn microtask<F: Fn(i32, i32)>(thread: &i32, in_team: &i32, work: &F) {
+        work(*thread, *in_team);
+    }
+    let microtask = microtask::<F> as *const () as Microtask;
+    // SAFETY: the microtask takes one word, and has returned on every thread when the fork does.
+    unsafe { (libomp.__kmpc_fork_call)(location, 1, microtask, &raw const work) }
+}
+
+/// Runs a `parallel` construct, whose clauses libomp has been given.
+pub fn parallel(location: Location, body: Body<'_>) {
+    let (libomp, _) = team::open();
+    let (team, room) = (team::current(), (libomp.omp_get_thread_limit)());
+    threads(libomp, location, move |thread, in_team| {
+        team.join();
+        if room != UNLIMITED {
+            // libomp applies the limit to each fork alone, so the threads split it.
+            let each = (room / (libomp.omp_get_num_threads)()).max(1);
+            // SAFETY: the number is this thread's.
+            unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), thread, each) };
+        }
+        body.run(thread, in_team);
+    });
+}
+
+/// Defines `fn(location, count, microtask, captures...)`, which calls `$target` with a pointer to
+/// the captures. The three in registers go where the return address was, below the others.
+macro_rules! with_captures {
+    ($name:ident => $target:path) => {
+        #[unsafe(naked)]
+        pub unsafe extern "C" fn $name() {
+            naked_asm!(
+                ".cfi_startproc",
+                "pop rax",
+                ".cfi_def_cfa_offset 0",
+                ".cfi_register rip, rax",
+                "push r9",
+                ".cfi_def_cfa_offset 8",
+                "push r8",
+                ".cfi_def_cfa_offset 16",
+                "push rcx",
+                ".cfi_def_cfa_offset 24",
+                "mov rcx, rsp",
+                "push rax",
+                ".cfi_def_cfa_offset 32",
+                ".cfi_offset rip, -32",
+                "call {}",
+                "mov rax, [rsp]",
+                "mov [rsp + 24], rax",
+                ".cfi_offset rip, -8",
+                "add rsp, 24",
+                ".cfi_def_cfa_offset 8",
+                "ret",
+                ".cfi_endproc",
+                sym $target,
+            )
+        }
+    };
+}
+
+with_captures!(__kmpc_fork_call => fork_call);
+with_captures!(__kmpc_fork_teams => super::league::fork_teams);
+
+unsafe extern "C" fn fork_call(
+    location: Location,
+    count: u32,
+    microtask: Microtask,
+    captures: *const usize,
+) {
+    // SAFETY: the arguments are the compiler's.
+    parallel(location, unsafe { Body::new(microtask, captures, count as usize) });
+}
+
+/// The form that clang's `-fopenmp-enable-irbuilder` uses, with at most one capture.
+pub unsafe extern "C" fn __kmpc_fork_call_if(
+    location: Location,
+    count: u32,
+    microtask: Microtask,
+    condition: i32,
+    capture: usize,
+) {
+    let (libomp, _) = team::open();
+    // SAFETY: the arguments are the compiler's.
+    unsafe {
+        if condition == 0 {
+            (libomp.__kmpc_push_num_threads)(location, libomp.thread(), 1);
+        }
+        fork_call(location, count.min(1), microtask, &raw const capture);
+    }
+}

@@ -1,0 +1,128 @@
+//! The `teams` construct. Every team that is asked for exists: as many run at once as there are
+//! processors for, and the others follow on the same threads.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+
+use super::fork::{self, Body};
+use super::libomp::{Location, Microtask, nowhere};
+use super::team::{self, Team, UNLIMITED};
+
+/// Clauses may ask for more threads than there are processors, up to this many in a league.
+const OVERSUBSCRIBED_THREADS: i32 = 64;
+
+/// A `teams` construct's clauses. A number that is not positive stands for no clause.
+#[derive(Clone, Copy, Default)]
+pub struct Clauses {
+    pub teams: i32,
+    pub thread_limit: i32,
+}
+
+/// Where a league has work for more than one processor.
+#[derive(Clone, Copy)]
+pub enum Parallelism {
+    Threads,
+    Teams,
+}
+
+/// How a league is laid over the processors.
+#[derive(Debug, PartialEq)]
+struct Plan {
+    teams: i32,
+    /// Teams that run at once.
+    abreast: i32,
+    /// A team's threads, unless a clause says otherwise.
+    threads: i32,
+    most_threads: i32,
+}
+
+impl Plan {
+    fn new(teams: i32, processors: i32) -> Self {
+        let abreast = teams.min(processors);
+        let threads = processors / abreast;
+        Self { teams, abreast, threads, most_threads: threads.max(OVERSUBSCRIBED_THREADS / teams) }
+    }
+}
+
+/// Runs `body` once for each team.
+pub fn run(clauses: Clauses, parallelism: Parallelism, body: impl Fn() + Sync) {
+    let (libomp, base) = team::open();
+    let device = team::current().device;
+    let given =
+        |clause, setting: &AtomicI32| [clause, setting.load(Relaxed)].into_iter().find(|&n| n > 0);
+    // The other threads of the host's team may be running leagues too.
+    let processors = (device.settings().threads / base.neighbours).max(1);
+    let teams = given(clauses.teams, &device.settings().teams).unwrap_or(match parallelism {
+        Parallelism::Threads => 1,
+        Parallelism::Teams => processors,
+    });
+    let plan = Plan::new(teams, processors);
+    let thread_limit = given(clauses.thread_limit, &device.settings().teams_thread_limit)
+        .or(Some(base.thread_limit).filter(|&limit| limit != UNLIMITED))
+        .unwrap_or(plan.most_threads);
+    let work = || {
+        team::limit(thread_limit, plan.most_threads);
+        (libomp.omp_set_num_threads)(plan.threads.min(thread_limit));
+        body();
+    };
+    if teams == 1 {
+        return work();
+    }
+    let next = AtomicU32::new(0);
+    let concurrent = plan.abreast > 1;
+    let take_teams = |_thread, _in_team| {
+        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        for number in numbers.take_while(|&number| number < teams as u32) {
+            Team::only(device).in_league(number as i32, teams, concurrent).run(work);
+        }
+    };
+    (libomp.omp_set_max_active_levels)(base.active_level + 1);
+    // SAFETY: the number is this thread's.
+    unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
+    fork::threads(libomp, nowhere(), take_teams);
+}
+
+thread_local! {
+    /// The clauses of the calling thread's next `teams` construct.
+    static PUSHED: Cell<Clauses> = const { Cell::new(Clauses { teams: 0, thread_limit: 0 }) };
+}
+
+pub extern "C" fn __kmpc_push_num_teams(_: Location, _thread: i32, teams: i32, thread_limit: i32) {
+    PUSHED.set(Clauses { teams, thread_limit });
+}
+
+pub extern "C" fn __kmpc_push_num_teams_51(
+    _: Location,
+    _thread: i32,
+    _fewest: i32,
+    teams: i32,
+    thread_limit: i32,
+) {
+    PUSHED.set(Clauses { teams, thread_limit });
+}
+
+pub unsafe extern "C" fn fork_teams(
+    _: Location,
+    count: u32,
+    microtask: Microtask,
+    captures: *const usize,
+) {
+    // SAFETY: the arguments are the compiler's.
+    let body = unsafe { Body::new(microtask, captures, count as usize) };
+    run(PUSHED.take(), Parallelism::Threads, || body.run(super::libomp::get().thread(), 0));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_league_fills_the_processors_and_oversubscribes_them_only_so_far() {
+        let plan =
+            |teams, abreast, threads, most_threads| Plan { teams, abreast, threads, most_threads };
+        assert_eq!(Plan::new(1, 128), plan(1, 1, 128, 128));
+        assert_eq!(Plan::new(3, 16), plan(3, 3, 5, 21));
+        assert_eq!(Plan::new(8, 2), plan(8, 2, 1, 8));
+        assert_eq!(Plan::new(i32::MAX, 16), plan(i32::MAX, 16, 1, 1));
+    }
+}

@@ -1,0 +1,21 @@
+//! OpenMP as the code in an image sees it.
+//!
+//! A kernel runs on the host thread that launched it, and libomp supplies its threads and tasks.
+//! The image's imports are bound to the routines here, which hide where that thread stands on the
+//! host: the first of them that a kernel calls gives it a team and settings of its own (`team`).
+//! Leagues of teams never reach libomp (`league`).
+
+pub mod flang;
+mod fork;
+mod imports;
+mod league;
+mod libomp;
+mod routines;
+mod settings;
+mod share;
+mod team;
+mod worksharing;
+
+pub use imports::replacement;
+pub use settings::{DeviceId, MOST_DEVICES};
+pub use team::region;

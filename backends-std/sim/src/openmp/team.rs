@@ -1,0 +1,137 @@
+//! The team that a thread works for.
+//!
+//! To libomp, a team's initial thread is inside a parallel region of one thread. That gives it a
+//! task and settings of its own, and nobody to share loops and barriers with. What remains is to
+//! count the levels of nesting from there.
+
+use std::cell::Cell;
+
+use super::DeviceId;
+use super::libomp::{self, Libomp, nowhere};
+
+pub const UNLIMITED: i32 = i32::MAX;
+/// `omp_default_mem_alloc`
+const DEFAULT_ALLOCATOR: usize = 1;
+
+/// What all the threads of a team know of it.
+#[derive(Clone, Copy)]
+pub struct Team {
+    pub device: DeviceId,
+    /// Its place in the league, and the league's size.
+    pub number: i32,
+    pub count: i32,
+    /// Whether other teams of the league run at the same time.
+    pub concurrent: bool,
+    /// `None` until libomp has been told of it.
+    base: Option<Base>,
+}
+
+/// Where a team's initial thread stands in libomp.
+#[derive(Clone, Copy)]
+pub struct Base {
+    pub level: i32,
+    pub active_level: i32,
+    /// The size of libomp's team around it.
+    pub neighbours: i32,
+    /// What `omp_get_thread_limit` says.
+    pub thread_limit: i32,
+}
+
+thread_local! {
+    /// A worker keeps it after its part of a parallel region, for the tasks that are left. A thread
+    /// that a kernel made by other means has the first value.
+    static TEAM: Cell<Team> = const {
+        let base = Base { level: 0, active_level: 0, neighbours: 1, thread_limit: UNLIMITED };
+        Cell::new(Team { base: Some(base), ..Team::only(DeviceId(0)) })
+    };
+}
+
+/// Runs an image's code as a target region on `device`.
+#[inline(always)]
+pub fn region<R>(device: DeviceId, work: impl FnOnce() -> R) -> R {
+    Team::only(device).run(work)
+}
+
+/// The calling thread's team.
+#[inline]
+pub fn current() -> Team {
+    TEAM.get()
+}
+
+/// Makes sure that libomp knows of the calling thread's team.
+#[inline]
+pub fn open() -> (&'static Libomp, Base) {
+    let libomp = libomp::get();
+    (libomp, current().base.unwrap_or_else(|| begin(libomp)))
+}
+
+/// Lets the calling thread's team, which has forked nothing yet, have at most `most` threads.
+pub fn limit(thread_limit: i32, most: i32) {
+    let (libomp, base) = open();
+    let thread_limit = thread_limit.min(base.thread_limit);
+    TEAM.set(Team { base: Some(Base { thread_limit, ..base }), ..current() });
+    // SAFETY: the number is this thread's, and the setting ends with the team.
+    unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), libomp.thread(), most.min(thread_limit)) }
+}
+
+impl Team {
+    /// The one team of a region that has no others.
+    pub const fn only(device: DeviceId) -> Self {
+        Self { device, number: 0, count: 1, concurrent: false, base: None }
+    }
+
+    /// The same, as one of `count`.
+    pub fn in_league(self, number: i32, count: i32, concurrent: bool) -> Self {
+        Self { number, count, concurrent, ..self }
+    }
+
+    /// Runs `work` as the initial thread of this team, which is new.
+    #[inline(always)]
+    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
+        // SAFETY: the value needs no destructor, so it lives as long as the thread.
+        let slot = unsafe { &*TEAM.with(std::ptr::from_ref) };
+        let outer = slot.replace(self);
+        let result = work();
+        if slot.replace(outer).base.is_some() {
+            end();
+        }
+        result
+    }
+
+    /// Makes the calling thread one of this team's.
+    #[inline]
+    pub fn join(self) {
+        TEAM.set(self);
+    }
+}
+
+#[inline(never)]
+fn begin(libomp: &Libomp) -> Base {
+    let neighbours = (libomp.omp_get_num_threads)();
+    // SAFETY: the number is this thread's, and `Team::run` ends the parallel region.
+    unsafe { (libomp.__kmpc_serialized_parallel)(nowhere(), libomp.thread()) };
+    let base = Base {
+        level: (libomp.omp_get_level)(),
+        active_level: (libomp.omp_get_active_level)(),
+        neighbours,
+        // It holds the `thread_limit` clause of a `target`.
+        thread_limit: (libomp.omp_get_thread_limit)(),
+    };
+    let initial = current().device.settings();
+    // This call also has libomp save all of the task's settings, for the region's end.
+    (libomp.omp_set_dynamic)(initial.dynamic.into());
+    (libomp.omp_set_num_threads)(initial.threads);
+    (libomp.omp_set_max_active_levels)(initial.active_levels.saturating_add(base.active_level));
+    (libomp.omp_set_schedule)(initial.schedule.0, initial.schedule.1);
+    // SAFETY: the allocator is a predefined one.
+    unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
+    TEAM.set(Team { base: Some(base), ..current() });
+    base
+}
+
+#[inline(never)]
+fn end() {
+    let libomp = libomp::get();
+    // SAFETY: `begin` started the parallel region on this thread.
+    unsafe { (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread()) }
+}
