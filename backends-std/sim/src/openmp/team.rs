@@ -35,13 +35,15 @@ pub struct Base {
     pub neighbours: i32,
     /// What `omp_get_thread_limit` says.
     pub thread_limit: i32,
+    /// The thread's default allocator before. libomp does not always put it back.
+    outer_allocator: usize,
 }
 
 thread_local! {
     /// A worker keeps it after its part of a parallel region, for the tasks that are left. A thread
     /// that a kernel made by other means has the first value.
     static TEAM: Cell<Team> = const {
-        let base = Base { level: 0, active_level: 0, neighbours: 1, thread_limit: UNLIMITED };
+        let base = Base { level: 0, active_level: 0, neighbours: 1, thread_limit: UNLIMITED, outer_allocator: DEFAULT_ALLOCATOR };
         Cell::new(Team { base: Some(base), ..Team::only(DeviceId(0)) })
     };
 }
@@ -92,8 +94,8 @@ impl Team {
         let slot = unsafe { &*TEAM.with(std::ptr::from_ref) };
         let outer = slot.replace(self);
         let result = work();
-        if slot.replace(outer).base.is_some() {
-            end();
+        if let Some(base) = slot.replace(outer).base {
+            end(base.outer_allocator);
         }
         result
     }
@@ -116,6 +118,7 @@ fn begin(libomp: &Libomp) -> Base {
         neighbours,
         // It holds the `thread_limit` clause of a `target`.
         thread_limit: (libomp.omp_get_thread_limit)(),
+        outer_allocator: (libomp.omp_get_default_allocator)(),
     };
     let initial = current().device.settings();
     // This call also has libomp save all of the task's settings, for the region's end.
@@ -130,8 +133,11 @@ fn begin(libomp: &Libomp) -> Base {
 }
 
 #[inline(never)]
-fn end() {
+fn end(allocator: usize) {
     let libomp = libomp::get();
-    // SAFETY: `begin` started the parallel region on this thread.
-    unsafe { (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread()) }
+    // SAFETY: `begin` started the parallel region on this thread, which had that allocator.
+    unsafe {
+        (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread());
+        (libomp.omp_set_default_allocator)(allocator);
+    }
 }
