@@ -236,7 +236,8 @@ fn launch<'a>(
         None if kernel.bounds.mode == Mode::Generic => (Grid::SINGLE, 0),
         None => {
             let Request { teams, threads, .. } = clauses.request().0;
-            (Grid::linear(teams[0], threads[0]), 0)
+            let limit = Some(threads[0]).filter(|&limit| limit != 0).or(kernel.bounds.max_threads);
+            (Grid::linear(teams[0], limit.unwrap_or(0)), 0)
         }
         Some(limits) => {
             let (request, shared_bytes) = clauses.request();

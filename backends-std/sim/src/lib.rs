@@ -70,7 +70,7 @@ impl Device for Simulator {
 
     fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
         // SAFETY: as for `run`.
-        unsafe { call::kernel(launch) };
+        unsafe { kernel::run(DeviceId(self.index), launch) };
         Ok(())
     }
 

@@ -17,6 +17,9 @@ use crate::bind::Bound;
 use crate::kernel::{self, Kind};
 use crate::openmp::{self, DeviceId};
 
+/// The bound that flang gives a kernel that has no clause about threads.
+const NO_THREAD_LIMIT: u32 = 256;
+
 pub struct Loaded {
     device: DeviceId,
     handle: NonNull<c_void>,
@@ -57,15 +60,15 @@ impl Loaded {
         (!addr.is_null()).then_some(addr as usize)
     }
 
-    /// The mode of a kernel that was compiled as for a GPU, as flang's are.
-    fn gpu_mode(&self, kernel: &CStr) -> Result<Option<Mode>, Error> {
+    /// What a kernel says of itself, if it was compiled as for a GPU, as flang's are.
+    fn gpu_bounds(&self, kernel: &CStr) -> Result<Option<KernelBounds>, Error> {
         let name = [kernel.to_bytes(), KernelEnvironment::SUFFIX.as_bytes()].concat();
         let Some(range) = self.global(&CString::new(name).unwrap_or_default())? else {
             return Ok(None);
         };
         // SAFETY: the constant is loaded.
         let bytes = unsafe { std::slice::from_raw_parts(range.begin.0 as *const u8, range.size()) };
-        Ok(Some(KernelEnvironment::parse(bytes)?.bounds.mode))
+        Ok(Some(KernelEnvironment::parse(bytes)?.bounds))
     }
 }
 
@@ -114,14 +117,17 @@ impl Module for Loaded {
     fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
         let missing = || Error::Other(format!("the image has no kernel {name:?}"));
         let address = self.symbol(name).ok_or_else(missing)?;
+        let given = self.gpu_bounds(name)?;
         // Only a launch in a mode other than the generic one says how many teams it wants.
-        let (kind, mode) = match self.gpu_mode(name)? {
+        let (kind, mode) = match given.map(|bounds| bounds.mode) {
             None if self.uses_openmp => (Kind::Region, Mode::Generic),
             None => (Kind::Plain, Mode::Generic),
             Some(Mode::Generic | Mode::GenericSpmd) => (Kind::Team, Mode::GenericSpmd),
             Some(mode) => (Kind::ParallelTeam, mode),
         };
-        let bounds = KernelBounds { mode, min_threads: None, max_threads: None };
+        let max_threads =
+            given.and_then(|bounds| bounds.max_threads).filter(|&most| most != NO_THREAD_LIMIT);
+        let bounds = KernelBounds { mode, min_threads: None, max_threads };
         Ok(Kernel { id: kernel::identify(address, kind), bounds })
     }
 

@@ -19,9 +19,11 @@ impl Body<'_> {
     /// # Safety
     /// The microtask takes these `count` words, and they stay valid.
     pub unsafe fn new(microtask: Microtask, captures: *const usize, count: usize) -> Self {
-        // SAFETY: the caller's promise.
-        let captures =
-            if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(captures, count) } };
+        let captures = match count {
+            0 => &[],
+            // SAFETY: the caller's promise.
+            _ => unsafe { std::slice::from_raw_parts(captures, count) },
+        };
         Self { microtask, captures }
     }
 
