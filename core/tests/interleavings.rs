@@ -4,7 +4,7 @@ use lighter_core::Directive::{Enter, Exit, Update};
 use lighter_core::lock::Locking;
 use lighter_core::{Entry, HostAddr, HostRange, MapType};
 use lighter_model::crowd::{self, Member};
-use lighter_model::{Dice, Mode, REGION, entry};
+use lighter_model::{Dice, Fault, Mode, REGION, entry};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::sync::{Mutex, MutexGuard};
 use shuttle::{Config, Runner, thread};
@@ -164,5 +164,20 @@ fn random_constructs_with_faults() {
             (0..3).for_each(|_| _ = member.step());
         };
         together(&[&|| work(0), &|| work(1), &|| work(2)]);
+    });
+}
+
+/// The failed exit gives its reference back, but must not revive a mapping that has gone.
+#[test]
+fn a_copy_fails_while_another_thread_deletes() {
+    explore(vec![ARRAY], |rig| {
+        rig.data(Enter, &[entry(ARRAY, TO)]).unwrap();
+        let delete = || rig.data(Exit, &[entry(ARRAY, MapType::DELETE)]).unwrap();
+        let fail = || {
+            rig.fake().state().fault = Some(Fault::Transfer(0));
+            _ = rig.data(Exit, &[entry(ARRAY, FROM | MapType::ALWAYS)]);
+        };
+        _ = rig.target(&[entry(ARRAY, TO)], |_| together(&[&fail, &delete]));
+        delete();
     });
 }

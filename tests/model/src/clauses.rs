@@ -204,7 +204,7 @@ impl Writer<'_, '_> {
     /// A `firstprivate` pointer or descriptor that leads to mapped data.
     fn private_pointer(&mut self) -> Entry {
         let (base, section) = self.pointer();
-        let map = MapType::PRIVATE | MapType::ATTACH | MapType::TARGET_PARAM | MapType::TO;
+        let map = MapType::PRIVATE | MapType::ATTACH | MapType::TARGET_PARAM;
         Entry { base, size: self.dice.pick(&[POINTER, 3 * POINTER]), ..entry(section, map) }
     }
 }

@@ -28,7 +28,6 @@ pub struct Replica {
     pub device: DeviceAddr,
     pub bytes: Vec<u8>,
     pub attached: Vec<HostRange>,
-    pub ever_attached: bool,
 }
 
 #[derive(Clone)]
@@ -45,17 +44,7 @@ impl Replica {
             _ => Count::Finite(0),
         };
         let (counts, device) = (Counts { dynamic, hold: 0 }, DeviceAddr(0));
-        Self {
-            host,
-            base,
-            counts,
-            origin,
-            fresh: true,
-            device,
-            bytes: vec![],
-            attached: vec![],
-            ever_attached: false,
-        }
+        Self { host, base, counts, origin, fresh: true, device, bytes: vec![], attached: vec![] }
     }
 
     pub fn is(&self, mapping: &Mapping) -> bool {
@@ -186,7 +175,6 @@ impl Model {
             (Link::Object(_), None) => was_attached || holder.fresh,
             (Link::Capture, None) => was_attached,
         };
-        holder.ever_attached = true;
         if due {
             holder.attached.retain(|old| old.begin != at.begin);
             holder.attached.extend(translated.map(|_| at));

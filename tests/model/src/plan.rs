@@ -66,11 +66,17 @@ impl Plan {
         for &Entry { base, begin, size, map, .. } in entries {
             let mut point = |size, link| {
                 let (at, value) = (base.range(size), host.read_pointer(base));
-                let (holder, target) = (None, None);
-                // For a captured `this`, clang names the field twice.
-                let this = map.contains(MapType::LITERAL) && begin == base;
-                let section = if this { value } else { begin };
-                plan.pointers.push(Pointer { at, value, section, link, holder, target });
+                // A captured `this` is given as the field itself.
+                let is_this = map.contains(MapType::LITERAL) && begin == base;
+                let section = if is_this { value } else { begin };
+                plan.pointers.push(Pointer {
+                    at,
+                    value,
+                    section,
+                    link,
+                    holder: None,
+                    target: None,
+                });
                 value
             };
             let item = |host, base, map| Item { host, base, map, replica: None };
@@ -179,9 +185,6 @@ impl Model {
     fn bind(&self, item: &Item, plan: &mut Plan) -> Result<Option<usize>, Unspecified> {
         let mut met = self.meeting(item.host);
         let is_fresh = |index: usize| self.replicas[index].fresh;
-        if !self.wants_copy(item) && met.clone().any(is_fresh) {
-            return Err(Unspecified);
-        }
         let found = match self.containing(item.host) {
             _ if item.host.is_empty() => self.pointed_at(item.host.begin)?,
             Some(index) => Some(index),
@@ -193,9 +196,6 @@ impl Model {
                 None
             }
         };
-        if item.has(MapType::PRESENT) && item.host.is_empty() && found.is_some_and(is_fresh) {
-            return Err(Unspecified);
-        }
         plan.absent |=
             item.has(MapType::PRESENT) && self.wants_copy(item) && found.is_none_or(is_fresh);
         Ok(found)

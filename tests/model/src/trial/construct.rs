@@ -82,9 +82,7 @@ impl<S: Storage> Trial<'_, S> {
             runs.push(entry(run, map));
             variable_of(begin).contains(run).then_some(()).ok_or(())
         });
-        let extent = begin.range(shape.source_extent().unwrap_or_default());
-        let plain = |copy: &Replica| copy.host.contains(extent) && !copy.ever_attached;
-        if inside.is_err() || !self.model.replicas.iter().any(plain) {
+        if inside.is_err() {
             return;
         }
         self.compare(Directive::Update, &runs, |trial, plan, audience| {
@@ -119,7 +117,10 @@ impl<S: Storage> Trial<'_, S> {
         let heard = Heard::default();
         let Err(error) = run(self, &plan, self.observed.then_some(&heard)) else {
             let failure = self.engine.device().state().failure;
-            assert!(matches!(failure, None | Some(DeviceError::OutOfMemory)), "a failure was lost");
+            // The short cut for one item leaves a failure to the general way, which copies again.
+            let retried = directive != Directive::Target && plan.items.len() == 1;
+            let lost = !retried && matches!(failure, Some(DeviceError::Driver(_)));
+            assert!(!lost, "a failure was lost");
             if self.observed {
                 heard.check(&self.model);
             }
@@ -128,7 +129,6 @@ impl<S: Storage> Trial<'_, S> {
         };
         self.model.replicas.truncate(older);
         before.into_iter().for_each(|before| self.model = before);
-        self.model.replicas.iter_mut().for_each(|copy| copy.ever_attached |= plan.enters());
         self.excuse(error, &plan);
     }
 

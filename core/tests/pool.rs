@@ -1,0 +1,78 @@
+//! What the pool keeps, and when it lets go.
+
+use lighter_core::storage::Growing;
+use lighter_core::{
+    Config, Construct, Directive, Engine, Error, HostAddr, MapType, PoolLimits, Site,
+};
+use lighter_model::{Fake, Memory, On, REGION, entry};
+
+type Pooled = Engine<On<Growing>>;
+
+const IDLE: usize = 1 << 20;
+const KB: usize = 1 << 10;
+
+fn engine() -> Pooled {
+    let pool = PoolLimits { largest: usize::MAX, idle: IDLE };
+    let config = Config { remote: false, alignment: 2 << 20, pool };
+    Engine::new(Fake::new(Memory::default(), || {}), config)
+}
+
+fn run(engine: &Pooled, directive: Directive, addr: usize, size: usize) -> Result<(), Error> {
+    let mut construct = Construct::default();
+    construct.start(directive, Site(0));
+    construct.add(entry(HostAddr(addr).range(size), MapType::empty()), engine.device())?;
+    engine.run(&mut construct, |_| None, None)
+}
+
+/// Maps blocks side by side in one shard, and then unmaps them all.
+fn cycle(engine: &Pooled, count: usize, size: usize) {
+    for directive in [Directive::Enter, Directive::Exit] {
+        (0..count).for_each(|at| run(engine, directive, 16 + at * size, size).unwrap());
+    }
+}
+
+#[test]
+fn freed_memory_is_used_again() {
+    let engine = engine();
+    let blocks_after_a_cycle = || {
+        [48, 5 * KB, 300 * KB].into_iter().for_each(|size| cycle(&engine, 2, size));
+        engine.device().state().blocks.clone()
+    };
+    assert_eq!(blocks_after_a_cycle(), blocks_after_a_cycle());
+}
+
+#[test]
+fn what_it_keeps_is_bounded() {
+    for (count, size) in [(12, 300 * KB), (900, 4 * KB)] {
+        let engine = engine();
+        cycle(&engine, count, size);
+        let (kept, one_slab) = (engine.device().state().used(), 256 * KB);
+        assert!((1..=IDLE + one_slab).contains(&kept), "{kept}");
+    }
+}
+
+#[test]
+fn it_gives_all_back_before_memory_runs_out() {
+    let engine = engine();
+    engine.device().state().capacity = Some(IDLE);
+    let fill = || [48, 300 * KB].into_iter().for_each(|size| cycle(&engine, 2, size));
+    fill();
+    assert_eq!(run(&engine, Directive::Target, 5 * REGION, IDLE), Ok(()));
+    fill();
+    let block = engine.allocate(IDLE, 7).unwrap();
+    assert!(run(&engine, Directive::Enter, 16, 1).unwrap_err().is_out_of_memory());
+    engine.free(block, 0).unwrap();
+    assert_eq!(run(&engine, Directive::Enter, 16, 1), Ok(()));
+}
+
+/// Slabs of 160-byte slots are two and a half pages long. The fake checks each layout that it frees.
+#[test]
+fn an_idle_slab_is_not_taken_for_whole_pages() {
+    let engine = engine();
+    for _ in 0..8 {
+        cycle(&engine, 64 * 8, 160);
+        run(&engine, Directive::Target, REGION + 8 * KB, 8 * KB).unwrap();
+        engine.trim();
+        assert_eq!(engine.device().state().used(), 0);
+    }
+}
