@@ -16,6 +16,15 @@ impl Dim {
 }
 
 /// Runs of `run` bytes, one at each step of every dimension.
+///
+/// ```
+/// use lighter_core::strided::{Dim, Strided};
+///
+/// // m[0:3][0:2] of `int m[3][10]`
+/// let mut dims = [(3, 40), (2, 4)].map(|(count, p)| Dim { count, from_pitch: p, to_pitch: p });
+/// let shape = Strided::simplified(4, &mut dims);
+/// assert_eq!((shape.run, shape.dims.len(), shape.size()), (8, 1, 24));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Strided<'a> {
     /// Contiguous bytes.
@@ -38,15 +47,18 @@ impl<'a> Strided<'a> {
         let mut first = dims.len();
         for index in (0..dims.len()).rev() {
             let dim = dims[index];
-            let follows = |from: usize, to: usize| dim.from_pitch == from && dim.to_pitch == to;
-            match dims.get_mut(first) {
+            // What would overflow stays apart, so that `source_extent` still finds it.
+            let joined = |Dim { count, from_pitch, to_pitch }| {
+                let follows = count.checked_mul(from_pitch) == Some(dim.from_pitch)
+                    && count.checked_mul(to_pitch) == Some(dim.to_pitch);
+                count.checked_mul(dim.count).filter(|_| follows)
+            };
+            let inner = dims.get_mut(first);
+            let bytes = Dim { count: run, from_pitch: 1, to_pitch: 1 };
+            match (joined(inner.as_deref().copied().unwrap_or(bytes)), inner) {
                 _ if dim.count == 1 => {}
-                None if follows(run, run) => run *= dim.count,
-                Some(inner)
-                    if follows(inner.count * inner.from_pitch, inner.count * inner.to_pitch) =>
-                {
-                    inner.count *= dim.count;
-                }
+                (Some(count), None) => run = count,
+                (Some(count), Some(inner)) => inner.count = count,
                 _ => {
                     first -= 1;
                     dims[first] = dim;
@@ -58,7 +70,7 @@ impl<'a> Strided<'a> {
 
     /// The number of bytes that are copied.
     pub fn size(&self) -> usize {
-        self.dims.iter().fold(self.run, |size, dim| size * dim.count)
+        self.dims.iter().fold(self.run, |size, dim| size.saturating_mul(dim.count))
     }
 
     /// The distance from the first source byte to one past the last, unless that overflows.
@@ -120,6 +132,13 @@ mod tests {
     fn whole_rows_become_one_run() {
         let mut dims = [dim(3, 32, 32), dim(1, 999, 7), dim(8, 4, 4)];
         assert_eq!(Strided::simplified(4, &mut dims), Strided::contiguous(96));
+    }
+
+    #[test]
+    fn simplifying_hides_no_overflow() {
+        for mut dims in [[dim(1, 0, 0), dim(1 << 62, 4, 4)], [dim(1 << 62, 32, 32), dim(4, 8, 8)]] {
+            assert_eq!(Strided::simplified(4, &mut dims).source_extent(), None);
+        }
     }
 
     #[test]

@@ -31,6 +31,14 @@ pub struct Vocabulary<'a, const N: usize> {
 }
 
 /// The highest level selected for each topic of each of `N` components.
+///
+/// ```
+/// use lighter_core::text::filter::{Filter, Topic, Vocabulary};
+///
+/// let words = Vocabulary { components: ["dsp"], excluded: &[] };
+/// let filter = Filter::parse("kernel:2, Sync", &words, |name| panic!("{name} is no topic"));
+/// assert!(filter.allows(0, Topic::Kernel, 2) && !filter.allows(0, Topic::Alloc, 1));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Filter<const N: usize> {
     levels: [[u8; Topic::NAMES.len()]; N],

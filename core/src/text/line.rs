@@ -6,6 +6,12 @@ const CUT: &str = "...\n";
 
 /// A line of at most `N` bytes, with its newline. What does not fit is cut between two
 /// characters, and the line then ends in `...`.
+///
+/// ```
+/// let mut line = lighter_core::text::Line::<12>::new();
+/// line.put(format_args!("mapping {} bytes", 4096));
+/// assert_eq!(line.finish(), "mapping ...\n");
+/// ```
 #[derive(Debug, Default)]
 pub struct Line<const N: usize> {
     text: heapless::String<N>,
