@@ -152,7 +152,7 @@ impl<S: Storage> Work<S> {
     }
 
     /// Adds a copy of a part of a record, unless it is empty.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn copy(
         &mut self,
         direction: Direction,
@@ -167,7 +167,7 @@ impl<S: Storage> Work<S> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn patch(&mut self, at: DeviceAddr, value: DeviceAddr) -> Result<(), Full> {
         self.bytes += POINTER;
         self.patches.add(Patch { at, value })
@@ -266,7 +266,7 @@ impl<S: Storage> Construct<S> {
     }
 
     /// Adds an entry. The order of entries matters only to the kernel's arguments and to events.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn add(&mut self, entry: Entry, host: &impl HostMemory) -> Result<(), Error> {
         let Entry { base, begin, size, map, .. } = entry;
         if !map.intersects(MapType::ATTACH | MapType::PTR_AND_OBJ) {
@@ -328,7 +328,7 @@ impl<S: Storage> Construct<S> {
     }
 
     /// Keeps a device's failure as the construct's error.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn note(&mut self, outcome: Result<(), DeviceError>) -> Result<(), Failed> {
         outcome.map_err(|error| {
             self.error = error.into();
@@ -346,7 +346,7 @@ impl<S: Storage> Construct<S> {
         self.progress = Progress::default();
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn add_item(&mut self, entry: Entry) -> Result<(), Error> {
         let Entry { base, begin, size, mut map, name } = entry;
         let host = begin.range(size);
@@ -359,7 +359,7 @@ impl<S: Storage> Construct<S> {
     }
 
     /// An entry whose `base` is the address of a pointer.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn add_indirect(&mut self, entry: Entry, host: &impl HostMemory) -> Result<(), Error> {
         let Entry { base, begin, map, .. } = entry;
         let pointer = base.range(POINTER);
@@ -382,7 +382,7 @@ impl<S: Storage> Construct<S> {
         self.add_item(Entry { base, ..entry })
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn add_pointer(
         &mut self,
         at: HostRange,

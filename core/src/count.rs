@@ -42,7 +42,7 @@ impl Share {
     /// Adds an item's part, and returns whether it counts. A data construct changes a count once,
     /// however many of its items share the mapping. A `target` gives back all that it takes, so
     /// there each item but a member counts.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn count(&mut self, map: MapType, directive: Directive) -> bool {
         let special = MapType::HOLD | MapType::MEMBER | MapType::LOOKUP | MapType::PRIVATE;
         if directive == Directive::Target && !map.intersects(special) {
@@ -74,12 +74,12 @@ pub(crate) struct Tally {
 }
 
 impl Tally {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn is_zero(self) -> bool {
         self.dynamic | self.hold | u32::from(self.permanent) == 0
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn add(&mut self, share: Share) {
         self.dynamic = self.dynamic.saturating_add(share.dynamic);
         // Holds nest, so there are never many.
@@ -87,7 +87,7 @@ impl Tally {
     }
 
     /// Lowers each count, but not below zero. Returns what was taken.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn take(&mut self, share: Share) -> Share {
         let taken =
             Share { dynamic: share.dynamic.min(self.dynamic), hold: share.hold.min(self.hold) };

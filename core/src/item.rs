@@ -79,7 +79,7 @@ pub struct Entry {
 
 impl Entry {
     /// Refuses a size that is negative, or that runs past the end of the address space.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn check(&self) -> Result<(), Error> {
         let host = self.begin.range(self.size);
         if self.size.cast_signed() < 0 || host.end < host.begin {

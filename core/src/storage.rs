@@ -19,6 +19,8 @@ pub trait Buffer<T>: Default + DerefMut<Target = [T]> {
 pub trait Capacity {
     /// Whether there is no fixed limit.
     const GROWS: bool = false;
+    /// Whether there is no room at all. The code that would use the list is then left out.
+    const NONE: bool = false;
 
     /// The list.
     type Of<T>: Buffer<T>;
@@ -50,6 +52,8 @@ pub(crate) type List<C, T> = <C as Capacity>::Of<T>;
 pub struct UpTo<const N: usize>;
 
 impl<const N: usize> Capacity for UpTo<N> {
+    const NONE: bool = N == 0;
+
     type Of<T> = heapless::Vec<T, N>;
 }
 
@@ -107,7 +111,7 @@ mod growing {
     }
 
     impl<T> Buffer<T> for Vec<T> {
-        #[inline(always)]
+        #[cfg_attr(feature = "inline", inline(always))]
         fn add(&mut self, value: T) -> Result<(), Full> {
             if self.len() == self.capacity() {
                 grow(self)?;
@@ -158,7 +162,7 @@ impl<C: Capacity, T> Arena<C, T> {
     /// Indices leave room for a shard's number in 32 bits.
     const LIMIT: usize = 1 << 28;
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn insert(&mut self, value: T) -> Result<u32, Full> {
         if let Some(&index) = self.vacant.last() {
             self.vacant.keep(self.vacant.len() - 1);

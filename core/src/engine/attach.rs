@@ -9,7 +9,7 @@ use crate::{DeviceAddr, HostRange, MapType};
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Plans the writes for the construct's pointers, and records them in the table.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn attach(&mut self) -> Result<(), Stop> {
         let mut index = 0;
         while let Some(&Pointer { host, link, .. }) = self.construct.pointers.get(index) {
@@ -50,7 +50,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn is_due(&self, &Pointer { holder, target, link, .. }: &Pointer) -> bool {
         let fresh = |id: TouchId| self.construct.touches[id.index()].has(Effects::FRESH);
         match link {
@@ -61,7 +61,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Returns whether the device's copy changes. With no mapped target, it gets the host's value.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn write(&mut self, pointer: &Pointer) -> Result<bool, Stop> {
         let touches = &self.construct.touches;
         let (holder, host) = (touches[pointer.holder.index()], pointer.host);

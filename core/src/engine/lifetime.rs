@@ -7,7 +7,7 @@ use crate::table::RecordId;
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Adds the construct's shares to the counts, and pins the records if it will come back.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn acquire(&mut self, pin: bool) {
         let Construct { touches, progress, .. } = self.construct;
         for touch in touches.iter() {
@@ -21,7 +21,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     /// Takes the construct's shares from the counts and its pins from the records, and notes which
     /// mappings that ends. Before the locks go, the records are retired or pinned again.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn release(&mut self) {
         let Construct { touches, progress, .. } = self.construct;
         let pinned = u32::from(core::mem::take(&mut progress.pinned));
@@ -81,7 +81,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     /// Lets go of the records: unlists those that the construct ended, and frees each unlisted
     /// one that no other construct will come back to.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn retire(&mut self) {
         let pinned = u32::from(core::mem::take(&mut self.construct.progress.pinned));
         // Backwards, since the index is quickest to lose what it gained last.

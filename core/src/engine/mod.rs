@@ -24,7 +24,7 @@ use crate::device::Launch;
 use crate::event::{Audience, Event};
 use crate::lock::Locking;
 use crate::pool::{PoolLimits, Reserve, Supply};
-use crate::storage::{Full, Storage};
+use crate::storage::{Capacity, Full, Storage};
 use crate::table::{Contended, Locked, Refusal, Shard, ShardSet, Table};
 use crate::{Cause, Construct, Device, DeviceError, Directive, Error};
 
@@ -149,6 +149,9 @@ impl<P: Platform> Supply<P::Storage> for Source<'_, '_, P> {
 }
 
 impl<P: Platform> Engine<P> {
+    /// Whether the storage has room for a pool.
+    const POOLS: bool = !<P::Storage as Storage>::Pool::NONE;
+
     /// An engine with an empty table.
     pub fn new(device: P::Device, config: Config) -> Self {
         Self {
@@ -171,7 +174,7 @@ impl<P: Platform> Engine<P> {
         self.unified_memory.store(true, Relaxed);
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn is_unified(&self) -> bool {
         self.unified_memory.load(Relaxed)
     }
@@ -194,7 +197,7 @@ impl<P: Platform> Engine<P> {
 
     /// Decides a construct. Unless this fails, the device must then run the construct's
     /// [`batch`](Construct::batch), and some thread must call [`finish`](Self::finish).
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn begin(
         &self,
         construct: &mut Construct<P::Storage>,
@@ -217,7 +220,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Ends a construct whose batch had this `outcome`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn finish(
         &self,
         construct: &mut Construct<P::Storage>,
@@ -232,7 +235,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Runs `work` with `shards` locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn locked<R>(
         &self,
         shards: ShardSet,
@@ -246,7 +249,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Runs `work` with one shard locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn in_shard<R>(
         &self,
         shard: usize,

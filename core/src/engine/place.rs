@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::{Platform, Source, Step, Stop};
+use super::{Engine, Platform, Source, Step, Stop};
 use crate::construct::{Effects, POINTER};
 use crate::pool::{Block, PAGE, SLAB_BYTES};
 use crate::storage::Buffer;
@@ -16,7 +16,7 @@ const PACKED_IN_DATA: usize = 2 << 10;
 
 /// A copy lies as far from a multiple of this as its original does. The type's alignment is not
 /// known, so it is the greatest that the addresses allow.
-#[inline(always)]
+#[cfg_attr(feature = "inline", inline(always))]
 fn alignment(host: HostRange, base: HostAddr) -> usize {
     let natural = |addr: HostAddr| addr.0 & addr.0.wrapping_neg();
     let mut whole = natural(base);
@@ -48,7 +48,7 @@ pub(super) struct Fit {
 }
 
 impl Fit {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn of(host: HostRange, base: HostAddr, greatest: usize) -> Self {
         let kept = alignment(host, base).min(greatest);
         let padding = host.begin.0 & (kept - 1);
@@ -70,7 +70,7 @@ struct OpenPack {
 
 impl OpenPack {
     /// Makes room for a touch, and returns its offset.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn add(&mut self, touch: usize, size: usize, align: usize) -> usize {
         let start = (self.size + align - 1) & !(align - 1);
         self.touches = if self.users == 0 { touch } else { self.touches.start }..touch + 1;
@@ -82,7 +82,7 @@ impl OpenPack {
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Allocates for each new record. Small ones share a block, which saves allocations and
     /// lets a device move them all with one copy.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn place(&mut self) -> Result<(), Stop> {
         let (limit, greatest) = (self.pack_limit(), self.engine.config.alignment);
         let (mut pack, mut index) = (OpenPack::default(), 0);
@@ -92,7 +92,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
                 let Fit { size, align, padding, kept_log2 } =
                     Fit::of(touch.host, record.base, greatest);
                 record.align_log2 = kept_log2;
-                if size > limit || align > PAGE {
+                if !Engine::<P>::POOLS || size > limit || align > PAGE {
                     let block = self.allocate(id, size, align)?;
                     self.settle(index, block.addr.offset(padding), Backing::Block(block.ticket));
                 } else {
@@ -107,7 +107,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         if pack.users > 0 { self.close(pack) } else { Ok(()) }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn pack_limit(&self) -> usize {
         let config = &self.engine.config;
         match self.construct.directive {
@@ -137,7 +137,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Allocates from the shard of a record, which takes the blame for a failure.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn allocate(&mut self, id: RecordId, size: usize, align: usize) -> Result<Block, Stop> {
         let source = Source(self.engine, self.table.token);
         let block = self.table.shard(id.shard()).slabs.allocate(size, align, &source);
@@ -150,7 +150,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         Ok(block)
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn settle(&mut self, index: usize, device: DeviceAddr, backing: Backing) {
         let touch = &mut self.construct.touches[index];
         let record = &mut self.table[touch.id];
@@ -158,20 +158,20 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Frees a record that is neither listed nor pinned. Its shards are locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn destroy(&mut self, id: RecordId) {
         let source = Source(self.engine, self.table.token);
         let shard = self.table.shard(id.shard());
         shard.records.remove(id.index());
         let record = &shard.records[id.index()];
-        if let Backing::Pack { shard, index } = record.backing {
+        if let (true, Backing::Pack { shard, index }) = (Engine::<P>::POOLS, record.backing) {
             self.leave_pack(shard.into(), index);
         } else if let Some(block) = record.block() {
             shard.slabs.free(block, &source);
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn leave_pack(&mut self, shard: usize, index: u32) {
         let packs = &mut self.table.shard(shard).packs;
         packs[index].users -= 1;

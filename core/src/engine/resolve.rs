@@ -13,7 +13,7 @@ const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Gives each item its record. Those that name bytes go first, so that a pointer finds data
     /// that a later clause maps.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn resolve_entering(&mut self) -> Result<(), Stop> {
         // Under unified memory, an item that is not `close` must find the record of one that is.
         if self.construct.maps.contains(MapType::CLOSE) {
@@ -26,7 +26,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Gives each item the record that it lies in, if there is one.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn resolve_existing(&mut self) -> Result<(), Stop> {
         let exits = self.construct.directive == Directive::Exit;
         let mut index = 0;
@@ -40,7 +40,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         self.resolve_empty_items()
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn cover_all(&mut self) -> Result<(), Stop> {
         let (mut index, mut parent) = (0, TouchId::NONE);
         while let Some(&Item { host, map, .. }) = self.construct.items.get(index) {
@@ -59,12 +59,12 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn holds(&self, touch: TouchId, host: HostRange) -> bool {
         self.construct.touches.get(touch.index()).is_some_and(|touch| touch.host.contains(host))
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn cover(&mut self, index: usize, host: HostRange, map: MapType) -> Result<TouchId, Stop> {
         match self.table.search(host)? {
             Search::Found(id) => {
@@ -98,7 +98,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         Err(self.refuse(index, Cause::Overlap(self.table[touch.id].mapping())))
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn wants_copy(&self, map: MapType) -> bool {
         !self.engine.is_unified() || map.contains(MapType::CLOSE)
     }
@@ -160,7 +160,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn resolve_empty_items(&mut self) -> Result<(), Stop> {
         if !self.construct.maps.contains(MapType::EMPTY) {
             return Ok(());
@@ -176,7 +176,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// The record that a pointer leads to.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn follow(&mut self, pointer: HostAddr) -> Result<TouchId, Stop> {
         match self.table.pointed_at(pointer)? {
             Some(id) => Ok(self.touch(id)?.0),
@@ -185,14 +185,14 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// The record that contains `range`, or that overlaps it if that is enough.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn find(&mut self, range: HostRange, may_overlap: bool) -> Result<TouchId, Stop> {
         let Search::Found(id) = self.table.search(range)? else { return Ok(TouchId::NONE) };
         let (touch, mapped) = self.touch(id)?;
         Ok(if may_overlap || mapped.contains(range) { touch } else { TouchId::NONE })
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn bind_found(&mut self, index: usize, map: MapType, touch: TouchId) -> Result<(), Stop> {
         let absent =
             || self.construct.touches.get(touch.index()).is_none_or(|t| t.has(Effects::FRESH));
@@ -204,7 +204,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Notes an item's record, and its part in the record's counts.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn bind(&mut self, index: usize, map: MapType, touch: TouchId) {
         let construct = &mut *self.construct;
         construct.items[index].touch = touch;
@@ -214,7 +214,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Lists a record among those of the construct, once. Returns its range too.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn touch(&mut self, id: RecordId) -> Result<(TouchId, HostRange), Stop> {
         let (record, touches) = (self.table.record(id)?, &mut self.construct.touches);
         let Record { host, device, touch, .. } = *record;
@@ -242,7 +242,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Makes a record, with no memory yet. With no place in the index, it is private.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn make(&mut self, index: usize, place: Option<Place>) -> Result<TouchId, Stop> {
         let Item { host, base, name, .. } = self.construct.items[index];
         if base.0 == 0 || host.begin.0 == 0 {

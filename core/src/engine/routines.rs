@@ -173,6 +173,9 @@ impl<P: Platform> Engine<P> {
     /// Gives all idle memory back to the device.
     #[cold]
     pub fn trim(&self) {
+        if !Self::POOLS {
+            return;
+        }
         for index in Self::all_shards() {
             self.in_shard(index, |shard, source: &Source<'_, '_, P>| {
                 shard.slabs.trim(source);

@@ -35,7 +35,7 @@ impl<P: Platform> Engine<P> {
         let home = ShardSet::home::<P::Storage>(host.begin);
         self.in_shard(
             home,
-            #[inline(always)]
+            #[cfg_attr(feature = "inline", inline(always))]
             |shard, source| {
                 let (place, next) = shard.index.search(host.begin.0);
                 let mut single = Single { source, shard, home, item };
@@ -50,7 +50,7 @@ impl<P: Platform> Engine<P> {
 }
 
 impl<P: Platform> Single<'_, '_, '_, P> {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn make(&mut self, construct: &Construct<P::Storage>, place: Place) -> Option<()> {
         let (Item { host, base, name, .. }, engine) = (*self.item, self.source.0);
         let ordinary = !engine.is_unified() && base.0 != 0 && host.begin.0 != 0;
@@ -73,7 +73,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
         made.map(drop)
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn meet(&mut self, id: RecordId, directive: Directive) -> Option<()> {
         let record = self.shard.records.get(id.index()).filter(|_| id.shard() == self.home)?;
         (record.busy == 0 && !record.attached && record.host.contains(self.item.host))
@@ -96,7 +96,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
         Some(())
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn end(&mut self, id: RecordId, device: DeviceAddr) -> Option<()> {
         let record = &self.shard.records[id.index()];
         let alone = record.pins == 0 && record.shards == ShardSet::single(self.home);
@@ -110,14 +110,14 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     }
 
     /// Whether the item needs no copy in that direction that is too slow to make under the lock.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn is_quick(&self, direction: MapType) -> bool {
         !self.item.has(direction)
             || self.item.host.size() <= INLINE_BYTES && !self.source.0.config.remote
     }
 
     /// Copies the item if it has that direction.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn copy(&self, direction: MapType, device: DeviceAddr) -> Option<()> {
         if !self.item.has(direction) {
             return Some(());
@@ -132,7 +132,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     }
 
     /// False only if the pointer is not mapped, and is no part of the item.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn may_be_mapped(&mut self, pointer: HostRange) -> bool {
         let listed = |shard: &mut Shard<_>| {
             shard.index.overlapping(pointer.begin.0, pointer.end.0).is_some()

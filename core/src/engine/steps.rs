@@ -16,7 +16,7 @@ const ENTERING: Effects = Effects::FRESH.union(Effects::ATTACHES);
 
 impl<P: Platform> Engine<P> {
     /// Takes a construct's first look at the table, as often as it must.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn visit<R>(
         &self,
         construct: &mut Construct<P::Storage>,
@@ -37,7 +37,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Runs `work` with the locks that the construct's records need.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn revisit<R>(
         &self,
         construct: &mut Construct<P::Storage>,
@@ -58,7 +58,7 @@ impl<P: Platform> Engine<P> {
         self.visit(
             construct,
             audience.is_some(),
-            #[inline(always)]
+            #[cfg_attr(feature = "inline", inline(always))]
             |step| step.enter(),
         )?;
         if let Some(observer) = audience {
@@ -104,7 +104,7 @@ impl<P: Platform> Engine<P> {
         self.visit(
             construct,
             audience.is_some(),
-            #[inline(always)]
+            #[cfg_attr(feature = "inline", inline(always))]
             |step| step.exit_or_update(),
         )?;
         match (audience, construct.directive) {
@@ -126,7 +126,7 @@ impl<P: Platform> Engine<P> {
             outcome = self.revisit(
                 construct,
                 audience.is_some(),
-                #[inline(always)]
+                #[cfg_attr(feature = "inline", inline(always))]
                 |step| step.leave_kernel(outcome),
             );
             if let (Some(observer), Ok(())) = (audience, outcome) {
@@ -166,7 +166,7 @@ impl<P: Platform> Engine<P> {
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// The first half of a `Target`, or an `Enter`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn enter(&mut self) -> Result<(), Stop> {
         self.plan_entering().inspect_err(|_| self.back_out())?;
         self.acquire(self.construct.is_target());
@@ -177,7 +177,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// All of entering that can fail.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn plan_entering(&mut self) -> Result<(), Stop> {
         self.resolve_entering()?;
         let moves = MapType::ALWAYS | MapType::PTR_AND_OBJ;
@@ -210,7 +210,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         self.plan_downloads(is_early)
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn exit_or_update(&mut self) -> Result<(), Stop> {
         let resolved = self.resolve_existing().and_then(|()| Ok(self.remember()?));
         resolved.inspect_err(|_| self.construct.reset())?;
@@ -230,7 +230,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// The second half of a `Target`. After a failure it only undoes the first half.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn leave_kernel(&mut self, outcome: Result<(), Failed>) -> Result<(), Failed> {
         if self.construct.progress.in_flight {
             self.land();
@@ -248,7 +248,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         outcome.map_err(|stop| stop.explain(&mut self.construct.error))
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn plan_leaving(&mut self) -> Result<(), Full> {
         let (maps, progress) = (self.construct.maps, &self.construct.progress);
         if !maps.contains(MapType::ALWAYS) && !progress.effects.contains(Effects::LAST) {
@@ -261,7 +261,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Makes the planned copies at once if they are cheap. An observer hears of them first.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn copy_if_small(&mut self) -> Result<(), Stop> {
         let work = &mut self.construct.work;
         if (1..=INLINE_BYTES).contains(&work.bytes) && !self.engine.config.remote && !self.observed
@@ -275,7 +275,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
 
     /// Ends the construct now if nothing is left to copy and the locks can be had. Otherwise
     /// protects its records until [`Engine::end`].
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn depart(&mut self) {
         if self.construct.has_work() || self.table.need(self.construct.progress.shards).is_err() {
             self.take_off(Effects::LAST);
@@ -285,7 +285,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Keeps each record's present state for the observer.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn remember(&mut self) -> Result<(), Full> {
         if self.observed { self.copy_records() } else { Ok(()) }
     }

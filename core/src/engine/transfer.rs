@@ -30,13 +30,13 @@ impl Item {
 }
 
 impl<P: Platform> Step<'_, '_, '_, P> {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn plan_uploads(&mut self) -> Result<(), Full> {
         self.plan(MapType::TO, |item, touch| item.uploads(touch).then_some(Direction::ToDevice))
     }
 
     /// Plans the copy back of each `from` item that is `due`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn plan_downloads(
         &mut self,
         due: impl Fn(&Item, Effects) -> bool,
@@ -46,13 +46,13 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         })
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn plan_update(&mut self) -> Result<(), Full> {
         self.plan(MapType::TO | MapType::FROM, |item, _| item.direction())
     }
 
     /// Plans a copy for each item with `any` of these flags that `choose` gives a direction.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn plan(
         &mut self,
         any: MapType,
@@ -80,7 +80,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     /// Translates the kernel's arguments, or what `use_device_ptr` and `use_device_addr` ask for.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn plan_addresses(&mut self) -> Result<(), Full> {
         let Construct { items, touches, addresses, directive, maps, .. } = self.construct;
         let wanted = match directive {

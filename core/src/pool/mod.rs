@@ -11,7 +11,7 @@ use core::alloc::Layout;
 pub(crate) use reserve::Reserve;
 pub(crate) use slabs::Slabs;
 
-use crate::storage::Storage;
+use crate::storage::{Capacity, Storage};
 use crate::{Cause, Device, DeviceAddr, DeviceError};
 
 /// The unit of large blocks, and the greatest alignment that a slab serves.
@@ -73,14 +73,15 @@ fn layout(size: usize, align: usize) -> Result<Layout, DeviceError> {
 
 impl<S: Storage> Slabs<S> {
     /// Allocates `size` bytes, more than zero, at a multiple of `align`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn allocate(
         &mut self,
         size: usize,
         align: usize,
         supply: &impl Supply<S>,
     ) -> Result<Block, Cause> {
-        let (addr, ticket) = if size <= supply.limits().largest.min(SLAB_BYTES) && align <= PAGE {
+        let small = size <= supply.limits().largest.min(SLAB_BYTES) && align <= PAGE;
+        let (addr, ticket) = if small && !S::Pool::NONE {
             self.take_slot(size, align, supply)?
         } else {
             allocate_large(size, align, supply)?
@@ -88,10 +89,11 @@ impl<S: Storage> Slabs<S> {
         Ok(Block { addr, size, ticket })
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn free(&mut self, Block { addr, size, ticket }: Block, supply: &impl Supply<S>) {
         let valid = |size, align_log2: u8| layout(size, 1 << align_log2).expect("it was allocated");
         match ticket {
+            Ticket::Slot { .. } | Ticket::Pages { .. } if S::Pool::NONE => {}
             Ticket::Slot { slab, rank } => self.give_slot(slab, rank, supply),
             Ticket::Pages { pages, align_log2 } => {
                 supply.give(addr, valid(pages as usize * PAGE, align_log2));
@@ -107,7 +109,7 @@ fn allocate_large<S: Storage>(
     supply: &impl Supply<S>,
 ) -> Result<(DeviceAddr, Ticket), DeviceError> {
     let PoolLimits { largest, idle } = supply.limits();
-    if size > largest.min(idle) {
+    if S::Pool::NONE || size > largest.min(idle) {
         let addr = supply.device().allocate(layout(size, align)?)?;
         return Ok((addr, Ticket::Direct { align_log2: align.ilog2() as u8 }));
     }

@@ -85,7 +85,7 @@ impl<S: Storage> Default for Slabs<S> {
 }
 
 impl<S: Storage> Slabs<S> {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn take_slot(
         &mut self,
         size: usize,
@@ -116,7 +116,7 @@ impl<S: Storage> Slabs<S> {
         Ok((addr, Ticket::Slot { slab: id, rank }))
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn give_slot(&mut self, id: u32, rank: u8, supply: &impl Supply<S>) {
         let slab = &self.slabs[id];
         let (class, free) = (&mut self.classes[usize::from(slab.class)], slab.free | 1 << rank);
@@ -162,7 +162,7 @@ impl<S: Storage> Slabs<S> {
     }
 
     /// Sets a slab's free slots, and keeps it in the right list.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn set_free(&mut self, id: u32, free: u64) {
         let slab = &mut self.slabs[id];
         let before = core::mem::replace(&mut slab.free, free);

@@ -64,14 +64,14 @@ pub(crate) struct Locked<'a, 't: 'a, S: Storage + 'a, L: Locking> {
 
 impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     /// Holds no lock yet.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn new(table: &'a Table<S, L>, token: L::Token<'t>) -> Self {
         let guards = ManuallyDrop::new(S::shards(|_| None));
         Self { table, guards, held: ShardSet::EMPTY, token }
     }
 
     /// Locks `shards`, when none is held yet.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn lock(&mut self, shards: ShardSet) {
         for shard in shards {
             self.hold(shard, L::lock(&self.table.as_ref()[shard], self.token));
@@ -79,26 +79,26 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
         self.held = shards;
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn hold(&mut self, shard: usize, guard: L::Guard<'a, Shard<S>>) {
         // There is no earlier guard to drop.
         core::mem::forget(self.guards.as_mut()[shard].replace(guard));
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn held(&self) -> ShardSet {
         self.held
     }
 
     /// Makes sure that `shards` are locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn need(&mut self, shards: ShardSet) -> Result<(), Contended> {
         let mut missing = shards.without(self.held);
         if missing == ShardSet::EMPTY { Ok(()) } else { missing.try_for_each(|s| self.add(s)) }
     }
 
     /// A shard, which is locked first if it is not yet.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn reach(&mut self, shard: usize) -> Result<&mut Shard<S>, Contended> {
         if self.guards.as_ref()[shard].is_none() {
             self.add(shard)?;
@@ -106,7 +106,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
         Ok(self.shard(shard))
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn add(&mut self, shard: usize) -> Result<(), Contended> {
         let guard = match L::try_lock(&self.table.as_ref()[shard], self.token) {
             Some(guard) => guard,
@@ -123,20 +123,20 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     }
 
     /// A shard that is locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn shard(&mut self, shard: usize) -> &mut Shard<S> {
         self.guards.as_mut()[shard].as_mut().expect("the shard is locked")
     }
 
     /// A record whose shard may not be locked yet.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn record(&mut self, id: RecordId) -> Result<&mut Record, Contended> {
         Ok(&mut self.reach(id.shard())?.records[id.index()])
     }
 
     /// Looks for a record that overlaps `range`, which is not empty: the one with its first byte,
     /// if there is one.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn search(&mut self, range: HostRange) -> Result<Search, Contended> {
         let home = ShardSet::home::<S>(range.begin);
         let vacant = match self.reach(home)?.index.search(range.begin.0) {
@@ -163,7 +163,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     }
 
     /// The record that a pointer leads to: it points into it, or between its base and its start.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn pointed_at(&mut self, addr: HostAddr) -> Result<Option<RecordId>, Contended> {
         let next = self.reach(ShardSet::home::<S>(addr))?.index.at_or_after(addr.0);
         let Some(Span { begin, value: id, .. }) = next else { return Ok(None) };
@@ -172,7 +172,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
 
     /// Stores a record. With the `place` that a search for it gave, the index finds it too: in
     /// each shard with an address that leads to it.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn store(&mut self, record: Record, place: Option<Place>) -> Result<RecordId, Refusal> {
         let reach = HostRange { begin: record.base.min(record.host.begin), ..record.host };
         let home = ShardSet::home::<S>(record.host.begin);
@@ -202,7 +202,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     }
 
     /// Takes a record and its attachments out of the index, if it is there. Its shards are locked.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn unlist(&mut self, id: RecordId) {
         let shard = self.shard(id.shard());
         let record = &mut shard.records[id.index()];
@@ -227,7 +227,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
 impl<S: Storage, L: Locking> Index<RecordId> for Locked<'_, '_, S, L> {
     type Output = Record;
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn index(&self, id: RecordId) -> &Record {
         let shard = self.guards.as_ref()[id.shard()].as_ref().expect("the shard is locked");
         &shard.records[id.index()]
@@ -235,14 +235,14 @@ impl<S: Storage, L: Locking> Index<RecordId> for Locked<'_, '_, S, L> {
 }
 
 impl<S: Storage, L: Locking> IndexMut<RecordId> for Locked<'_, '_, S, L> {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn index_mut(&mut self, id: RecordId) -> &mut Record {
         &mut self.shard(id.shard()).records[id.index()]
     }
 }
 
 impl<S: Storage, L: Locking> Drop for Locked<'_, '_, S, L> {
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn drop(&mut self) {
         for shard in self.held {
             drop(self.guards.as_mut()[shard].take());

@@ -45,14 +45,14 @@ impl<V: Copy> Node<V> {
     }
 
     /// Asks for all of the node's cache lines at once. A search would miss them one by one.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn warm(&self) {
         self.keys.iter().step_by(8).for_each(|&key| _ = black_box(key));
         self.values.iter().step_by(4).for_each(|&value| _ = black_box(value));
     }
 
     /// How many keys are at most `key`, found without a branch that depends on it.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn rank(&self, key: usize) -> usize {
         let step = |at: usize, width: usize| {
             select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
@@ -64,7 +64,7 @@ impl<V: Copy> Node<V> {
         }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn insert(&mut self, at: usize, key: usize, value: V) {
         match self.len() - at {
             0 => {}
@@ -75,7 +75,7 @@ impl<V: Copy> Node<V> {
         self.len += 1;
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn remove(&mut self, at: usize) {
         let last = self.len() - 1;
         match last - at {
@@ -187,19 +187,19 @@ impl<S: Storage, V> Default for RangeMap<S, V> {
 
 impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// The range that contains `addr`, or else the nearest one above it.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn at_or_after(&mut self, addr: usize) -> Option<Span<V>> {
         self.search(addr).1
     }
 
     /// The lowest range that overlaps `begin..end`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn overlapping(&mut self, begin: usize, end: usize) -> Option<Span<V>> {
         self.at_or_after(begin).filter(|span| span.begin < end)
     }
 
     /// As [`at_or_after`](Self::at_or_after), with the place for a range that begins at `addr`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn search(&mut self, addr: usize) -> (Place, Option<Span<V>>) {
         let nowhere = Place { leaf: NO_NODE, at: 0 };
         let index = self.leaf_for(addr);
@@ -223,14 +223,14 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     }
 
     /// Adds a range that is not empty and overlaps no other.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn insert(&mut self, span: Span<V>) -> Result<(), Full> {
         let place = self.search(span.begin).0;
         self.insert_at(place, span)
     }
 
     /// As [`insert`](Self::insert), after a search for the range's beginning.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn insert_at(&mut self, Place { leaf, at }: Place, span: Span<V>) -> Result<(), Full> {
         match self.leaves.slots().get_mut(leaf as usize) {
             Some(leaf) if leaf.len() < FANOUT => {
@@ -242,10 +242,10 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     }
 
     /// Removes the range that ends at `end`, which must exist.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn remove(&mut self, end: usize) {
         let mut index = self.leaf_for(end - 1);
-        if self.height > 0 && self.leaves[index].len() <= FEWEST {
+        if self.height() > 0 && self.leaves[index].len() <= FEWEST {
             index = self.make_spare(end);
         }
         let leaf = &mut self.leaves[index];
@@ -276,7 +276,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     }
 
     /// The first leaf whose bound is above `addr`.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn leaf_for(&mut self, addr: usize) -> u32 {
         if addr.wrapping_sub(self.finger.first) >= self.finger.count {
             self.descend(addr);
@@ -287,7 +287,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[inline(never)]
     fn descend(&mut self, addr: usize) {
         let (mut index, mut first, mut bound) = (self.root, 0, BEYOND);
-        for _ in 0..self.height {
+        for _ in 0..self.height() {
             let branch = &self.branches[index];
             let at = branch.rank(addr.min(BEYOND - 1)) % FANOUT;
             first = select_unpredictable(at > 0, branch.keys[at.wrapping_sub(1) % FANOUT], first);
@@ -306,11 +306,11 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         if self.root == NO_NODE {
             self.root = self.leaves.insert(Node::empty((begin, value)))?;
         }
-        if self.len_of(self.root, self.height) == FANOUT {
+        if self.len_of(self.root, self.height()) == FANOUT {
             self.grow(end)?;
         }
         let mut index = self.root;
-        for level in (0..self.height).rev() {
+        for level in (0..self.height()).rev() {
             if self.len_of(self.child(index, end).1, level) == FANOUT {
                 self.split_child(index, end, level)?;
             }
@@ -325,22 +325,27 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[inline(never)]
     fn make_spare(&mut self, key: usize) -> u32 {
         self.finger = Finger::NONE;
-        (0..self.height).rev().fold(self.root, |index, level| {
+        (0..self.height()).rev().fold(self.root, |index, level| {
             let (at, child) = self.child(index, key);
             let lean = self.len_of(child, level) <= FEWEST;
             if lean { self.refill(index, at, key, level) } else { child }
         })
     }
 
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn height(&self) -> u32 {
+        if S::Branches::NONE { 0 } else { self.height }
+    }
+
     /// The position and the index of the child that `key` belongs in.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn child(&self, branch: u32, key: usize) -> (usize, u32) {
         let branch = &self.branches[branch];
         let at = branch.rank(key - 1) % FANOUT;
         (at, branch.values[at])
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     fn len_of(&self, index: u32, level: u32) -> usize {
         if level == 0 { self.leaves[index].len() } else { self.branches[index].len() }
     }
@@ -348,6 +353,9 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// Splits the root under a new one.
     #[cold]
     fn grow(&mut self, key: usize) -> Result<(), Full> {
+        if S::Branches::NONE {
+            return Err(Full);
+        }
         let mut root = Node::empty(self.root);
         root.len = 1;
         let root = self.branches.insert(root)?;

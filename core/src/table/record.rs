@@ -70,7 +70,7 @@ pub(crate) struct Record {
 
 impl Record {
     /// A record with no memory and no references, that is in no shard.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn new(host: HostRange, base: HostAddr, name: Name, site: Site) -> Self {
         Self {
             host,
@@ -97,12 +97,12 @@ impl Record {
     }
 
     /// Its entry in an index.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn span(&self, id: RecordId) -> Span<RecordId> {
         Span { begin: self.host.begin.0, end: self.host.end.0, value: id }
     }
 
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn is_listed(&self) -> bool {
         self.listing != ShardSet::EMPTY
     }
@@ -114,7 +114,7 @@ impl Record {
     }
 
     /// Its memory, if that is a block of its own.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn block(&self) -> Option<Block> {
         let Backing::Block(ticket) = self.backing else { return None };
         Some(Block { addr: self.allocation(), size: self.padding() + self.host.size(), ticket })

@@ -49,7 +49,7 @@ impl<S: Storage> Default for Shard<S> {
 impl<S: Storage> Shard<S> {
     /// Stores a record whose `home` is this shard. With the `place` that a search for it gave,
     /// the index finds it too.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn store(
         &mut self,
         home: usize,
@@ -93,7 +93,7 @@ impl ShardSet {
     }
 
     /// The shard of an address.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn home<S: Storage>(addr: HostAddr) -> usize {
         // The golden ratio spreads regions at any regular distance evenly.
         let spread = ((addr.0 >> REGION_LOG2) as u32).wrapping_mul(0x9e37_79b9);
@@ -101,7 +101,7 @@ impl ShardSet {
     }
 
     /// Whether all addresses from `first` to `last` are sure to have one shard.
-    #[inline(always)]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn is_narrow<S: Storage>(first: HostAddr, last: HostAddr) -> bool {
         Self::count::<S>() == 1 || (first.0 ^ last.0) >> REGION_LOG2 == 0
     }
