@@ -3,9 +3,12 @@ export CARGO_TARGET_DIR
 PREFIX ?= /usr/local
 CLANG ?= clang-22
 GPU_ARCH ?= sm_80,sm_90
+FUZZ ?= 600
+SOAK ?= 600
 RELEASE := $(CARGO_TARGET_DIR)/release
 
 .PHONY: build demo test bench gpu-bundle lint install setup setup-demo
+.PHONY: features firmware fuzz fuzz-brief soak sanitize planted-bugs
 .NOTPARALLEL:
 
 build:
@@ -25,9 +28,40 @@ bench: setup build
 gpu-bundle: setup build
 	cargo run --locked -p lighter-tests --example gpu-bundle -- $(GPU_ARCH)
 
+# Each combination of the core's features, as firmware would build it.
+features: SHELL := bash
+features:
+	for features in {,alloc}\ {,critical-section}\ {,spin}\ {,inline}; do \
+	  cargo clippy --quiet --locked -p lighter-core --features "$$features" -- -D warnings || exit; \
+	done
+
+firmware: setup
+	cd tests/firmware && cargo test --locked -p lighter-boards -- --nocapture
+
+# `make fuzz FUZZ=30 ONLY="images visa"` runs those targets for 30 seconds each.
+fuzz: setup
+	scripts/fuzz $(FUZZ) $(ONLY)
+
+fuzz-brief: setup
+	scripts/fuzz brief
+
+soak:
+	LIGHTER_SOAK_SECONDS=$(SOAK) cargo test --locked -p lighter-core --test soak -- --nocapture
+
+sanitize: setup build
+	scripts/sanitize thread
+	scripts/sanitize address
+	scripts/sanitize valgrind "$(RELEASE)/lighter"
+
+planted-bugs:
+	scripts/planted-bugs
+
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cd fuzz && cargo fmt --check && CUSTOM_LIBFUZZER_PATH=/unlinked.a cargo clippy -- -D warnings
+	cd tests/firmware && cargo fmt --all --check && ../../scripts/cargo-with-std clippy --locked \
+	  -Zbuild-std=core --target thumbv6m-none-eabi -- -D warnings
 
 # After `make build`. The last two steps make the folders of links while they can be written.
 install:

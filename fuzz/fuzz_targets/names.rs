@@ -1,0 +1,26 @@
+//! The strings that name a place and a variable: any bytes print on one line, and what a compiler
+//! writes reads back.
+
+#![no_main]
+
+use lighter_core::text::source::{Location, Text, UNKNOWN, Variable};
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
+    let (location, Variable { expression, declared }) =
+        (Location::parse(bytes), Variable::parse(bytes));
+    assert!(!format!("{location}{expression}{declared}").contains(char::is_control));
+    for text in [location.path, expression, declared.path] {
+        assert!(text == UNKNOWN || bytes.windows(text.0.len()).any(|part| part == text.0));
+    }
+    assert_eq!((location.line, location.column), (declared.line, declared.column));
+    assert!(location.is_known() || location.path == UNKNOWN);
+
+    let shown = String::from_utf8_lossy(bytes).replace(char::is_control, " ");
+    assert_eq!(Text(bytes).to_string(), shown);
+
+    let first = if bytes.is_empty() { UNKNOWN } else { Text(bytes) };
+    let written = [b";", bytes, b";heat.c;12;3;;"].concat();
+    assert_eq!(Location::parse(&written), Location { path: first, line: 12, column: 3 });
+    let declared = Location { path: Text(b"heat.c"), line: 12, column: 3 };
+    assert_eq!(Variable::parse(&written), Variable { expression: first, declared });
+});
