@@ -2,6 +2,14 @@
 
 use core::fmt;
 
+/// `{:#018x}`, at a fraction of the cost: info lines are mostly addresses.
+fn hex(addr: usize) -> [u8; 18] {
+    core::array::from_fn(|at| match at {
+        0 | 1 => b"0x"[at],
+        _ => b"0123456789abcdef"[(addr as u64 >> (68 - 4 * at)) as usize & 15],
+    })
+}
+
 macro_rules! address_space {
     ($space:literal, $addr:ident, $range:ident) => {
         #[doc = concat!("An address in ", $space, " memory.")]
@@ -30,7 +38,7 @@ macro_rules! address_space {
 
         impl fmt::Display for $addr {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                write!(f, "{:#018x}", self.0)
+                f.write_str(str::from_utf8(&hex(self.0)).unwrap_or_default())
             }
         }
 
@@ -80,3 +88,15 @@ macro_rules! address_space {
 
 address_space!("host", HostAddr, HostRange);
 address_space!("device", DeviceAddr, DeviceRange);
+
+#[cfg(test)]
+mod tests {
+    use alloc::format;
+
+    #[test]
+    fn an_address_has_sixteen_digits() {
+        for addr in [0, 0x89ab_cdef, usize::MAX / 15 * 7 + 1, usize::MAX] {
+            assert_eq!(format!("{}", super::HostAddr(addr)), format!("{addr:#018x}"));
+        }
+    }
+}

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use lighter_tests::{Build, Finish, on_lighter, on_llvm};
+use lighter_tests::{Build, Clang, Finish, Vendor, on_lighter, on_llvm};
 use regex_lite::Regex;
 
 use super::{masked, run_small, small};
@@ -94,4 +94,13 @@ fn threads_write_whole_lines_and_only_blocking_constructs_wait() {
     assert_eq!(outcome.stderr.matches("complete at threads.c:6:1\n").count(), 800);
     (outcome.prints("Name=a, at threads.c:14:1$").lacks("complete at threads.c:14:"))
         .prints(r"Name=a, at threads.c:16:1\n.* to complete at threads.c:16:1$");
+}
+
+#[test]
+fn the_runtimes_own_transfers_have_names() {
+    let source = "fixtures/diagnostics/indirect.c";
+    let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, source).compile());
+    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(source).compile()]);
+    (command.env(INFO, "32").finish().succeeds())
+        .prints("Size=16, Name=IndirectCallTable\n.* Size=48, Name=DeviceEnvironment$");
 }

@@ -3,6 +3,7 @@
 mod debug;
 mod images;
 mod info;
+mod settings;
 
 use std::path::PathBuf;
 
