@@ -286,6 +286,17 @@ impl<S: Storage> Construct<S> {
         self.maps
     }
 
+    /// The items, as entries.
+    pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry> {
+        self.items.iter().map(|&Item { host, base, name, map, .. }| Entry {
+            base,
+            begin: host.begin,
+            size: host.size(),
+            map: map - MapType::COUNTED - MapType::EMPTY,
+            name,
+        })
+    }
+
     /// How many items there are.
     pub fn items(&self) -> usize {
         self.items.len()

@@ -2,11 +2,11 @@
 
 use std::sync::Once;
 
-use lighter_core::device::{Convention, Launch};
+use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::event::Audience;
 use lighter_core::geometry::{self, Grid, Mode, Request};
 use lighter_core::storage::Growing;
-use lighter_core::{Construct, Directive, Entry, HostAddr, Site};
+use lighter_core::{Construct, DeviceError, Directive, Entry, HostAddr, Site};
 pub use lighter_host::tool::Call;
 use lighter_host::tool::{Launching, Reached, Watcher};
 use lighter_host::{debug, log};
@@ -116,6 +116,10 @@ fn execute_aloud(
     region: Option<Region>,
     clauses: &impl Clauses,
 ) -> Result<(), Failure> {
+    if let Some(region) = region.filter(|_| tool::any()) {
+        // An image is loaded before the construct that needs it begins.
+        thread::with(|context| context.kernels.get(device, region.id).map(drop))?;
+    }
     let entries = |visit: &mut dyn FnMut(Entry)| clauses.entries().for_each(visit);
     let run =
         |watcher: Option<&dyn Watcher>| execute_watched(device, call, region, clauses, watcher);
@@ -186,9 +190,12 @@ fn execute(
                             (*kernel, clauses.request().0);
                         watcher.launching(&Launching { name, kernel, launch, request });
                     }
-                    match construct.has_work() {
-                        true => device.accelerator().run(&construct.batch(Some(launch))),
-                        false => device.accelerator().launch(&launch),
+                    match (watcher.filter(|w| w.wants_kernel_time()), construct.has_work()) {
+                        (Some(watcher), _) => {
+                            run_timed(device, &construct.batch(Some(launch)), watcher)
+                        }
+                        (None, true) => device.accelerator().run(&construct.batch(Some(launch))),
+                        (None, false) => device.accelerator().launch(&launch),
                     }
                 }
                 None => {
@@ -207,6 +214,11 @@ fn execute(
             finished.map_err(|error| Failure::after_begin(error, kernel.map(|kernel| kernel.name)))
         },
     )
+}
+
+fn run_timed(device: &Device, batch: &Batch<'_>, watcher: &dyn Watcher) -> Result<(), DeviceError> {
+    device.accelerator().run_timed(batch)?.inspect(|&took| watcher.kernel_took(took));
+    Ok(())
 }
 
 /// A failed `begin` changes nothing, so it can be tried again when more memory may be free.

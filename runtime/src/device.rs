@@ -52,6 +52,7 @@ pub fn ready(number: i64) -> Option<&'static Device> {
 pub fn open(number: i64) -> Result<Option<&'static Device>, Failure> {
     let Some(listed) = roster::get(number as usize) else { return Ok(None) };
     let number = number as usize;
+    tool::start();
     match DEVICES[number].get_or_init(|| Ok(Device::start(number, listed)?)) {
         Ok(device) => device.sync().map(|()| Some(&**device)),
         Err(error) => Err(Failure::Other(format!("Cannot start device {number}: {error}"))),

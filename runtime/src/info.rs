@@ -40,8 +40,13 @@ fn select(mask: u32) {
     let filtered =
         Info::all().iter().filter(|kind| log::selected(Component::Omptarget, kind.topic(), 1));
     let flags = Info::from_bits_truncate(mask) | filtered.collect();
-    let tools = if crate::tool::start() { TOOLS } else { 0 };
-    FLAGS.store(flags.bits() | tools | if log::debugging() { DEBUGGING } else { 0 }, Relaxed);
+    let bits = flags.bits() | if log::debugging() { DEBUGGING } else { 0 };
+    FLAGS.update(Relaxed, Relaxed, |before| before & TOOLS | bits);
+}
+
+/// From now on, constructs and routines are shown to the tools.
+pub(crate) fn attend_to_tools() {
+    FLAGS.fetch_or(TOOLS, Relaxed);
 }
 
 /// Whether anything is printed.

@@ -5,7 +5,6 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null;
-use std::sync::LazyLock;
 
 /// What `OMP_TARGET_OFFLOAD` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +45,7 @@ macro_rules! libomp {
 
 libomp! {
     fn omp_get_default_device() -> i32;
+    fn omp_get_wtime() -> f64;
     fn __kmpc_get_target_offload() -> i32;
     fn __kmpc_global_thread_num(location: *const c_void) -> i32;
     fn __kmpc_omp_has_task_team(thread: i32) -> bool;
@@ -58,16 +58,21 @@ pub fn default_device() -> i32 {
     unsafe { omp_get_default_device() }
 }
 
-/// The offload policy.
+/// The offload policy. Asking may start libomp, which then counts devices if it has a tool, so no
+/// lock may be held around this.
 pub fn policy() -> Policy {
     // SAFETY: it has no preconditions.
-    static POLICY: LazyLock<Policy> =
-        LazyLock::new(|| match unsafe { __kmpc_get_target_offload() } {
-            0 => Policy::Disabled,
-            2 => Policy::Mandatory,
-            _ => Policy::Default,
-        });
-    *POLICY
+    match unsafe { __kmpc_get_target_offload() } {
+        0 => Policy::Disabled,
+        2 => Policy::Mandatory,
+        _ => Policy::Default,
+    }
+}
+
+/// The time on the program's OpenMP clock.
+pub fn seconds() -> f64 {
+    // SAFETY: it has no preconditions.
+    unsafe { omp_get_wtime() }
 }
 
 /// libomp's number for the calling thread.

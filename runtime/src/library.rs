@@ -108,6 +108,9 @@ pub fn unregister(key: usize) {
         crate::info::final_tables();
     }
     crate::tool::each(|tool| tool.library_closing(library.addresses.clone()));
+    if open.len() == 1 {
+        crate::tool::each(|tool| tool.last_library_closing());
+    }
     library.closing.store(true, Release);
     if !library.path.is_empty() {
         GENERATION.fetch_add(1, Release);

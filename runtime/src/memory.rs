@@ -81,7 +81,7 @@ impl Place {
     pub fn is_present(self, addr: HostAddr) -> bool {
         match self {
             Self::Host => true,
-            Self::Device(_) if info::is_on() => self.translate(addr).is_some(),
+            Self::Device(device) if info::is_on() => look_up(device, addr).is_some(),
             Self::Device(device) => device.engine.is_present(addr),
         }
     }
@@ -89,12 +89,8 @@ impl Place {
     /// The address here of the host's `addr`.
     pub fn translate(self, addr: HostAddr) -> Option<usize> {
         let Self::Device(device) = self else { return Some(addr.0) };
-        let mapping = device.engine.mapping_at(addr)?;
-        let copy = mapping.translate(addr);
-        info::tell(device.number, || {
-            Event::Found(Found::unchanged(addr.range(1), copy, mapping.counts))
-        });
-        Some(copy.0)
+        look_up(device, addr)
+            .inspect(|_| tool::each(|tool| tool.address_taken(device.watched(), addr)))
     }
 
     /// Maps `host` to memory that the program owns.
@@ -165,6 +161,15 @@ impl Place {
         }
         Ok(())
     }
+}
+
+fn look_up(device: &Device, addr: HostAddr) -> Option<usize> {
+    let mapping = device.engine.mapping_at(addr)?;
+    let copy = mapping.translate(addr);
+    info::tell(device.number, || {
+        Event::Found(Found::unchanged(addr.range(1), copy, mapping.counts))
+    });
+    Some(copy.0)
 }
 
 /// Does a routine's work, inside the tools if there are any.

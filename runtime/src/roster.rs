@@ -6,14 +6,12 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::sync::{Mutex, OnceLock};
 
+pub(crate) use lighter_host::MOST_DEVICES;
 use lighter_host::{Accelerator, Backend, Devices, Error, debug};
 use lighter_image::{Family, Image, Target};
 
 use crate::libomp::{self, Policy};
 use crate::{BACKENDS, library, lock};
-
-/// More than any machine has.
-pub(crate) const MOST_DEVICES: usize = 256;
 
 /// A device that has a number.
 #[derive(Clone, Copy)]

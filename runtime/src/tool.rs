@@ -1,5 +1,6 @@
 //! The tools that watch this process, and the way to tell them things.
 
+use std::ffi::c_void;
 use std::sync::OnceLock;
 
 use lighter_core::Construct;
@@ -8,10 +9,10 @@ use lighter_core::storage::Growing;
 use lighter_host::debug;
 use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Start, Tool, Watcher};
 
-use crate::Failure;
+use crate::{Failure, libomp, roster};
 
 /// Every tool, outermost first. Devices are wrapped in the opposite order.
-const TOOLS: &[Start] = &[];
+const TOOLS: &[Start] = &[ompt];
 
 static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
 
@@ -24,18 +25,36 @@ extern "C" fn at_exit() {
     each(|tool| tool.end(Ending::Exit));
 }
 
-/// Starts the tools that are asked for, once. Returns whether there are any.
-pub(crate) fn start() -> bool {
-    let start = || {
+/// Starts the tools that are asked for, once. Counting devices is too early for this: libomp does
+/// that while it is still starting its own tool.
+pub(crate) fn start() {
+    ACTIVE.get_or_init(|| {
         let tools: Vec<_> = TOOLS.iter().filter_map(|start| start()).collect();
         debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
+        if !tools.is_empty() {
+            crate::info::attend_to_tools();
+        }
         tools
-    };
-    !ACTIVE.get_or_init(start).is_empty()
+    });
+}
+
+fn ompt() -> Option<&'static dyn Tool> {
+    let connect = lighter_host::libomp::find(c"ompt_libomp_connect")?;
+    lighter_ompt::start(lighter_ompt::Host {
+        // SAFETY: libomp's function of this name has that type.
+        connect: unsafe { std::mem::transmute::<*mut c_void, lighter_ompt::Connect>(connect) },
+        number: || roster::count() as i32,
+        thread: libomp::thread_number,
+        seconds: libomp::seconds,
+    })
 }
 
 fn active() -> &'static [&'static dyn Tool] {
     ACTIVE.get().map_or(&[], Vec::as_slice)
+}
+
+pub(crate) fn any() -> bool {
+    !active().is_empty()
 }
 
 /// Visits each active tool, innermost first.
@@ -124,6 +143,15 @@ impl Watcher for Both<'_> {
     fn launching(&self, kernel: &Launching<'_>) {
         self.0.launching(kernel);
         self.1.launching(kernel);
+    }
+
+    fn wants_kernel_time(&self) -> bool {
+        self.0.wants_kernel_time() || self.1.wants_kernel_time()
+    }
+
+    fn kernel_took(&self, nanoseconds: u64) {
+        self.0.kernel_took(nanoseconds);
+        self.1.kernel_took(nanoseconds);
     }
 
     fn ran(&self) {

@@ -8,6 +8,7 @@ mod gpu;
 mod harness;
 mod inspect;
 mod offload;
+mod ompt;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -10,6 +10,9 @@ use lighter_image::{Image, ImageError, Target};
 
 use crate::log::Component;
 
+/// More devices than any machine has.
+pub const MOST_DEVICES: usize = 256;
+
 /// A kind of device, and the way to find those that this machine has.
 #[derive(Clone, Copy, Debug)]
 pub struct Backend {
@@ -56,6 +59,12 @@ pub trait Accelerator: Device + Send + Sync {
     /// Starts what [`Device::run`] does, and returns what is still running, if anything is.
     /// The batch need not outlive the call; the memory that it names must outlive the work.
     fn begin(&self, batch: &Batch<'_>) -> Progress {
+        self.run(batch).map(|()| None)
+    }
+
+    /// Does what [`Device::run`] does, and returns the nanoseconds that the kernel took by the
+    /// device's own clock, if it has one. That adds no wait.
+    fn run_timed(&self, batch: &Batch<'_>) -> Result<Option<u64>, DeviceError> {
         self.run(batch).map(|()| None)
     }
 

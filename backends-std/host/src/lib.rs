@@ -2,6 +2,7 @@
 //! settings, the log, and the hook for tools.
 
 mod accelerator;
+pub mod journal;
 pub mod libomp;
 pub mod lock;
 pub mod log;

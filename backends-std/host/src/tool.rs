@@ -18,7 +18,7 @@ use lighter_image::Image;
 use crate::lock::HostLock;
 use crate::{Accelerator, Backend, Character, Kernel, Module};
 
-/// Makes a tool if its settings ask for it. It is called once, before any device is listed.
+/// Makes a tool if its settings ask for it. It is called once, before any device is started.
 pub type Start = fn() -> Option<&'static dyn Tool>;
 
 /// Something that watches a process. Any thread may call any method, with no table lock held.
@@ -52,9 +52,15 @@ pub trait Tool: Sync {
         proceed();
     }
 
+    /// The program has been given the device address of the mapped `host`, by `omp_get_mapped_ptr`.
+    fn address_taken(&self, device: Watched, host: HostAddr) {}
+
     /// The library at these addresses is being closed, or the process is exiting. The tokens that
     /// point into it can be read now, and perhaps never again.
     fn library_closing(&self, addresses: Range<usize>) {}
+
+    /// After that, if no other library with images is open. Devices may yet be used again.
+    fn last_library_closing(&self) {}
 
     /// The process ends, after the program's own destructors. Other threads may still be running.
     fn end(&self, ending: Ending) {}
@@ -75,6 +81,14 @@ pub trait Watcher: Observer {
     /// The kernel is about to run. On a remote device, the transfers that have been told since
     /// the last `Flush` travel with it, and so may those that are told after it.
     fn launching(&self, kernel: &Launching<'_>) {}
+
+    /// Whether the device is to time the kernel.
+    fn wants_kernel_time(&self) -> bool {
+        false
+    }
+
+    /// The kernel ran for so long, by the device's own clock.
+    fn kernel_took(&self, nanoseconds: u64) {}
 
     /// The construct's main batch is done: its kernel, or a data construct's transfers.
     fn ran(&self) {}
