@@ -18,6 +18,10 @@ use clap::Parser;
 enum Cli {
     /// Run an already built program on lighter, with its exit status and signals
     Run(commands::run::Args),
+    /// Run a program and report its offload time, bytes and waste for each source line
+    Profile(commands::profile::Args),
+    /// Merge the JSON reports of an MPI job's ranks into one
+    Merge(commands::merge::Args),
     /// List the device images, kernels and globals in a file, or decode vISA debug data
     Inspect(commands::inspect::Args),
     /// List devices and their properties, and say why a back end is unavailable
@@ -32,6 +36,8 @@ fn main() -> ExitCode {
     sigpipe::restore();
     let result = match Cli::parse() {
         Cli::Run(args) => commands::run::main(&args),
+        Cli::Profile(args) => commands::profile::main(&args),
+        Cli::Merge(args) => commands::merge::main(&args),
         Cli::Inspect(args) => commands::inspect::main(&args),
         Cli::Devices(args) => commands::devices::main(&args),
         Cli::LibDir => commands::lib_dir::main(),

@@ -1,0 +1,83 @@
+//! Writes the outputs when a signal is about to kill the process.
+//!
+//! Only signals that have their default action are taken, and each still kills. Writing is not
+//! safe in a handler, since the heap may be locked or damaged. The process is lost in any case,
+//! so it is tried, and a timer sends the signal again in case that never ends.
+
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::Duration;
+
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGTRAP, SIGXCPU};
+
+/// A handler for these cannot return and try later.
+const FAULTS: [i32; 6] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP];
+const REQUESTS: [i32; 4] = [SIGHUP, SIGINT, SIGTERM, SIGXCPU];
+const PATIENCE: Duration = Duration::from_secs(10);
+const RETRY: Duration = Duration::from_micros(200);
+const MOST_RETRIES: u32 = 10_000;
+
+/// Writes the outputs. False if the recorder is in use, perhaps by the interrupted thread.
+static WRITE: OnceLock<fn() -> bool> = OnceLock::new();
+
+pub fn install(write: fn() -> bool) {
+    WRITE.get_or_init(|| write);
+    for signal in FAULTS.into_iter().chain(REQUESTS) {
+        // SAFETY: zeros are a valid action, and it has a place.
+        let is_default = unsafe {
+            let mut present: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(signal, null_mut(), &raw mut present);
+            present.sa_sigaction == libc::SIG_DFL
+        };
+        if is_default {
+            catch(signal);
+        }
+    }
+}
+
+/// While the handler runs, the same signal kills at once.
+fn catch(signal: i32) {
+    // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
+        libc::sigaction(signal, &raw const action, null_mut());
+    }
+}
+
+extern "C" fn handle(signal: i32) {
+    static RETRIES: AtomicU32 = AtomicU32::new(0);
+    let watchdog = send_later(signal, PATIENCE);
+    while WRITE.get().is_some_and(|write| !write()) && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES
+    {
+        if REQUESTS.contains(&signal) {
+            // SAFETY: the timer is this call's own.
+            watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
+            catch(signal);
+            send_later(signal, RETRY);
+            return;
+        }
+        std::thread::sleep(RETRY);
+    }
+    // SAFETY: the action is the default one again.
+    unsafe { libc::raise(signal) };
+}
+
+fn send_later(signal: i32, delay: Duration) -> Option<libc::timer_t> {
+    // SAFETY: zeros are valid for both structures, and the timer has a place.
+    unsafe {
+        let (mut event, mut time): (libc::sigevent, libc::itimerspec) = std::mem::zeroed();
+        (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, signal);
+        time.it_value.tv_sec = delay.as_secs() as _;
+        time.it_value.tv_nsec = delay.subsec_nanos().into();
+        let mut timer = null_mut();
+        (libc::timer_create(libc::CLOCK_MONOTONIC, &raw mut event, &raw mut timer) == 0).then(
+            || {
+                libc::timer_settime(timer, 0, &raw const time, null_mut());
+                timer
+            },
+        )
+    }
+}

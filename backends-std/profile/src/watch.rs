@@ -1,0 +1,242 @@
+//! Follows one construct or routine, and hands it to the recorder when it is done.
+
+use std::cell::{Cell, RefCell};
+
+use lighter_core::event::{Direction, Event, Observer};
+use lighter_core::storage::Growing;
+use lighter_core::{Construct, Count, DeviceAddr, Directive, HostAddr, MapType, Mapping};
+use lighter_host::journal::{Journal, Kind, Operation, now};
+use lighter_host::tool::{Caller, Launching, Perform, Proceed, Reached, Routine, Watched, Watcher};
+
+use crate::Profiler;
+use crate::block::Reach;
+use crate::evidence::{self, Ends, Evidence};
+use crate::recorder::Memcpy;
+
+/// Lists for more operations than this are not kept for the next construct.
+const MANY: usize = 1 << 16;
+
+/// All that is learned of one construct.
+#[derive(Default)]
+pub struct Story {
+    pub journal: Journal<Evidence>,
+    /// Host addresses whose copies it lets a kernel or the program reach.
+    pub exposed: Vec<(HostAddr, Reach)>,
+    /// Mappings that it ends without a copy, each with a hash of what the device holds.
+    pub leaving: Vec<(Mapping, u64)>,
+    /// The device's bytes in use, at their highest and at the end.
+    pub memory: [u64; 2],
+    /// Bytes that it has allocated and that are not in the device's count yet.
+    uncounted: usize,
+    /// Whether a look-up hands an address to the device.
+    entering: bool,
+}
+
+struct Watch<'a> {
+    profiler: &'a Profiler,
+    reached: &'a Reached<'a>,
+    readable: bool,
+    story: RefCell<&'a mut Story>,
+}
+
+thread_local! {
+    static IDLE: Cell<Option<Box<Story>>> = const { Cell::new(None) };
+}
+
+pub fn construct(profiler: &Profiler, reached: &Reached<'_>, proceed: Proceed<'_>) {
+    let mut story = IDLE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+    story.journal.clear();
+    story.exposed.clear();
+    story.leaving.clear();
+    (story.memory, story.uncounted) = Default::default();
+    story.entering = matches!(reached.call.directive, Directive::Target | Directive::Enter);
+    let start = if profiler.tracing { now() } else { 0 };
+    let readable = evidence::is_readable(reached.device);
+    let watch = Watch { profiler, reached, readable, story: RefCell::new(&mut story) };
+    if proceed(Some(&watch)) {
+        watch.finish();
+        let time = start..if profiler.tracing { now() } else { 0 };
+        profiler.record(|recorder| recorder.construct(reached, &story, time));
+    }
+    if story.journal.operations.len().max(story.exposed.len()) <= MANY {
+        _ = IDLE.try_with(|idle| idle.set(Some(story)));
+    }
+}
+
+impl Watch<'_> {
+    fn ends(&self, operation: &Operation<Evidence>) -> Ends {
+        let Operation { host, device, size, .. } = *operation;
+        Ends { host, device, size, readable: self.readable }
+    }
+
+    /// The copies in one direction whose bytes are of interest.
+    fn copies<'s>(
+        &self,
+        story: &'s mut Story,
+        direction: Direction,
+    ) -> impl Iterator<Item = &'s mut Operation<Evidence>> {
+        let wanted = self.profiler.waste;
+        let all = story.journal.operations.iter_mut();
+        all.filter(move |op| wanted && op.kind == Kind::Copy(direction) && !op.private)
+    }
+
+    /// Memory is counted before the kernel runs, so that constructs which overlap add up.
+    fn count_memory(&self, story: &mut Story) {
+        if story.uncounted > 0 {
+            let bytes = std::mem::take(&mut story.uncounted);
+            story.memory = [self.profiler.gauge(self.reached.device).grow(bytes); 2];
+        }
+    }
+
+    fn finish(&self) {
+        let story = &mut **self.story.borrow_mut();
+        story.journal.close();
+        self.count_memory(story);
+        self.copies(story, Direction::ToHost)
+            .for_each(|op| self.ends(op).after_download(&mut op.note));
+        let deleted = story.journal.operations.iter().filter(|op| op.kind == Kind::Delete);
+        if let bytes @ 1.. = deleted.map(|op| op.size).sum() {
+            story.memory[1] = self.profiler.gauge(self.reached.device).shrink(bytes);
+        }
+    }
+
+    /// The mapping that an entry of an `exit data` ends, and a hash of its bytes on the device.
+    fn last_look(&self, begin: HostAddr, map: MapType) -> Option<(Mapping, u64)> {
+        let mapping = self.reached.device.engine.mapping_at(begin)?;
+        let Count::Finite(count) = mapping.counts.dynamic else { return None };
+        // SAFETY: the device is readable, and this construct has yet to give up its reference.
+        let hash = || unsafe { evidence::hash(mapping.device.0, mapping.host.size()) };
+        (count == 1 || map.contains(MapType::DELETE)).then(|| (mapping, hash()))
+    }
+}
+
+impl Observer for Watch<'_> {
+    fn observe(&self, event: &Event<'_>) {
+        let story = &mut **self.story.borrow_mut();
+        match *event {
+            Event::Found(found) if story.entering && found.name.is_none() => {
+                story.exposed.push((found.host.begin, Reach::Kernels));
+            }
+            Event::Created { mapping, .. } => story.uncounted += mapping.host.size(),
+            _ => {}
+        }
+        let before = story.journal.operations.last();
+        let fresh =
+            before.filter(|op| matches!(op.kind, Kind::Allocate { .. })).map(|op| op.device);
+        match story.journal.observe(event) {
+            Some(op) if op.private => story.uncounted += op.size,
+            Some(op @ &mut Operation { kind: Kind::Copy(direction), .. })
+                if self.profiler.waste =>
+            {
+                // A GPU's copies back from a kernel have been made when they are told.
+                let late = !self.readable && self.reached.call.directive == Directive::Target;
+                op.note = self.ends(op).before(direction, fresh != Some(op.device) && !late);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Watcher for Watch<'_> {
+    fn decoded(&self, construct: &Construct<Growing>) {
+        let story = &mut **self.story.borrow_mut();
+        story.journal.land();
+        let looks =
+            self.reached.call.directive == Directive::Exit && self.readable && self.profiler.waste;
+        for entry in construct.entries() {
+            if looks && !entry.map.intersects(MapType::FROM | MapType::MEMBER) {
+                story.leaving.extend(self.last_look(entry.begin, entry.map));
+            } else if story.entering && entry.map.contains(MapType::RETURN_PARAM) {
+                story.exposed.push((entry.begin, Reach::Anybody));
+            } else if story.entering && entry.map.contains(MapType::PTR_AND_OBJ) {
+                story.exposed.push((entry.begin, Reach::Kernels));
+            }
+        }
+        story.journal.decoded(construct);
+    }
+
+    fn launching(&self, _: &Launching<'_>) {
+        let story = &mut **self.story.borrow_mut();
+        story.entering = false;
+        self.count_memory(story);
+        story.journal.launching();
+    }
+
+    fn wants_kernel_time(&self) -> bool {
+        !self.readable
+    }
+
+    fn kernel_took(&self, nanoseconds: u64) {
+        self.story.borrow_mut().journal.kernel_took(nanoseconds);
+    }
+
+    fn ran(&self) {
+        let story = &mut **self.story.borrow_mut();
+        story.journal.ran();
+        if self.reached.call.directive == Directive::Target {
+            self.copies(story, Direction::ToDevice)
+                .for_each(|op| op.note.survived = self.ends(op).agree());
+        }
+    }
+}
+
+pub fn routine(profiler: &Profiler, routine: &Routine<'_>, caller: Caller, proceed: Perform<'_>) {
+    match *routine {
+        Routine::Allocate { device, size } => {
+            let start = now();
+            if let Some(addr @ 1..) = proceed() {
+                let (time, range) = (start..now(), DeviceAddr(addr).range(size));
+                let memory = profiler.gauge(device).grow(size);
+                profiler.record(|recorder| recorder.allocate(device, caller, range, time, memory));
+            }
+        }
+        // The block goes first, since another thread may get its address at once.
+        Routine::Free { device, addr } => {
+            profiler.record(|recorder| recorder.free(device, addr, profiler.gauge(device)));
+            proceed();
+        }
+        Routine::Copy { from: (None, host), to: (Some(device), copy), shape } => {
+            let sizes = (shape.size(), shape.dims.is_empty());
+            memcpy(profiler, (device, Direction::ToDevice), [host, copy], sizes, caller, proceed);
+        }
+        Routine::Copy { from: (Some(device), copy), to: (None, host), shape } => {
+            let sizes = (shape.size(), shape.dims.is_empty());
+            memcpy(profiler, (device, Direction::ToHost), [host, copy], sizes, caller, proceed);
+        }
+        Routine::Copy { from, to, shape } => {
+            let start = now();
+            if let (Some(_), Some(from), Some(to)) = (proceed(), from.0, to.0) {
+                let time = start..now();
+                profiler.record(|recorder| recorder.across([from, to], caller, shape.size(), time));
+            }
+        }
+        Routine::Fill { device, addr, .. } => {
+            proceed();
+            profiler.record(|recorder| recorder.blur(device, addr, Direction::ToDevice));
+        }
+        Routine::Associate { .. } | Routine::Disassociate { .. } => _ = proceed(),
+    }
+}
+
+fn memcpy(
+    profiler: &Profiler,
+    (device, direction): (Watched, Direction),
+    [host, copy]: [usize; 2],
+    (size, contiguous): (usize, bool),
+    caller: Caller,
+    proceed: Perform<'_>,
+) {
+    let readable = evidence::is_readable(device);
+    let ends = Ends { host: HostAddr(host), device: DeviceAddr(copy), size, readable };
+    let mut evidence = (profiler.waste && contiguous).then(|| ends.before(direction, true));
+    let start = now();
+    if proceed().is_none() {
+        return;
+    }
+    let time = start..now();
+    if let (Some(evidence), Direction::ToHost) = (&mut evidence, direction) {
+        ends.after_download(evidence);
+    }
+    let copy = Memcpy { direction, range: ends.device.range(size), evidence, time };
+    profiler.record(|recorder| recorder.memcpy(device, caller, copy));
+}
