@@ -14,7 +14,7 @@ thread_local Context *current;
 bool initialised, shut_down;
 
 struct Stream { int device; Pending last; };
-struct Event { int device; Pending work; };
+struct Event { int device; bool timed; Pending work; };
 struct Function { Program *program; std::string name; int shared_limit = 48 << 10; };
 struct Module { std::unique_ptr<Program> program; std::map<std::string, Function> functions; };
 
@@ -195,14 +195,27 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 CUresult cuStreamQuery(CUstream stream) { DRIVER("poll"); return poll(own(stream).last) ? health() : CUDA_ERROR_NOT_READY; }
 CUresult cuStreamSynchronize(CUstream stream) { DRIVER("wait"); return complete(own(stream).last), health(); }
-CUresult cuEventCreate(CUevent *event, unsigned) { DRIVER("event"); return *event = (CUevent)create(Event{device()}), SUCCESS; }
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  DRIVER("event");
+  return *event = (CUevent)create(Event{device(), !(flags & CU_EVENT_DISABLE_TIMING)}), SUCCESS;
+}
+
 CUresult cuEventDestroy(CUevent event) { RELEASE; return destroy<Event>(event), status; }
 CUresult cuEventSynchronize(CUevent event) { DRIVER("wait"); return complete(get<Event>(event).work), health(); }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   DRIVER("event");
   REQUIRE(get<Event>(event).device == device());
+  if (get<Event>(event).timed) queue(stream, [] {});
   return get<Event>(event).work = own(stream).last, SUCCESS;
+}
+
+#undef cuEventElapsedTime
+EXPORT CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  DRIVER("event");
+  Event &first = get<Event>(start), &last = get<Event>(end);
+  REQUIRE(first.timed && last.timed && first.work && last.work && finished(first.work) && finished(last.work));
+  return *milliseconds = (last.work->ended - first.work->ended) / 1e3, SUCCESS;
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, CUjit_option *options, void **values) {

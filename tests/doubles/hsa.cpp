@@ -17,7 +17,7 @@ constexpr uintptr_t LOCKED = 1UL << 60;
 // A pool's handle is its agent's times eight, plus one of these.
 enum Pool { GROUP, FINE, KERNARG, COARSE };
 
-struct Signal { hsa_signal_value_t value; Pending work; std::vector<std::weak_ptr<Work>> waiters; };
+struct Signal { hsa_signal_value_t value; Pending work; std::vector<std::weak_ptr<Work>> waiters; bool timed; };
 struct Reader { const char *code; size_t size; };
 struct Entry { Program *program; std::string name; };
 struct Executable { std::unique_ptr<Program> program; std::map<std::string, Entry> symbols; Reader *reader; bool frozen; };
@@ -26,6 +26,7 @@ struct Queue : hsa_queue_t {
   uint64_t written, read;
   std::vector<hsa_kernel_dispatch_packet_t> packets;
   Pending barrier, last;
+  bool profiled;
 };
 using Doorbells = std::map<uint64_t, Queue *>;
 bool initialised;
@@ -99,6 +100,7 @@ void dispatch(Queue &queue, const hsa_kernel_dispatch_packet_t &packet) {
     hsa_amd_event_t event{HSA_AMD_GPU_MEMORY_FAULT_EVENT, {{{HOST + 1 + device}, uint64_t(value("fault"))}}};
     if (value("dead")) REQUIRE(on_event && (Unlocked(), on_event(&event, event_data) == SUCCESS));
   });
+  get<Signal>(packet.completion_signal.handle).timed = queue.profiled;
   queue.barrier = nullptr, queue.last = work_of(packet.completion_signal);
 }
 
@@ -276,7 +278,7 @@ void hsa_signal_store_screlease(hsa_signal_t handle, hsa_signal_value_t to) {
   if (forever<Doorbells>().count(handle.handle)) return ring(*forever<Doorbells>()[handle.handle], to);
   Signal &signal = get<Signal>(handle.handle);
   if (signal.value >= 0) require_unused(signal);
-  signal.value = to, signal.work = nullptr;
+  signal.value = to, signal.work = nullptr, signal.timed = false;
 }
 
 hsa_signal_value_t hsa_signal_load_scacquire(hsa_signal_t signal) {
@@ -300,6 +302,18 @@ hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32
   queue->base_address = queue->packets.data();
   forever<Doorbells>()[queue->doorbell_signal.handle = (uint64_t)queue] = queue;
   return *result = queue, SUCCESS;
+}
+
+hsa_status_t hsa_amd_profiling_set_profiler_enabled(hsa_queue_t *queue, int enable) {
+  CALL("event");
+  return forever<Doorbells>().at((uint64_t)queue)->profiled = enable, SUCCESS;
+}
+
+hsa_status_t hsa_amd_profiling_get_dispatch_time(hsa_agent_t agent, hsa_signal_t handle, hsa_amd_profiling_dispatch_time_t *time) {
+  CALL("event");
+  Signal &signal = get<Signal>(handle.handle);
+  REQUIRE(gpu(agent) >= 0 && signal.timed && finished(signal.work));
+  return *time = {signal.work->began * 1000UL, signal.work->ended * 1000UL}, SUCCESS;
 }
 
 uint64_t hsa_queue_add_write_index_relaxed(const hsa_queue_t *queue, uint64_t count) {

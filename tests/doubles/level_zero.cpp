@@ -12,7 +12,7 @@ const auto CONTEXT = (ze_context_handle_t)0xc1;
 constexpr uint32_t COMPUTE_GROUP = 1, MAX_THREADS = 512;
 
 struct List { int device; std::vector<Pending> commands; };
-struct EventPool { uint32_t size; std::set<uint32_t> taken; };
+struct EventPool { uint32_t size; bool timed; std::set<uint32_t> taken; };
 struct Event { EventPool *pool; uint32_t index; Pending work; std::vector<std::weak_ptr<Work>> waiters; };
 struct Log { std::string text; };
 struct Module { std::unique_ptr<Program> program; int kernels; };
@@ -109,7 +109,8 @@ TABLE(Device, device,
     REQUIRE(p->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2 && !p->pNext);
     *p = {.stype = p->stype, .type = ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086, .deviceId = 0xbd5, .coreClockRate = 1600,
           .maxMemAllocSize = uint64_t(value("memory")), .numThreadsPerEU = 8, .physicalEUSimdWidth = 16, .numEUsPerSubslice = 8,
-          .numSubslicesPerSlice = 56, .numSlices = 1, .timerResolution = 12500000, .uuid = {{uint8_t(gpu(device))}}, .name = "Double Max 1550"};
+          .numSubslicesPerSlice = 56, .numSlices = 1, .timerResolution = 12500000, .kernelTimestampValidBits = 32,
+          .uuid = {{uint8_t(gpu(device))}}, .name = "Double Max 1550"};
     return SUCCESS;
   };
   t.pfnGetComputeProperties = [](auto device, ze_device_compute_properties_t *p) {
@@ -206,8 +207,9 @@ TABLE(EventPool, event_pool,
   t.pfnCreate = [](auto context, auto *description, uint32_t count, auto *devices, ze_event_pool_handle_t *pool) {
     CALL("event");
     REQUIRE(context == CONTEXT && description->stype == ZE_STRUCTURE_TYPE_EVENT_POOL_DESC && count == 1);
-    REQUIRE(description->flags == ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
-    return gpu(*devices), *pool = (ze_event_pool_handle_t)create(EventPool{description->count}), SUCCESS;
+    bool timed = description->flags & ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP;
+    REQUIRE((description->flags & ~ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP) == ZE_EVENT_POOL_FLAG_HOST_VISIBLE);
+    return gpu(*devices), *pool = (ze_event_pool_handle_t)create(EventPool{description->count, timed}), SUCCESS;
   };
   t.pfnDestroy = [](auto pool) { RELEASE; REQUIRE(get<EventPool>(pool).taken.empty()); return destroy<EventPool>(pool), status; })
 
@@ -226,6 +228,14 @@ TABLE(Event, event,
   };
   t.pfnHostReset = [](auto event) { CALL("event"); return require_unused(get<Event>(event)), get<Event>(event).work = nullptr, SUCCESS; };
   t.pfnQueryStatus = [](auto event) { CALL("poll"); return get<Event>(event).work && poll(get<Event>(event).work) ? health() : ZE_RESULT_NOT_READY; };
+  t.pfnQueryKernelTimestamp = [](auto handle, ze_kernel_timestamp_result_t *result) {
+    CALL("event");
+    Event &event = get<Event>(handle);
+    REQUIRE(event.pool->timed && event.work && finished(event.work));
+    // The counter wraps during the first kernel.
+    auto ticks = [](long microseconds) { return uint32_t(microseconds * 25 / 2 - 1); };
+    return result->global = {ticks(event.work->began), ticks(event.work->ended)}, SUCCESS;
+  };
   t.pfnHostSynchronize = [](auto event, uint64_t) {
     CALL("wait");
     REQUIRE(get<Event>(event).work);  // Else a deadlock.

@@ -165,6 +165,7 @@ class Program {
     if (value("fault")) return void(value("dead") = 1);
     if (launch.kernel.ends_with("init") || launch.kernel.ends_with("fini")) return check_structors(launch);
     check_environment(launch);
+    value("clock") += value("kernel_us");
     if (launch.kernel == "nothing") return;  // The bare driver's benchmark has no twin.
     REQUIRE(in_twin(launch.kernel));
     // Six arguments go in registers, and the rest on the stack, where a large struct goes too.

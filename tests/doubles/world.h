@@ -157,6 +157,7 @@ struct Work {
   std::shared_ptr<Work> after;
   std::function<void()> run;
   int polls = 0;
+  long began = 0, ended = 0;  // By `clock`, which counts the microseconds of kernels.
   bool done() const { return !run; }
 };
 using Pending = std::shared_ptr<Work>;
@@ -172,7 +173,9 @@ inline void complete(Pending last) {
   std::vector<Pending> chain;
   for (; !finished(last); last = std::move(chain.back()->after)) chain.push_back(last);
   for (; !chain.empty(); chain.pop_back()) {
+    chain.back()->began = value("clock");
     if (!value("dead")) chain.back()->run();
+    chain.back()->ended = value("clock");
     chain.back()->run = nullptr;
     value("live")--;
   }

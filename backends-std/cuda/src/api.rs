@@ -46,6 +46,7 @@ driver_api! {
     fn cuEventCreate(event: *mut Handle, flags: CUevent_flags);
     fn cuEventDestroy_v2(event: Handle);
     fn cuEventRecord(event: Handle, stream: Handle);
+    fn cuEventElapsedTime(milliseconds: *mut f32, start: Handle, end: Handle);
     fn cuEventSynchronize(event: Handle);
     fn cuModuleLoadDataEx(
         module: *mut Handle, image: *const u8,

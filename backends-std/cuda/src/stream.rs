@@ -16,8 +16,8 @@ pub struct Stream {
     api: &'static Api,
     pub handle: Handle,
     max_pitch: usize,
-    /// Zero until a mark is first used.
-    events: [Handle; MARKS],
+    /// Those of the marks, then those before and after a timed kernel. Zero until first used.
+    events: [Handle; MARKS + 2],
 }
 
 impl Stream {
@@ -26,7 +26,18 @@ impl Stream {
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING;
         // SAFETY: the result has a place.
         let handle = output(|stream| unsafe { api.cuStreamCreate(stream, flags) })?;
-        Ok(Self { api, handle, max_pitch, events: [0; MARKS] })
+        Ok(Self { api, handle, max_pitch, events: [0; _] })
+    }
+
+    fn record(&mut self, index: usize, flags: CUevent_flags) -> Result {
+        let (api, event) = (self.api, &mut self.events[index]);
+        // SAFETY: the result has a place, and the event and the stream are of one context.
+        unsafe {
+            if *event == 0 {
+                *event = output(|out| api.cuEventCreate(out, flags))?;
+            }
+            api.cuEventRecord(*event, self.handle)
+        }
     }
 }
 
@@ -107,16 +118,27 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         }
     }
 
+    fn launch_timed(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        shared: u32,
+        words: &[usize],
+    ) -> Result {
+        self.record(MARKS, CUevent_flags::CU_EVENT_DEFAULT)?;
+        self.launch(kernel, grid, shared, words)?;
+        self.record(MARKS + 1, CUevent_flags::CU_EVENT_DEFAULT)
+    }
+
+    fn kernel_time(&self) -> Result<u64> {
+        let [.., start, end] = self.events;
+        // SAFETY: the result has a place, and the driver refuses events that it has not reached.
+        let milliseconds = output(|time| unsafe { self.api.cuEventElapsedTime(time, start, end) })?;
+        Ok((f64::from(milliseconds) * 1e6) as u64)
+    }
+
     fn mark(&mut self, mark: usize) -> Result {
-        let (api, event) = (self.api, &mut self.events[mark]);
-        // SAFETY: the result has a place, and the event and the stream are of one context.
-        unsafe {
-            if *event == 0 {
-                *event =
-                    output(|out| api.cuEventCreate(out, CUevent_flags::CU_EVENT_DISABLE_TIMING))?;
-            }
-            api.cuEventRecord(*event, self.handle)
-        }
+        self.record(mark, CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
     fn wait_for(&mut self, mark: usize) -> Result {

@@ -5,7 +5,10 @@ use crate::{MARKS, Result};
 /// The most operations that a chain has in flight.
 pub const CHAIN_LENGTH: usize = 64;
 
-/// A driver's completion signals, with numbers below [`CHAIN_LENGTH`].
+/// The number of the signal that keeps the times of a kernel.
+pub const STAMP: usize = CHAIN_LENGTH;
+
+/// A driver's completion signals, with numbers below [`CHAIN_LENGTH`], and [`STAMP`].
 pub trait Signals {
     /// The driver's handle for one.
     type Signal: Copy;
@@ -52,16 +55,51 @@ pub struct Chain<S: Signals> {
     stale: usize,
     /// The value of `used` at each mark; zero if a wait has passed it.
     marks: [usize; MARKS],
+    /// Signal number [`STAMP`], or the one in whose place it stands.
+    stamp: Option<S::Signal>,
+    /// That place, until the next wait.
+    stamped: Option<usize>,
 }
 
 impl<S: Signals> Chain<S> {
     /// An empty chain.
     pub fn new(source: S) -> Self {
-        Self { source, signals: Vec::new(), used: 0, stale: 0, marks: [0; MARKS] }
+        Self {
+            source,
+            signals: Vec::new(),
+            used: 0,
+            stale: 0,
+            marks: [0; MARKS],
+            stamp: None,
+            stamped: None,
+        }
     }
 
     /// Adds the operation that `submit` queues, unless that fails.
     pub fn push(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
+        self.prepare()?;
+        self.link(submit)
+    }
+
+    /// The same, with a signal that no other operation uses. There is a wait between any two.
+    pub fn push_stamped(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
+        self.prepare()?;
+        let stamp = match self.stamp {
+            Some(stamp) => self.source.reset(stamp).map(|()| stamp)?,
+            None => self.source.create(STAMP)?,
+        };
+        self.stamp = Some(std::mem::replace(&mut self.signals[self.used], stamp));
+        self.stamped = Some(self.used);
+        self.link(submit)
+    }
+
+    /// That signal, if its operation has been waited for.
+    pub fn stamp(&self) -> Option<S::Signal> {
+        self.stamp.filter(|_| self.stamped.is_none())
+    }
+
+    /// Readies the next signal.
+    fn prepare(&mut self) -> Result {
         if self.used == CHAIN_LENGTH {
             self.wait()?;
         }
@@ -70,6 +108,10 @@ impl<S: Signals> Chain<S> {
         } else if self.used < self.stale {
             self.source.reset(self.signals[self.used])?;
         }
+        Ok(())
+    }
+
+    fn link(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
         let after = self.signals[..self.used].last().copied();
         submit(Link { after, done: self.signals[self.used] })?;
         self.used += 1;
@@ -98,6 +140,9 @@ impl<S: Signals> Chain<S> {
     pub fn wait(&mut self) -> Result {
         self.wait_until(self.used)?;
         (self.used, self.marks) = (0, [0; MARKS]);
+        if let Some((place, other)) = self.stamped.take().zip(self.stamp.as_mut()) {
+            std::mem::swap(&mut self.signals[place], other);
+        }
         Ok(())
     }
 
@@ -109,6 +154,6 @@ impl<S: Signals> Chain<S> {
 
 impl<S: Signals> Drop for Chain<S> {
     fn drop(&mut self) {
-        self.signals.iter().for_each(|&signal| self.source.destroy(signal));
+        self.signals.iter().chain(&self.stamp).for_each(|&signal| self.source.destroy(signal));
     }
 }

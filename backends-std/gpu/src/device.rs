@@ -194,6 +194,10 @@ impl<D: Driver> Accelerator for Gpu<D> {
         self.begin_batch(batch)
     }
 
+    fn run_timed(&self, batch: &Batch<'_>) -> Result<Option<u64>> {
+        self.run_batch_timed(batch)
+    }
+
     fn host_memory(&self) -> Option<&dyn SpecialMemory> {
         Some(self)
     }

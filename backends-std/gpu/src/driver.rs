@@ -127,6 +127,18 @@ pub trait Stream<F>: Send {
     /// Queues a kernel. There is a [`wait`](Self::wait) between any two.
     fn launch(&mut self, function: &F, grid: Grid, shared_bytes: u32, words: &[usize]) -> Result;
 
+    /// The same, and has the device time the kernel.
+    fn launch_timed(
+        &mut self,
+        function: &F,
+        grid: Grid,
+        shared_bytes: u32,
+        words: &[usize],
+    ) -> Result;
+
+    /// The nanoseconds that the last timed kernel took, once it has been [waited](Self::wait) for.
+    fn kernel_time(&self) -> Result<u64>;
+
     /// Marks the end of the work so far with a number below [`MARKS`].
     fn mark(&mut self, mark: usize) -> Result;
 
@@ -187,4 +199,9 @@ impl Severity {
             Self::Failure => DeviceError::Driver(cause),
         }
     }
+}
+
+/// The length of so many ticks of a clock.
+pub fn nanoseconds(ticks: u64, clock_hz: u64) -> u64 {
+    (u128::from(ticks) * 1_000_000_000 / u128::from(clock_hz.max(1))) as u64
 }

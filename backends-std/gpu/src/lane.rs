@@ -37,6 +37,8 @@ pub struct Lane<D: Driver> {
     arguments: Vec<usize>,
     /// Whether the downloads are yet to be queued.
     deferred: bool,
+    /// Whether the device times the kernel.
+    timed: bool,
     /// Its place among the batches that run unattended.
     ticket: Option<Ticket<D>>,
 }
@@ -67,6 +69,17 @@ impl<D: Driver> Gpu<D> {
         let mut lane = self.lane()?;
         lane.start(batch)?;
         lane.finish()
+    }
+
+    pub(crate) fn run_batch_timed(self, batch: &Batch<'_>) -> Result<Option<u64>> {
+        let mut lane = self.lane()?;
+        lane.timed = batch.launch.is_some();
+        lane.start(batch)?;
+        lane.drain()?;
+        let time =
+            std::mem::take(&mut lane.timed).then(|| lane.pipe.stream.kernel_time()).transpose()?;
+        self.state().lanes.put(lane);
+        Ok(time)
     }
 
     pub(crate) fn begin_batch(self, batch: &Batch<'_>) -> Progress {
@@ -182,6 +195,7 @@ impl<D: Driver> Lane<D> {
             fresh: Vec::new(),
             arguments: Vec::new(),
             deferred: false,
+            timed: false,
             ticket: None,
         }))
     }
@@ -235,7 +249,14 @@ impl<D: Driver> Lane<D> {
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
-        self.pipe.stream.launch(&kernel.function, launch.grid, launch.shared_bytes, &self.arguments)
+        let queue = if self.timed { D::Stream::launch_timed } else { D::Stream::launch };
+        queue(
+            &mut self.pipe.stream,
+            &kernel.function,
+            launch.grid,
+            launch.shared_bytes,
+            &self.arguments,
+        )
     }
 
     fn download(&mut self) -> Result {
@@ -244,11 +265,15 @@ impl<D: Driver> Lane<D> {
         plan.spans.iter().try_for_each(|&span| gpu.transfer(pipe, plan, span, Direction::Download))
     }
 
-    fn finish(mut self: Box<Self>) -> Result {
+    fn drain(&mut self) -> Result {
         if self.deferred {
             self.download()?;
         }
-        self.pipe.finish(&self.downloads)?;
+        self.pipe.finish(&self.downloads)
+    }
+
+    fn finish(mut self: Box<Self>) -> Result {
+        self.drain()?;
         self.ticket = None;
         self.gpu.state().lanes.put(self);
         Ok(())

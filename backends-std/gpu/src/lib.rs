@@ -31,7 +31,7 @@ mod pipe;
 mod plan;
 mod pool;
 
-pub use chain::{CHAIN_LENGTH, Chain, Link, Signals};
+pub use chain::{CHAIN_LENGTH, Chain, Link, STAMP, Signals};
 pub use description::{Description, gpu_info};
 pub use device::devices;
 pub use driver::*;

@@ -86,6 +86,7 @@ vendor_types! {
         dep_signal: [Handle; 5], reserved2: u64, completion_signal: Handle,
     }
     struct hsa_pitched_ptr_t { base: usize, pitch: usize, slice: usize }
+    struct hsa_amd_profiling_dispatch_time_t { start: u64, end: u64 }
     struct hsa_dim3_t { x: u32, y: u32, z: u32 }
     struct hsa_amd_gpu_memory_fault_info_t {
         agent: Handle, virtual_address: usize, fault_reason_mask: u32,
@@ -135,6 +136,10 @@ driver_api! {
     );
     fn hsa_signal_create(value: i64, count: u32, consumers: *const Handle, signal: *mut Handle);
     fn hsa_signal_destroy(signal: Handle);
+    fn hsa_amd_profiling_set_profiler_enabled(queue: usize, enable: i32);
+    fn hsa_amd_profiling_get_dispatch_time(
+        agent: Handle, signal: Handle, time: *mut hsa_amd_profiling_dispatch_time_t,
+    );
     fn hsa_queue_create(
         agent: Handle, size: u32, kind: u32,
         on_error: unsafe extern "C" fn(u32, *const hsa_queue_t, *const c_void), data: *const c_void,

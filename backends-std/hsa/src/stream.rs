@@ -5,7 +5,7 @@ use std::ptr::null;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
-use lighter_gpu::{Chain, Direction, Link, Move, Result, Severity, Signals};
+use lighter_gpu::{Chain, Direction, Link, Move, Result, Severity, Signals, nanoseconds};
 use lighter_host::log::Component;
 
 use crate::api::*;
@@ -90,6 +90,29 @@ impl Stream {
         Ok(Self { device, queue, chain: Chain::new(device.system), kernargs: (0, 0) })
     }
 
+    /// Writes a kernel's arguments, and returns the way to queue it.
+    fn dispatch(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        shared: u32,
+        words: &[usize],
+    ) -> Result<impl FnOnce(Link<Handle>) -> Result + use<>> {
+        let queue = self.queue;
+        let packet = kernel.packet(grid, shared, self.device)?;
+        let kernargs = self.reserve_kernargs(kernel.kernarg_size)?;
+        kernel.write_arguments(kernargs, words, grid, shared, queue.address())?;
+        let kernarg_address = self.kernargs.0;
+        Ok(move |Link { after, done: completion_signal }| {
+            let packet =
+                hsa_kernel_dispatch_packet_t { kernarg_address, completion_signal, ..packet };
+            match after {
+                Some(after) => queue.submit(&[Packet::wait_for(after), Packet::dispatch(packet)]),
+                None => queue.submit(&[Packet::dispatch(packet)]),
+            }
+        })
+    }
+
     fn reserve_kernargs(&mut self, size: usize) -> Result<&mut [u8]> {
         if self.kernargs.1 < size.max(1) {
             self.free_kernargs();
@@ -159,19 +182,37 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
-        let queue = self.queue;
-        let packet = kernel.packet(grid, shared, self.device)?;
-        let kernargs = self.reserve_kernargs(kernel.kernarg_size)?;
-        kernel.write_arguments(kernargs, words, grid, shared, queue.address())?;
-        let kernarg_address = self.kernargs.0;
-        self.chain.push(|Link { after, done: completion_signal }| {
-            let packet =
-                hsa_kernel_dispatch_packet_t { kernarg_address, completion_signal, ..packet };
-            match after {
-                Some(after) => queue.submit(&[Packet::wait_for(after), Packet::dispatch(packet)]),
-                None => queue.submit(&[Packet::dispatch(packet)]),
-            }
-        })
+        let dispatch = self.dispatch(kernel, grid, shared, words)?;
+        self.chain.push(dispatch)
+    }
+
+    fn launch_timed(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        shared: u32,
+        words: &[usize],
+    ) -> Result {
+        if self.chain.stamp().is_none() {
+            // SAFETY: the queue is alive.
+            unsafe {
+                self.device
+                    .system
+                    .api
+                    .hsa_amd_profiling_set_profiler_enabled(self.queue.address(), 1)
+            }?;
+        }
+        let dispatch = self.dispatch(kernel, grid, shared, words)?;
+        self.chain.push_stamped(dispatch)
+    }
+
+    fn kernel_time(&self) -> Result<u64> {
+        let (Hsa { system, agent, .. }, signal) = (self.device, self.chain.stamp().unwrap_or(0));
+        // SAFETY: the result has a place, and the runtime refuses a null signal.
+        let time = output(|time| unsafe {
+            system.api.hsa_amd_profiling_get_dispatch_time(*agent, signal, time)
+        })?;
+        Ok(nanoseconds(time.end.saturating_sub(time.start), system.clock_hz))
     }
 
     fn mark(&mut self, mark: usize) -> Result {

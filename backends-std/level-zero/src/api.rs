@@ -51,6 +51,7 @@ vendor_types! {
     const ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1;
     const ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS = 2;
     const ZE_EVENT_POOL_FLAG_HOST_VISIBLE = 1;
+    const ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP = 4;
     const ZE_EVENT_SCOPE_FLAG_HOST = 4;
     const ZE_MODULE_FORMAT_IL_SPIRV = 0;
     const ZE_MODULE_FORMAT_NATIVE = 1;
@@ -121,6 +122,7 @@ vendor_types! {
     struct ze_copy_region_t {
         originX: u32, originY: u32, originZ: u32, width: u32, height: u32, depth: u32,
     }
+    struct ze_kernel_timestamp_data_t { kernelStart: u64, kernelEnd: u64 }
     struct ze_group_count_t { groupCountX: u32, groupCountY: u32, groupCountZ: u32 }
 }
 
@@ -194,6 +196,7 @@ driver_api! {
     fn zeEventDestroy(event: Handle);
     fn zeEventHostReset(event: Handle);
     fn zeEventHostSynchronize(event: Handle, timeout: u64);
+    fn zeEventQueryKernelTimestamp(event: Handle, global_and_context: *mut [ze_kernel_timestamp_data_t; 2]);
     fn zeEventQueryStatus(event: Handle);
     fn zeModuleCreate(
         context: Handle, device: Handle, description: &ze_module_desc_t,

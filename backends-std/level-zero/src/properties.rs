@@ -28,6 +28,8 @@ pub struct Properties {
     /// The number of its first group of engines that run kernels.
     pub compute_group: u32,
     pub max_threads: u32,
+    /// The bits of a kernel's times that count.
+    pub tick_mask: u64,
 }
 
 impl Properties {
@@ -93,6 +95,7 @@ impl Properties {
         };
         let (version, parallelism) = (driver.driverVersion, hardware_threads.into());
         let clock_hz = basic.timerResolution;
+        let tick_mask = u64::MAX >> (64 - basic.kernelTimestampValidBits.clamp(1, 64));
         let description = Description {
             name: format!("Intel GPU {:#06x}", basic.deviceId),
             product: text(&basic.name),
@@ -112,7 +115,7 @@ impl Properties {
                 parallelism,
             },
         };
-        Ok(Some(Self { description, compute_group: compute_group as u32, max_threads }))
+        Ok(Some(Self { description, tick_mask, compute_group: compute_group as u32, max_threads }))
     }
 }
 

@@ -1,30 +1,43 @@
 //! A stream: an immediate command list, whose commands are put in order by events.
 
+use std::cell::Cell;
+
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{CHAIN_LENGTH, Chain, Move, Result, Signals};
+use lighter_gpu::{CHAIN_LENGTH, Chain, Link, Move, Result, STAMP, Signals, nanoseconds};
 use lighter_host::log::Component;
 
 use crate::api::*;
 use crate::device::LevelZero;
 use crate::module::Kernel;
+use crate::properties::Properties;
 
 struct EventPool {
     api: &'static Api,
+    context: Handle,
+    device: Handle,
     handle: Handle,
+    /// The pool of the one event that keeps times, which costs more; zero until it is needed.
+    stamps: Cell<Handle>,
 }
 
 impl EventPool {
     fn new(device: &LevelZero) -> Result<Self> {
-        let (api, context) = (device.platform.api, device.platform.context());
+        let (api, context, device) =
+            (device.platform.api, device.platform.context(), device.device);
+        let mut pool = Self { api, context, device, handle: 0, stamps: Cell::new(0) };
+        pool.handle = pool.make(0, CHAIN_LENGTH as u32)?;
+        Ok(pool)
+    }
+
+    fn make(&self, flags: u32, count: u32) -> Result<Handle> {
         let description = typed!(ze_event_pool_desc_t, ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
-            flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE, count: CHAIN_LENGTH as u32);
+            flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags, count: count);
         // SAFETY: the device has started, and the result has a place.
-        let handle = output(|pool| unsafe {
-            api.zeEventPoolCreate(context, &description, 1, &device.device, pool)
-        })?;
-        Ok(Self { api, handle })
+        output(|pool| unsafe {
+            self.api.zeEventPoolCreate(self.context, &description, 1, &self.device, pool)
+        })
     }
 }
 
@@ -32,10 +45,15 @@ impl Signals for EventPool {
     type Signal = Handle;
 
     fn create(&self, index: usize) -> Result<Handle> {
+        if index == STAMP && self.stamps.get() == 0 {
+            self.stamps.set(self.make(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, 1)?);
+        }
+        let (pool, index) =
+            if index == STAMP { (self.stamps.get(), 0) } else { (self.handle, index) };
         let description = typed!(ze_event_desc_t, ZE_STRUCTURE_TYPE_EVENT_DESC,
             index: index as u32, signal: ZE_EVENT_SCOPE_FLAG_HOST, wait: ZE_EVENT_SCOPE_FLAG_HOST);
         // SAFETY: the index is free and within the pool, and the result has a place.
-        output(|event| unsafe { self.api.zeEventCreate(self.handle, &description, event) })
+        output(|event| unsafe { self.api.zeEventCreate(pool, &description, event) })
     }
 
     fn destroy(&self, event: Handle) {
@@ -61,8 +79,10 @@ impl Signals for EventPool {
 
 impl Drop for EventPool {
     fn drop(&mut self) {
-        // SAFETY: the chain has destroyed its events.
-        tolerate(Component::LevelZero, unsafe { self.api.zeEventPoolDestroy(self.handle) });
+        for pool in [self.handle, self.stamps.get()].into_iter().filter(|&pool| pool != 0) {
+            // SAFETY: the chain has destroyed its events.
+            tolerate(Component::LevelZero, unsafe { self.api.zeEventPoolDestroy(pool) });
+        }
     }
 }
 
@@ -72,6 +92,9 @@ pub struct Stream {
     chain: Chain<EventPool>,
     /// The pattern of the last fill, which the driver may read until the fill has run.
     pattern: Box<u32>,
+    clock_hz: u64,
+    /// The bits of a kernel's times that count.
+    tick_mask: u64,
 }
 
 impl Stream {
@@ -84,7 +107,28 @@ impl Stream {
         let list = output(|list| unsafe {
             api.zeCommandListCreateImmediate(context, device.device, &description, list)
         })?;
-        Ok(Self { api, list, chain, pattern: Box::default() })
+        let Properties { ref description, tick_mask, .. } = device.properties;
+        let clock_hz = description.character.clock_hz;
+        Ok(Self { api, list, chain, pattern: Box::default(), clock_hz, tick_mask })
+    }
+
+    /// The way to append a kernel.
+    fn dispatch<'a>(
+        &self,
+        kernel: &'a Kernel,
+        grid: Grid,
+        shared: u32,
+        words: &'a [usize],
+    ) -> impl FnOnce(Link<Handle>) -> Result + use<'a> {
+        let (api, list, [x, y, z]) = (self.api, self.list, grid.blocks);
+        let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
+        move |link| {
+            let (count, after) = link.waits();
+            // SAFETY: the kernel is ready, and the driver takes its state as it is now.
+            kernel.prepared(grid.threads, shared, words, |kernel| unsafe {
+                api.zeCommandListAppendLaunchKernel(list, kernel, &groups, link.done, count, after)
+            })
+        }
     }
 
     /// Appends a command, given the list, its event, and the count and the list of its waits.
@@ -144,14 +188,28 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
-        let [x, y, z] = grid.blocks;
-        let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
-        self.append(|api, list, done, count, after| {
-            // SAFETY: the kernel is ready, and the driver takes its state as it is now.
-            kernel.prepared(grid.threads, shared, words, |kernel| unsafe {
-                api.zeCommandListAppendLaunchKernel(list, kernel, &groups, done, count, after)
-            })
-        })
+        self.chain.push(self.dispatch(kernel, grid, shared, words))
+    }
+
+    fn launch_timed(
+        &mut self,
+        kernel: &Kernel,
+        grid: Grid,
+        shared: u32,
+        words: &[usize],
+    ) -> Result {
+        self.chain.push_stamped(self.dispatch(kernel, grid, shared, words))
+    }
+
+    fn kernel_time(&self) -> Result<u64> {
+        let event = self.chain.stamp().unwrap_or(0);
+        // SAFETY: the result has a place, and the driver refuses a null event.
+        let [global, _] =
+            output(|times| unsafe { self.api.zeEventQueryKernelTimestamp(event, times) })?;
+        Ok(nanoseconds(
+            global.kernelEnd.wrapping_sub(global.kernelStart) & self.tick_mask,
+            self.clock_hz,
+        ))
     }
 
     fn mark(&mut self, mark: usize) -> Result {
