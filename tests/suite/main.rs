@@ -9,6 +9,7 @@ mod harness;
 mod inspect;
 mod offload;
 mod ompt;
+mod profile;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -1,0 +1,52 @@
+//! Profiles of GPU programs, on the driver doubles.
+
+use lighter_tests::{Clang, Finish, Vendor, on_lighter};
+use serde_json::Value;
+
+use super::{items, total};
+
+const CALLS: &str = "fixtures/gpu/calls.c";
+
+/// The double's kernels take 2 us each by its own clock, which the host's clock knows nothing of.
+fn kernels_are_timed_by_the_device_with_no_more_waits(vendor: Vendor) {
+    let run = |form| {
+        let mut command = on_lighter(vendor.build(Clang::V22, CALLS).flags(["-lm"]).compile());
+        vendor.install(&mut command, &[Clang::V22.twin(CALLS).flags(["-lm"]).compile()]);
+        command.env("DOUBLE", "kernel_us=2").env("LIGHTER_PROFILE", form).finish().succeeds()
+    };
+    let (plain, profiled) = (run("off").is_quiet(), run(" JSON "));
+    assert_eq!(profiled.stdout, plain.prints("launch 1 wait 1").stdout);
+    let report: Value = serde_json::from_str(&profiled.stderr).unwrap();
+    let launches = total(&report, "/kernels/count");
+    // CUDA gives milliseconds in single precision.
+    assert!(
+        launches > 0 && total(&report, "/kernels/ns").abs_diff(2000 * launches) <= launches,
+        "{report}"
+    );
+    let timed = |row: &Value| row["from_device"]["count"] == 0 || row["from_device"]["ns"] != 0;
+    assert!(items(&report["rows"]).all(timed), "{report}");
+}
+
+#[test]
+fn cuda() {
+    kernels_are_timed_by_the_device_with_no_more_waits(Vendor::Nvidia);
+}
+
+#[test]
+fn hsa() {
+    kernels_are_timed_by_the_device_with_no_more_waits(Vendor::Amd);
+}
+
+#[test]
+fn level_zero() {
+    kernels_are_timed_by_the_device_with_no_more_waits(Vendor::Intel);
+}
+
+#[test]
+fn waste_is_found_without_reading_the_device() {
+    let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, super::EXAMPLE).compile());
+    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(super::EXAMPLE).compile()]);
+    let report = command.env("LIGHTER_PROFILE", "json").finish().succeeds().stderr;
+    let found = super::waste::findings(&serde_json::from_str(&report).unwrap());
+    assert_eq!(found, super::waste::waste_of_the_example());
+}

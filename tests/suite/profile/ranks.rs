@@ -1,0 +1,69 @@
+//! An MPI job.
+
+use std::fs;
+
+use lighter_tests::{Build, Finish, built, command, lighter, scratch};
+use serde_json::{Value, json};
+
+use super::{browse, items, read_json, total};
+
+#[test]
+fn four_ranks_write_their_own_files_and_merge_into_one_report() {
+    let program = Build::new("fixtures/profile/ranks.c")
+        .flags(["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"])
+        .compile();
+    let folder = scratch();
+    let mut job = command("mpirun.mpich");
+    job.current_dir(&folder)
+        .args(["-launcher", "fork", "-hosts", "localhost", "-n", "4"])
+        .arg(built("lighter"));
+    job.env("UCX_TLS", "self,sm")
+        .args(["profile", "--json=p.json", "--trace", "t.json"])
+        .arg(program)
+        .finish()
+        .succeeds();
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 8);
+    let files = [0, 1, 2, 3].map(|rank| folder.path().join(format!("p.rank{rank}.json")));
+    assert_eq!(
+        files.each_ref().map(|file| total(&read_json(file), "/kernels/count")),
+        [1, 1, 50, 1]
+    );
+
+    // With these times the imbalance is known: rank 2 takes 5 ms of the 8 ms in all.
+    for (file, milliseconds) in files.iter().zip([1, 1, 5, 1]) {
+        let mut report = read_json(file);
+        for row in report["rows"].as_array_mut().unwrap() {
+            ["to_device", "from_device", "allocations"]
+                .iter()
+                .for_each(|kind| row[kind]["ns"] = 0.into());
+            row["kernels"]["ns"] =
+                if row["variable"].is_null() { milliseconds * 1_000_000 } else { 0 }.into();
+        }
+        fs::write(file, report.to_string()).unwrap();
+    }
+    let merge = |options: &[&str], files: &[_]| {
+        lighter()
+            .current_dir(&folder)
+            .arg("merge")
+            .args(options)
+            .args::<_, &std::path::PathBuf>(files.iter())
+            .finish()
+    };
+    merge(&["--html", "job.html"], &files)
+        .succeeds()
+        .is_quiet()
+        .prints("^Imbalance 2.50x: rank 2 offloads for 5.00 ms, the quickest rank for 1.00 ms$")
+        .prints(r"^  ranks.c:9 +\(kernel\) +8.00 ms +53 .* 2.50x +2$")
+        .prints("repeated-allocation: data: 49 of 53 allocations");
+    assert_eq!(browse(&folder.path().join("job.html"))["ranks"], 4);
+    let merged: Value =
+        serde_json::from_str(&merge(&["--json"], &files).succeeds().stdout).unwrap();
+    let bytes: Vec<_> = items(&merged["ranks"]).map(|rank| &rank["to_device"]["bytes"]).collect();
+    assert_eq!(json!(bytes), json!([4096, 4096, 50 * 4096, 4096]));
+
+    merge(&[], &files[1..]).succeeds().prints("there is no report from rank 0");
+    merge(&[], &[files[1].clone(), files[1].clone()]).exits(1).prints("are both from rank 1");
+    merge(&[], &[folder.path().join("t.rank0.json")])
+        .exits(1)
+        .prints("t.rank0.json.*is not from `--json`");
+}
