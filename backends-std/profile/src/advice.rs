@@ -1,5 +1,9 @@
 //! The ways in which a program wastes a transfer or an allocation, and the fix for each.
 
+use Misstep::*;
+
+use crate::timeline::Activity;
+
 /// One way. Several belong to each class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Misstep {
@@ -25,8 +29,6 @@ pub enum Misstep {
     NeverUsed,
 }
 
-use Misstep::*;
-
 impl Misstep {
     pub const ALL: [Self; 10] = [
         Resent,
@@ -48,6 +50,15 @@ impl Misstep {
             MappedAgain | AllocatedAgain => "repeated-allocation",
             Overwritten | NeverRead => "unused-transfer",
             NeverUsed => "unused-allocation",
+        }
+    }
+
+    /// What kind of operation it is.
+    pub fn activity(self) -> Activity {
+        match self {
+            MappedAgain | AllocatedAgain | NeverUsed => Activity::Allocate,
+            Refetched | CameBack => Activity::FromDevice,
+            Resent | Remapped | WentBack | Overwritten | NeverRead => Activity::ToDevice,
         }
     }
 

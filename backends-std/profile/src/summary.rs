@@ -58,15 +58,8 @@ fn waste<'a>(row: &'a Row, label: &'a Label) -> impl Iterator<Item = Waste> + 'a
     let item = row.subject.variable().filter(|_| matches!(row.subject, Subject::Variable(_)));
     let found = Misstep::ALL.into_iter().zip(row.waste).filter(|(_, cost)| cost.count > 0);
     found.map(move |(misstep, cost)| {
-        let of = match misstep {
-            Misstep::MappedAgain | Misstep::AllocatedAgain | Misstep::NeverUsed => {
-                row.costs.allocations
-            }
-            Misstep::Refetched | Misstep::CameBack => row.costs.from_device,
-            _ => row.costs.to_device,
-        };
         let (class, fix) = (misstep.class().into(), misstep.fix(item));
-        Waste { class, label: label.clone(), cost, of: of.count, fix }
+        Waste { class, label: label.clone(), operation: misstep.activity(), cost, of: 0, fix }
     })
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use lighter_core::event::Direction;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::report::Tally;
 use crate::table::RowId;
@@ -13,7 +13,7 @@ use crate::table::RowId;
 const CAPACITY: usize = 1 << 13;
 
 /// What a device is busy with.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Activity {
     Kernel,

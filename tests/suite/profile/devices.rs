@@ -15,7 +15,14 @@ fn kernels_are_timed_by_the_device_with_no_more_waits(vendor: Vendor) {
         command.env("DOUBLE", "kernel_us=2").env("LIGHTER_PROFILE", form).finish().succeeds()
     };
     let (plain, profiled) = (run("off").is_quiet(), run(" JSON "));
-    assert_eq!(profiled.stdout, plain.prints("launch 1 wait 1").stdout);
+    // How many copies a mapper's objects take depends on their addresses.
+    let waits = |output: &str| {
+        output
+            .lines()
+            .map(|line| line.split_once("launch").unwrap().1.to_owned())
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(waits(&profiled.stdout), waits(&plain.prints("launch 1 wait 1").stdout));
     let report: Value = serde_json::from_str(&profiled.stderr).unwrap();
     let launches = total(&report, "/kernels/count");
     // CUDA gives milliseconds in single precision.

@@ -130,6 +130,8 @@ pub struct Waste {
     /// Where.
     #[serde(flatten)]
     pub label: Label,
+    /// Of what kind they are.
+    pub(crate) operation: Activity,
     /// The operations.
     #[serde(flatten)]
     pub cost: Tally,
@@ -221,10 +223,12 @@ impl Report {
         self.rows = joined(self.rows, |row| row.label.clone(), |sum, row| sum.costs += row.costs);
         self.rows.sort_by_key(|row| Reverse(row.costs.ns()));
         let key = |waste: &Waste| (waste.label.clone(), waste.fix.clone());
-        self.waste = joined(self.waste, key, |sum, waste| {
-            sum.cost += waste.cost;
-            sum.of = sum.of.saturating_add(waste.of);
-        });
+        self.waste = joined(self.waste, key, |sum, waste| sum.cost += waste.cost);
+        let mut costs: BTreeMap<_, _> =
+            self.rows.iter().map(|row| (&row.label, row.costs)).collect();
+        for waste in &mut self.waste {
+            waste.of = costs.get_mut(&waste.label).map_or(0, |all| all.of(waste.operation).count);
+        }
         self.waste.sort_by_key(|waste| Reverse(waste.cost.ns));
         self
     }

@@ -96,7 +96,7 @@ fn row_cells(Row { label, costs, spread }: &Row) -> Vec<String> {
     [&label[..], &cost_cells(costs), &spread.unwrap_or_default()].concat()
 }
 
-fn finding(Waste { class, label, cost, of, fix }: &Waste) -> [String; 2] {
+fn finding(Waste { class, label, cost, of, fix, .. }: &Waste) -> [String; 2] {
     let (place, variable) = (label.place.short(), label.variable.as_deref().unwrap_or_default());
     let noun = if class.ends_with("allocation") { "allocation" } else { "transfer" };
     let (times, bytes, time) =
