@@ -40,10 +40,7 @@ pub fn main(args: &Args) -> Result<()> {
     if let Some(path) = &args.html {
         let page = fs::canonicalize(path).ok();
         let is_input = |file| page.is_some() && fs::canonicalize(file).ok() == page;
-        ensure!(
-            !path.extension().is_some_and(|end| end == "json"),
-            "{path:?} is no name for a page"
-        );
+        ensure!(path.extension().is_none_or(|end| end != "json"), "{path:?} is no name for a page");
         ensure!(!args.files.iter().any(is_input), "{path:?} is one of the reports");
         fs::write(path, job.html()).with_context(|| format!("cannot write {path:?}"))?;
     }
