@@ -18,6 +18,8 @@ use clap::Parser;
 enum Cli {
     /// Run an already built program on lighter, with its exit status and signals
     Run(commands::run::Args),
+    /// Run a program on the simulator, and report its data-mapping bugs
+    Check(commands::check::Args),
     /// Run a program and report its offload time, bytes and waste for each source line
     Profile(commands::profile::Args),
     /// Merge the JSON reports of an MPI job's ranks into one
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
     sigpipe::restore();
     let result = match Cli::parse() {
         Cli::Run(args) => commands::run::main(&args),
+        Cli::Check(args) => commands::check::main(&args),
         Cli::Profile(args) => commands::profile::main(&args),
         Cli::Merge(args) => commands::merge::main(&args),
         Cli::Inspect(args) => commands::inspect::main(&args),

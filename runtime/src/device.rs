@@ -87,6 +87,7 @@ impl Device {
             largest: settings::bytes("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
             idle: settings::bytes("LIGHTER_POOL_LIMIT").unwrap_or(IDLE_BYTES.min(quarter)),
         };
+        let pool = if accelerator.pools() { pool } else { PoolLimits::OFF };
         debug!(
             Omptarget,
             Init, 1, "Started device {number}, with {} bytes of memory", character.memory

@@ -12,7 +12,7 @@ use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Start, Too
 use crate::{Failure, libomp, roster};
 
 /// Every tool, outermost first. Devices are wrapped in the opposite order.
-const TOOLS: &[Start] = &[ompt, lighter_profile::start];
+const TOOLS: &[Start] = &[ompt, lighter_profile::start, lighter_check::start];
 
 static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
 

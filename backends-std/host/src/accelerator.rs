@@ -50,6 +50,11 @@ pub trait Accelerator: Device + Send + Sync {
     /// Tells it its OpenMP device number, before it loads an image.
     fn set_number(&self, _number: usize) {}
 
+    /// Whether its blocks may be shared between mappings, and kept for reuse.
+    fn pools(&self) -> bool {
+        true
+    }
+
     /// Loads a copy of `image` with globals of its own. The bytes need not outlive the call.
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error>;
 

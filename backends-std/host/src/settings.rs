@@ -64,7 +64,8 @@ fn parse_bytes(value: &str) -> Option<usize> {
     text::number(value).or_else(with_unit)?.try_into().ok()
 }
 
-fn parse_flag(value: &str) -> Option<bool> {
+/// A switch in lower case.
+pub fn parse_flag(value: &str) -> Option<bool> {
     match value {
         "true" | "on" | "yes" => Some(true),
         "false" | "off" | "no" => Some(false),

@@ -1,5 +1,6 @@
 //! One module per subcommand.
 
+pub mod check;
 pub mod devices;
 pub mod inspect;
 pub mod lib_dir;

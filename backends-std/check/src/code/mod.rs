@@ -1,0 +1,94 @@
+//! Makes loaded code check each access of memory.
+//!
+//! Each function gets a copy in which a look at the shadow precedes every access. The original
+//! keeps its calls, so return addresses, unwinding and backtraces are as they were. Wherever control
+//! can arrive in it (its start, the end of a call, a landing pad) it is patched to jump to the copy.
+
+mod emit;
+mod flow;
+mod operand;
+mod plan;
+mod trap;
+
+use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+
+use self::emit::Emitter;
+use self::plan::Plan;
+use crate::access::Side;
+use crate::object::{Function, Object};
+use crate::shadow::{self, PAGE, Span};
+
+/// The farthest that a copy may lie from the start of its original.
+const REACH: usize = 3 << 29;
+
+/// Rewrites an object whose code no other thread is running. Returns where the copies are.
+pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
+    let (text, functions) = object.functions().ok_or("it has no unwinding tables")?;
+    let mut entries: Vec<_> = functions.iter().flat_map(outward_jumps).collect();
+    entries.sort_unstable();
+    let constants = object.constants();
+    let mut emitter = Emitter::new(side, text.clone(), &constants);
+    let mut plans = Vec::new();
+    for function in &functions {
+        let code = decode(function);
+        if let Some(plan) = Plan::new(function, &code, &entries) {
+            emitter.function(&code, &plan);
+            plans.push(plan);
+        }
+    }
+    let home = room_near(&object.extent(), emitter.size()).ok_or("there is no room near it")?;
+    emitter.install(&home).ok_or("its data lies too far from its code")?;
+    protect(&home, libc::PROT_READ | libc::PROT_EXEC)?;
+    protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
+    plans.iter().for_each(|plan| plan.apply(|addr| home.start + emitter.offset_of(addr)));
+    protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
+    Ok(home)
+}
+
+fn decode(function: &Function) -> Vec<Instruction> {
+    let Function { code, .. } = function;
+    Decoder::with_ip(64, shadow::memory(code), code.start as u64, DecoderOptions::NONE)
+        .into_iter()
+        .collect()
+}
+
+/// Where a direct jump leads.
+fn jump_target(instruction: &Instruction) -> Option<usize> {
+    let jumps = matches!(
+        instruction.flow_control(),
+        FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch
+    );
+    jumps.then(|| instruction.near_branch_target() as usize)
+}
+
+fn is_call(instruction: &Instruction) -> bool {
+    instruction.is_call_near() || instruction.is_call_near_indirect()
+}
+
+/// The places in other functions that this one jumps to: their starts, or their cold parts.
+fn outward_jumps(function: &Function) -> Vec<usize> {
+    decode(function)
+        .iter()
+        .filter_map(jump_target)
+        .filter(|to| !function.code.contains(to))
+        .collect()
+}
+
+fn room_near(object: &Span, size: usize) -> Option<Span> {
+    let size = size.next_multiple_of(PAGE);
+    let steps = || (PAGE..REACH).step_by(4 << 20);
+    let below = steps().filter_map(|gap| object.start.checked_sub(gap + size));
+    let above = steps().rev().map(|gap| object.start + gap);
+    let free = |addr: usize| shadow::map(addr & !(PAGE - 1), size, libc::MAP_FIXED_NOREPLACE);
+    below.chain(above).find_map(free).map(|start| start..start + size)
+}
+
+/// Sets the protection of the pages that hold `span`.
+pub fn protect(span: &Span, protection: i32) -> Result<(), String> {
+    let start = shadow::page_of(span.start).start;
+    // SAFETY: the callers take away no right that the program uses.
+    match unsafe { libc::mprotect(start as _, span.end - start, protection) } {
+        0 => Ok(()),
+        _ => Err(std::io::Error::last_os_error().to_string()),
+    }
+}

@@ -1,0 +1,201 @@
+//! Works out which side of a mapping is newer, a page at a time and only where the host looks.
+//!
+//! The host's first access of a page after a kernel *opens* it: bytes whose copy has changed are
+//! marked as behind. The next kernel or transfer *settles* it: the copies of the bytes that the host
+//! has written are marked as stale. A byte that equals its copy is never marked.
+
+use super::Ledger;
+use super::pairs::{Pair, Watch, arm};
+use crate::shadow::{self, Span, device, host};
+
+/// A part of a mapping, within one page, that the host may use without the ledger.
+pub struct Open {
+    host: Span,
+    /// Its bytes when it was opened.
+    before: Box<[u8]>,
+    /// Its flags then, if any byte was behind. A write clears that flag even if it changes nothing.
+    flags: Option<Box<[u8]>>,
+}
+
+/// A part of a mapping, as slices of one length.
+struct Sides<'a> {
+    host: &'static [u8],
+    seen: &'a mut [u8],
+    copy: &'static [u8],
+    states: &'static mut [u8],
+}
+
+impl Pair {
+    fn sides(&mut self, host: &Span) -> Sides<'_> {
+        let copy = self.on_device(host);
+        Sides {
+            host: shadow::memory(host),
+            seen: self.seen_of(host),
+            copy: shadow::memory(&copy),
+            states: shadow::state(&copy),
+        }
+    }
+}
+
+impl Sides<'_> {
+    /// The host has written byte `at`.
+    fn host_wrote(&mut self, at: usize, stale: u8) {
+        self.seen[at] = self.host[at];
+        self.states[at] = match self.states[at] {
+            device::UNSET => device::UNSET,
+            _ if self.copy[at] == self.host[at] => device::VALID,
+            device::VALID | device::INHERITED => stale,
+            state => state,
+        };
+    }
+
+    /// Whether a kernel has changed any of these bytes.
+    fn copy_changed(&self, mut places: Span) -> bool {
+        self.copy[places.clone()] != self.seen[places.clone()]
+            && places.any(|at| self.states[at] == device::VALID && self.copy[at] != self.seen[at])
+    }
+}
+
+impl Ledger {
+    /// Opens the mapped parts of a page that `span` touches, on every device.
+    pub(super) fn open(&mut self, span: &Span) {
+        let (page, mut span) = (shadow::page_of(span.start), span.clone());
+        // Mappings on different devices may overlap in part, and share their flags.
+        let parts = loop {
+            let whole = |copy| {
+                self.pairs.at(copy).map(|(_, pair)| (shadow::common(pair.host(), &page), copy))
+            };
+            let parts: Vec<_> =
+                self.watched(&span).into_iter().filter_map(|(_, copy)| whole(copy)).collect();
+            let all = parts.iter().fold(span.clone(), |all, (part, _)| {
+                all.start.min(part.start)..all.end.max(part.end)
+            });
+            if std::mem::replace(&mut span, all) == span {
+                break parts;
+            }
+        };
+        for (host, copy) in parts {
+            let Some((_, pair)) = self.pairs.at(copy) else { continue };
+            let key = pair.on_device(&host).start;
+            if !self.open.contains_key(&key) {
+                let in_step = !self.catch_up(copy, &host);
+                let behind = in_step
+                    && self
+                        .pairs
+                        .at(copy)
+                        .is_some_and(|(_, pair)| self.mark_newer(pair, &host, host::BEHIND));
+                let flags = behind.then(|| {
+                    shadow::state(&host).iter().map(|flags| flags & !host::ARMED).collect()
+                });
+                self.open
+                    .insert(key, Open { before: shadow::memory(&host)[..].into(), flags, host });
+            }
+        }
+        // Only now may other threads pass.
+        shadow::clear(&span, host::ARMED);
+    }
+
+    /// Forgets which bytes of a page are behind, once that has been reported.
+    pub(super) fn excuse(&mut self, page: &Span) {
+        shadow::clear(page, host::BEHIND);
+        for (part, copy) in self.watched(page) {
+            let key = self.pairs.at(copy).map(|(_, pair)| pair.on_device(&part).start);
+            key.and_then(|key| self.open.get_mut(&key))
+                .into_iter()
+                .for_each(|open| open.flags = None);
+        }
+    }
+
+    /// Whether a library has written to this open part of a mapping, unseen by the checks.
+    pub(super) fn is_overwritten(&self, pair: &Pair, host: &Span) -> bool {
+        self.open
+            .get(&pair.on_device(host).start)
+            .is_none_or(|open| changed_unseen(host, &open.before, host::BEHIND))
+    }
+
+    /// Gives `flag` to the host bytes whose copy is valid and different. Returns whether any is.
+    pub(super) fn mark_newer(&self, pair: &Pair, host: &Span, flag: u8) -> bool {
+        let copy = pair.on_device(host);
+        if shadow::memory(host) == shadow::memory(&copy) {
+            return false;
+        }
+        let flags = shadow::state(host);
+        let sides =
+            shadow::memory(host).iter().zip(&*shadow::memory(&copy)).zip(&*shadow::state(&copy));
+        for (flags, ((own, theirs), state)) in flags.iter_mut().zip(sides) {
+            // A copied structure's padding is valid, but nobody's result.
+            let newer = (own != theirs) & (*state == device::VALID) & (*theirs != device::POISON);
+            *flags |= if newer { flag } else { 0 };
+        }
+        for pointer in self.pointers_in(&copy) {
+            shadow::clear(&(pair.on_host(pointer.start)..pair.on_host(pointer.end)), flag);
+        }
+        shadow::any(flags, flag)
+    }
+
+    /// The attached pointers in device memory, cut to `span`.
+    pub(super) fn pointers_in(&self, span: &Span) -> impl Iterator<Item = Span> {
+        let starts = self.attached.range(span.start.saturating_sub(7)..span.end);
+        starts.map(|&start| shadow::common(&(start..start + 8), span))
+    }
+
+    /// Looks for writes that no check saw, by a library or a system call. Where a kernel has
+    /// changed the same word, their order is not known and the word stays undecided.
+    /// Returns whether there were any.
+    pub(super) fn catch_up(&mut self, copy: usize, host: &Span) -> bool {
+        let readable =
+            |pair: &&mut Box<Pair>| matches!(pair.watch, Watch::Full | Watch::OutOfScope);
+        let Some(pair) = self.pairs.at_mut(copy).filter(readable) else { return false };
+        let mut found = false;
+        for page in shadow::pages(host.clone()) {
+            let mut sides = pair.sides(&page);
+            if sides.host == sides.seen {
+                continue;
+            }
+            found = true;
+            for word in (0..page.len()).step_by(8).map(|start| start..page.len().min(start + 8)) {
+                let decided = !sides.copy_changed(word.clone());
+                for at in word {
+                    if decided && sides.host[at] != sides.seen[at] {
+                        sides.host_wrote(at, device::SUPERSEDED);
+                    }
+                }
+            }
+        }
+        found
+    }
+
+    /// Closes every open page.
+    pub fn settle(&mut self) {
+        let open = std::mem::take(&mut self.open);
+        for (&copy, Open { host, before, flags }) in &open {
+            let Some(pair) = self.pairs.at_mut(copy) else { continue };
+            let (now, uploaded) = (shadow::state(host), pair.history.uploaded.is_some());
+            let mut sides = pair.sides(host);
+            if *sides.host == **before && flags.as_deref().is_none_or(|flags| flags == now) {
+                continue;
+            }
+            let untouched = uploaded && !sides.copy_changed(0..host.len());
+            let stale = if untouched { device::STALE } else { device::SUPERSEDED };
+            for at in 0..host.len() {
+                let rewritten =
+                    flags.as_ref().is_some_and(|flags| flags[at] & !now[at] & host::BEHIND != 0);
+                if rewritten || sides.host[at] != before[at] {
+                    sides.host_wrote(at, stale);
+                }
+            }
+        }
+        open.values().for_each(|open| arm(&open.host));
+    }
+}
+
+/// Whether a byte that still has one of these flags is no longer what it was.
+pub fn changed_unseen(host: &Span, before: &[u8], flags: u8) -> bool {
+    let now = shadow::memory(host);
+    now != before
+        && now
+            .iter()
+            .zip(before)
+            .zip(&*shadow::state(host))
+            .any(|((now, before), set)| now != before && set & flags != 0)
+}

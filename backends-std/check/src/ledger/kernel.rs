@@ -1,0 +1,271 @@
+//! What a kernel may not do: leave its blocks, or read what is unwritten or old.
+
+use super::Ledger;
+use crate::access::{Access, Use};
+use crate::report::{Label, NameId, Step, Subject};
+use crate::shadow::{self, Span, device, host};
+
+/// No program has memory below this, so an address here is a null pointer with an offset.
+const NULL_REACH: usize = 2 << 20;
+/// Mappings up to this size are searched for a library's writes at each launch. Larger ones are at
+/// a kernel's first launch, its second, its fourth and so on.
+const ALWAYS_SEARCHED: usize = 64 << 10;
+
+/// A kernel that is running.
+pub struct Launch {
+    pub step: Step,
+    pub device: usize,
+    /// An address in the launching thread's stack, with the program's frames above it.
+    pub frame: usize,
+    /// The host addresses at which it names mappings.
+    pub named: Vec<usize>,
+    /// The pointers that it gets as they are.
+    pub pointers: Vec<Pointer>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub value: usize,
+    pub name: NameId,
+}
+
+/// The whole pages that hold `span`.
+fn pages_of(span: &Span) -> Span {
+    shadow::page_of(span.start).start..shadow::page_of(span.end - 1).end
+}
+
+impl Ledger {
+    pub fn launch(&mut self, launch: Launch) {
+        self.settle();
+        let thorough = self.reports.launched(launch.step).is_power_of_two();
+        let mut searched = std::collections::BTreeMap::new();
+        for &addr in &launch.named {
+            let Some(pair) = self.pair_of(launch.device, addr) else { continue };
+            pair.history.used_by(launch.step);
+            if (thorough || pair.host().len() <= ALWAYS_SEARCHED)
+                && pair.history.made != launch.step
+            {
+                searched.insert(pair.copy, pair.host().clone());
+            }
+        }
+        if thorough {
+            let segments = self.images.overlapping(&(0..usize::MAX));
+            let globals = segments.flat_map(|(segment, ())| self.pairs.overlapping(&segment));
+            searched.extend(globals.map(|(_, pair)| (pair.copy, pair.host().clone())));
+        }
+        searched.iter().for_each(|(copy, host)| _ = self.catch_up(*copy, host));
+        self.running.push(launch);
+    }
+
+    /// The kernel that was launched with this frame has ended.
+    pub fn land(&mut self, frame: usize) {
+        self.running.retain(|launch| launch.frame != frame);
+        self.reports.next_occasion();
+        self.lent
+            .drain(..)
+            .for_each(|span| shadow::replace(&span, |state| state == device::VALID, 0));
+        self.settle();
+    }
+
+    /// The kernel that this thread works for. With several running, it is a guess.
+    fn culprit(&self, addr: usize) -> Option<&Launch> {
+        let here = &raw const addr as usize;
+        let stack = self.stacks.iter().find(|stack| stack.span.contains(&here));
+        let is_own =
+            |launch: &Launch| stack.is_some_and(|stack| stack.span.contains(&launch.frame));
+        let host = self.pairs.at(addr).map(|(_, pair)| pair.host());
+        let names_it = |launch: &Launch| {
+            launch.named.iter().any(|named| host.is_some_and(|host| host.contains(named)))
+        };
+        self.running.iter().max_by_key(|launch| (is_own(launch), names_it(launch)))
+    }
+
+    /// An access of the arena or of an image.
+    pub(super) fn device_access(&mut self, access: &Access) {
+        let kernel = self.culprit(access.span.start).map(|launch| launch.step).unwrap_or_default();
+        let inside = self.confine(access, kernel);
+        if access.what == Use::Write {
+            shadow::state(&inside).fill(device::VALID);
+        } else if !inside.is_empty() {
+            self.kernel_reads(access, &inside, kernel);
+        }
+    }
+
+    /// The live block or the image's segment that `addr` is in or near.
+    fn bounds(&self, addr: usize) -> Span {
+        self.arena.live_near(addr).or_else(|| Some(self.images.at(addr)?.0)).unwrap_or_default()
+    }
+
+    /// The part of an access that is in live device memory. Any other part is reported.
+    pub(super) fn confine(&mut self, access: &Access, step: Step) -> Span {
+        let span = &access.span;
+        let inside = shadow::common(span, &self.bounds(span.start));
+        if self.arena.holds(span.start)
+            && inside != *span
+            && (access.what != Use::Pick || inside.is_empty())
+        {
+            let outside = if inside.start == span.start && !inside.is_empty() {
+                inside.end
+            } else {
+                span.start
+            };
+            let (subject, addr) = self.named_subject(outside);
+            match self.arena.near(span.start).is_some_and(|block| block.freed.is_some()) {
+                true => self.reports.use_after_free(access, addr, &subject, step),
+                false => self.reports.out_of_section(access, addr, &subject, step),
+            }
+        }
+        inside
+    }
+
+    fn kernel_reads(&mut self, access: &Access, span: &Span, kernel: Step) {
+        self.pointers_in(span).for_each(|pointer| shadow::state(&pointer).fill(device::VALID));
+        let states = shadow::state(span);
+        let is_old =
+            |state: &u8| matches!(*state, device::STALE | device::SUPERSEDED | device::INHERITED);
+        let old = access.what.sees_old(states, is_old);
+        let Some(at) = states
+            .iter()
+            .position(|state| if old { is_old(state) } else { *state == device::UNSET })
+        else {
+            return;
+        };
+        let (state, (subject, addr)) = (states[at], self.named_subject(span.start + at));
+        // A library function, such as `sincos`, writes without a check.
+        let mut bytes = states.iter().zip(&*shadow::memory(span));
+        let poisoned =
+            old || bytes.all(|(state, value)| *state != device::UNSET || *value == device::POISON);
+        match state {
+            device::INHERITED => {
+                let cause = shadow::state(&(addr..addr + 1))[0] & host::UNDONE;
+                if let Some((_, loss)) = self.losses.at(addr) {
+                    self.reports.lost(access, addr, &loss.subject, cause.max(host::LOST));
+                }
+            }
+            _ if old => self.reports.stale_device_read(access, addr, &subject, kernel),
+            _ if !poisoned => {
+                return shadow::replace(span, |state| state == device::UNSET, device::VALID);
+            }
+            _ if access.what.sees_unset(states, |state| *state == device::UNSET) => {
+                self.reports.uninitialized(access, addr, &subject, kernel);
+            }
+            _ => {}
+        }
+        // The rest of the page would only say the same again.
+        let bounds =
+            self.pairs.at(span.start).map_or_else(|| self.bounds(span.start), |(copy, _)| copy);
+        let near = shadow::common(&bounds, &pages_of(span));
+        shadow::replace(&near, |other| other == state, device::VALID);
+        // A stale copy that has been reported must not pass for the newer one.
+        if let Some(pair) = self.pairs.at_mut(span.start).filter(|_| old) {
+            pair.see_copy(&(pair.on_host(near.start)..pair.on_host(near.end)));
+        }
+    }
+
+    /// As `subject_near`, with the name of the kernel's pointer for a block that has none.
+    fn named_subject(&self, at: usize) -> (Subject, usize) {
+        let (mut subject, addr) = self.subject_near(at);
+        if subject.allocated
+            && let Some(pointer) = self.pointer_to(at, &subject.label.host)
+        {
+            (subject.label.name, subject.label.base) = (pointer.name, pointer.value);
+        }
+        (subject, addr)
+    }
+
+    /// The kernel's pointer into `block` that lies nearest to `addr`.
+    fn pointer_to(&self, addr: usize, block: &Span) -> Option<Pointer> {
+        let into =
+            self.culprit(addr)?.pointers.iter().filter(|pointer| block.contains(&pointer.value));
+        into.min_by_key(|pointer| addr.wrapping_sub(pointer.value)).copied()
+    }
+
+    /// An access by an image's code of memory that is not a device's.
+    pub(super) fn kernel_leaves_device(&mut self, access: &Access) {
+        let addr = access.span.start;
+        if addr < NULL_REACH {
+            let pointers = self.culprit(addr).into_iter().flat_map(|launch| &launch.pointers);
+            let names: Vec<_> =
+                pointers.filter(|pointer| pointer.value == 0).map(|pointer| pointer.name).collect();
+            self.reports.null_pointer(
+                access,
+                &names,
+                self.culprit(addr).map_or(Step::NONE, |launch| launch.step),
+            );
+            self.reports.stop();
+        }
+        let (around, is_hosts) = self.surroundings(addr);
+        if is_hosts && !self.unified_memory {
+            self.follows_host_pointer(access, &around);
+        }
+        let lent = shadow::common(&around, &pages_of(&access.span));
+        shadow::replace(&lent, |state| state == 0, device::VALID);
+        match self.lent.last_mut() {
+            Some(last) if (last.start..=last.end).contains(&lent.start) => {
+                last.end = last.end.max(lent.end)
+            }
+            _ => self.lent.push(lent),
+        }
+    }
+
+    fn follows_host_pointer(&mut self, access: &Access, around: &Span) {
+        let addr = access.span.start;
+        let Some((kernel, device)) = self.culprit(addr).map(|launch| (launch.step, launch.device))
+        else {
+            return;
+        };
+        let object = self.allocation_at(addr).map_or(addr..addr, |(object, _)| object);
+        let pointer = self.pointer_to(addr, if object.is_empty() { around } else { &object });
+        let mapped = self
+            .copies
+            .get(device)
+            .and_then(|copies| copies.at(addr).or_else(|| copies.overlapping(&object).next()));
+        let mapped =
+            mapped.and_then(|(_, &copy)| self.pairs.at(copy)).map(|(_, pair)| pair.subject());
+        let name = pointer.map_or_else(|| self.name_of_static(addr), |pointer| pointer.name);
+        let label = Label {
+            name,
+            device,
+            base: pointer.map_or(object.start, |pointer| pointer.value),
+            host: object,
+        };
+        self.reports.unmapped(access, &label, pointer.is_some(), mapped.as_ref(), kernel);
+    }
+
+    /// Memory around `addr` that is all the host program's, or all not known to be; and which.
+    fn surroundings(&self, addr: usize) -> (Span, bool) {
+        if let Some(stack) = self.stacks.iter().find(|stack| stack.span.contains(&addr)) {
+            let frames = self
+                .running
+                .iter()
+                .map(|launch| launch.frame)
+                .filter(|frame| stack.span.contains(frame));
+            // Any other thread may be working for a kernel.
+            let idle = if stack.is_main && !self.running.is_empty() {
+                stack.span.start
+            } else {
+                stack.span.end
+            };
+            let border = frames.max().unwrap_or(idle);
+            return if addr < border {
+                (stack.span.start..border, false)
+            } else {
+                (border..stack.span.end, true)
+            };
+        }
+        let known = self.heap.at(addr).map(|(block, &is_programs)| (block, is_programs));
+        known.or_else(|| self.statics.at(addr).map(|(segment, ())| (segment, true))).unwrap_or_else(
+            || {
+                let page = shadow::page_of(addr);
+                let others = self.heap.overlapping(&page).map(|(block, _)| block);
+                let others =
+                    others.chain(self.statics.overlapping(&page).map(|(segment, ())| segment));
+                let gap = others.fold(page.clone(), |gap, other| match other.start > addr {
+                    true => gap.start..gap.end.min(other.start),
+                    false => gap.start.max(other.end)..gap.end,
+                });
+                (gap, false)
+            },
+        )
+    }
+}

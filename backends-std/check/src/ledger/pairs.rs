@@ -1,0 +1,303 @@
+//! Mappings: how they begin and end, and what is remembered of them.
+
+use std::alloc::Layout;
+
+use lighter_core::Mapping;
+
+use super::{Ledger, Owner};
+use crate::report::{Label, NameId, Step, Subject};
+use crate::shadow::{self, Span, device, host};
+
+/// Host memory and its copy.
+pub struct Pair {
+    pub label: Label,
+    pub history: History,
+    /// The address of the copy of the first byte.
+    pub copy: usize,
+    /// The host's bytes when they were last looked at. While they are still these, a copy that
+    /// differs is newer. Empty if they could not be read.
+    pub seen: Box<[u8]>,
+    pub watch: Watch,
+    /// Whether what kernels write to it is meant to be dropped, as a Fortran scalar's is.
+    pub private: bool,
+}
+
+/// How far a mapping's host memory can be relied on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Watch {
+    Full,
+    /// Its function has returned, so the memory is readable but no longer the variable's.
+    OutOfScope,
+    /// It may not be readable.
+    Off,
+    /// It has been freed.
+    Freed,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct History {
+    pub made: Step,
+    pub uploaded: Option<Step>,
+    pub downloaded: Option<Step>,
+    /// The first kernel that named it since it was copied back, and the last two others.
+    pub kernels: [Option<Step>; 3],
+    /// The last construct whose `to`, or `from`, copied nothing since the mapping stayed.
+    pub idle_to: Option<Step>,
+    pub idle_from: Option<Step>,
+    pub ended: Option<Step>,
+}
+
+impl History {
+    pub fn used_by(&mut self, kernel: Step) {
+        match self.kernels {
+            kernels if kernels.contains(&Some(kernel)) => {}
+            [None, ..] => self.kernels[0] = Some(kernel),
+            [first, second, third] => self.kernels = [first, third.or(second), Some(kernel)],
+        }
+    }
+}
+
+impl Pair {
+    pub fn host(&self) -> &Span {
+        &self.label.host
+    }
+
+    /// The copy of these host bytes.
+    pub fn on_device(&self, host: &Span) -> Span {
+        let start = self.copy + (host.start - self.host().start);
+        start..start + host.len()
+    }
+
+    /// The host address that corresponds to an address of the copy, or near it.
+    pub fn on_host(&self, addr: usize) -> usize {
+        self.host().start.wrapping_add(addr.wrapping_sub(self.copy))
+    }
+
+    pub fn seen_of(&mut self, host: &Span) -> &mut [u8] {
+        &mut self.seen[host.start - self.label.host.start..][..host.len()]
+    }
+
+    /// Takes the copy of these host bytes for what the host was last seen to have.
+    pub fn see_copy(&mut self, host: &Span) {
+        if !self.seen.is_empty() {
+            let copy = shadow::memory(&self.on_device(host));
+            self.seen_of(host).copy_from_slice(copy);
+        }
+    }
+
+    pub fn subject(&self) -> Subject {
+        Subject { label: self.label.clone(), history: self.history, allocated: false }
+    }
+}
+
+/// A copy of host memory, if all of it can be read.
+fn snapshot(host: &Span, known_readable: bool) -> Option<Box<[u8]>> {
+    let readable =
+        known_readable || shadow::pages(host.clone()).all(|page| is_readable(page.start));
+    readable.then(|| {
+        let mut bytes = Vec::<u8>::with_capacity(host.len());
+        let start = bytes.as_ptr() as usize;
+        shadow::prefer_huge_pages(&(start..start + host.len()));
+        bytes.extend_from_slice(shadow::memory(host));
+        bytes.into()
+    })
+}
+
+/// The system reads a futex's word to compare it, and this call then does nothing.
+fn is_readable(addr: usize) -> bool {
+    let (word, operation) = (addr & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: the system checks the address, and wakes and moves no waiter.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, word, operation, 0usize, 0usize, word, 0usize) };
+    result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
+impl Ledger {
+    pub fn allocate(
+        &mut self,
+        layout: Layout,
+        reach: usize,
+        owner: Owner,
+        step: Step,
+    ) -> Option<usize> {
+        self.arena.allocate(layout, reach, owner, step)
+    }
+
+    pub fn free(&mut self, addr: usize, step: Step) {
+        let Some(span) = self.arena.live_near(addr) else { return };
+        let served = self.unpair(&span, step);
+        self.arena.free(addr, step);
+        if let Some(block) =
+            self.arena.near_mut(addr).filter(|block| block.owner == Owner::Construct)
+        {
+            block.served = served.map(Box::new);
+        }
+    }
+
+    /// A construct has made a mapping in a block of its own.
+    pub fn mapped(&mut self, device: usize, mapping: &Mapping, step: Step, private: bool) {
+        let copy = mapping.device.0;
+        let Some(block) = self.arena.near_mut(copy).filter(|block| block.freed.is_none()) else {
+            return;
+        };
+        // What precedes the copy only keeps its alignment.
+        shadow::state(&(block.span.start..copy)).fill(0);
+        block.span.start = copy;
+        let label = self.label(device, mapping);
+        let fits = self.check_extent(&label, step);
+        self.pair(label, copy, step, if fits { Watch::Full } else { Watch::Off });
+        self.pairs.at_mut(copy).into_iter().for_each(|pair| pair.private = private);
+    }
+
+    /// A global, or memory that the program has associated. The copy has its values already.
+    pub fn adopt(&mut self, device: usize, mapping: &Mapping, step: Step) {
+        let label = self.label(device, mapping);
+        let (host, copy) =
+            (label.host.clone(), mapping.device.0..mapping.device.0 + label.host.len());
+        let is_global = self.images.at(copy.start).is_some();
+        let in_block = self
+            .arena
+            .live_near(copy.start)
+            .is_some_and(|block| shadow::common(&block, &copy) == copy);
+        if self.pairs.overlapping(&copy).next().is_some() || !is_global && !in_block {
+            return;
+        }
+        self.pair(label, copy.start, step, Watch::Full);
+        if let Some(pair) = self.pairs.at_mut(copy.start).filter(|_| is_global) {
+            // Both sides started from one initializer, but for the addresses in it.
+            pair.see_copy(&host);
+            let words = pair.seen.as_chunks().0.iter().map(|word| usize::from_le_bytes(*word));
+            let is_address = |value: usize| (1..128).contains(&(value >> 40)) && is_readable(value);
+            let addresses =
+                words.zip(copy.clone().step_by(8)).filter(|(value, _)| is_address(*value));
+            self.attached.extend(addresses.map(|(_, at)| at));
+            self.catch_up(copy.start, &host);
+        }
+    }
+
+    fn label(&mut self, device: usize, mapping: &Mapping) -> Label {
+        let host = mapping.host.begin.0..mapping.host.end.0;
+        let name =
+            self.reports.name(mapping.name).unwrap_or_else(|| self.name_of_static(host.start));
+        Label { name, device, base: mapping.base.0, host }
+    }
+
+    /// The symbol at this address, for a program without debug data.
+    pub(super) fn name_of_static(&mut self, addr: usize) -> NameId {
+        self.variables.at(addr).map(|(_, name)| self.reports.symbol(name)).unwrap_or_default()
+    }
+
+    fn pair(&mut self, label: Label, copy: usize, made: Step, watch: Watch) {
+        self.settle();
+        let host = label.host.clone();
+        let known = self
+            .allocation_at(host.start)
+            .is_some_and(|(block, _)| host.end <= block.end && block.start % shadow::PAGE != 0);
+        let seen = (watch == Watch::Full).then(|| snapshot(&host, known)).flatten();
+        let watch = if seen.is_some() { watch } else { Watch::Off };
+        self.copies.resize_with(self.copies.len().max(label.device + 1), Default::default);
+        // Another thread may have made this mapping before the last one's block was freed.
+        while self.copies[label.device].take(&host).is_some() {}
+        self.copies[label.device].insert(host.clone(), copy);
+        let history = History { made, ..History::default() };
+        let pair =
+            Pair { label, history, copy, seen: seen.unwrap_or_default(), watch, private: false };
+        self.pairs.insert(copy..copy + host.len(), Box::new(pair));
+        if watch == Watch::Full {
+            shadow::prefer_huge_state(&host);
+            arm(&host);
+            self.watch_frame(&host);
+        }
+    }
+
+    /// Ends the mappings whose copies lie in `span`, and marks the results that go with them.
+    fn unpair(&mut self, span: &Span, step: Step) -> Option<(Label, History)> {
+        self.settle();
+        let mut last = None;
+        while let Some((copy, mut pair)) = self.pairs.take(span) {
+            let host = pair.host().clone();
+            let index = &mut self.copies[pair.label.device];
+            if index.at(host.start).is_some_and(|(_, &listed)| listed == copy.start) {
+                index.take(&host);
+            }
+            pair.history.ended = Some(step);
+            last = Some((pair.label.clone(), pair.history));
+            if pair.watch == Watch::Full {
+                shadow::clear(&host, host::ARMED | host::BEHIND);
+                self.watched(&host).iter().for_each(|(part, _)| arm(part));
+                if !pair.private && self.arena.is_constructs(copy.start) {
+                    self.mark_lost(*pair);
+                }
+            }
+        }
+        self.attached.extract_if(span.clone(), |_| true).for_each(drop);
+        last
+    }
+
+    /// `omp_target_disassociate_ptr`
+    pub fn disassociate(&mut self, device: usize, addr: usize, step: Step) {
+        if let Some(copy) = self.pair_of(device, addr).map(|pair| pair.on_device(pair.host())) {
+            self.unpair(&copy, step);
+            shadow::replace(
+                &copy,
+                |state| matches!(state, device::STALE | device::SUPERSEDED),
+                device::VALID,
+            );
+        }
+    }
+
+    /// The mapping of a host address.
+    pub fn pair_of(&mut self, device: usize, addr: usize) -> Option<&mut Pair> {
+        let (_, &copy) = self.copies.get(device)?.at(addr)?;
+        self.pairs.at_mut(copy).map(Box::as_mut)
+    }
+
+    /// The parts of `host` that are mapped, each with the address of its mapping's copy.
+    pub(super) fn mappings_in(&self, host: &Span) -> Vec<(Span, usize)> {
+        let found = self.copies.iter().flat_map(|copies| copies.overlapping(host));
+        found.map(|(span, &copy)| (shadow::common(&span, host), copy)).collect()
+    }
+
+    /// Those of them whose host memory is watched.
+    pub(super) fn watched(&self, host: &Span) -> Vec<(Span, usize)> {
+        let mut found = self.mappings_in(host);
+        found.retain(|&(_, copy)| {
+            self.pairs.at(copy).is_some_and(|(_, pair)| pair.watch == Watch::Full)
+        });
+        found
+    }
+
+    /// Reports the mappings that constructs made and did not end.
+    pub fn report_leaks(&mut self) {
+        for pair in self.pairs.values() {
+            // A `target` that is under way at the exit has not had the chance.
+            if self.arena.is_constructs(pair.copy)
+                && pair.watch != Watch::Freed
+                && !self.reports.is_target(pair.history.made)
+            {
+                self.reports.leaked(&pair.label, &pair.history);
+            }
+        }
+    }
+
+    pub fn image_loaded(&mut self, segments: impl Iterator<Item = Span>) {
+        for segment in segments {
+            shadow::state(&segment).fill(device::VALID);
+            self.images.insert(segment, ());
+        }
+    }
+
+    pub fn image_unloading(&mut self, extent: &Span) {
+        self.unpair(extent, Step::NONE);
+        while let Some((segment, ())) = self.images.take(extent) {
+            shadow::state(&segment).fill(0);
+        }
+    }
+}
+
+/// Makes the host's next access of these mapped bytes come to the ledger.
+pub fn arm(span: &Span) {
+    for byte in shadow::state(span) {
+        *byte = host::ARMED | if *byte == device::VALID { 0 } else { *byte & host::SPOILT };
+    }
+}

@@ -1,0 +1,75 @@
+//! `lighter check`: finds data-mapping bugs in a program that runs on the simulator.
+//!
+//! The machine code of the program and of its kernels is rewritten as it is loaded ([`code`]), so
+//! that each access first looks at a byte of state for each byte of memory ([`shadow`]). Nearly
+//! always that allows it. Otherwise the [`ledger`] decides, from what it has learnt of mappings
+//! ([`watch`], [`device`]) and of the host's memory ([`hooks`], [`process`]), whether there is
+//! something to [`report`].
+
+mod access;
+mod code;
+mod device;
+mod hooks;
+mod ledger;
+mod object;
+mod process;
+mod report;
+mod shadow;
+mod spans;
+mod watch;
+
+use std::sync::LazyLock;
+
+use lighter_host::tool::Tool;
+use lighter_host::{log, rank, settings};
+
+use crate::report::Format;
+
+/// The status of a process that was to be checked and cannot be, as `lighter` has for its own errors.
+const REFUSED: i32 = 125;
+
+static ON: LazyLock<bool> = LazyLock::new(|| {
+    let read = |value: &str| match value {
+        "json" => Some(Some(Format::Json)),
+        "text" => Some(Some(Format::Text)),
+        _ => settings::parse_flag(value).map(|on| on.then_some(Format::Text)),
+    };
+    let Some(format) =
+        settings::parsed("LIGHTER_CHECK", "true, false, text or json", read).flatten()
+    else {
+        return false;
+    };
+    if let Err(why) = prepare(format) {
+        log::error(format_args!("cannot check this program: {why}"));
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(REFUSED) }
+    }
+    true
+});
+
+#[cold]
+fn prepare(format: Format) -> Result<(), String> {
+    let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
+        let own = std::path::absolute(rank::own_path(path.as_ref()));
+        let tried = own.and_then(|own| report::append(&own, "").map(|()| own));
+        tried.map_err(|error| format!("cannot write {path}: {error}"))
+    });
+    let output = output.transpose()?;
+    shadow::reserve()?;
+    ledger::survive_forks();
+    ledger::with(|ledger| (ledger.reports.format, ledger.reports.output) = (format, output));
+    Ok(())
+}
+
+/// The checker, if `LIGHTER_CHECK` asks for it.
+pub fn start() -> Option<&'static dyn Tool> {
+    ON.then_some(&watch::Checker)
+}
+
+/// Tells the checker, if it is on, that the object that holds `addr` is registering its images.
+/// That is before the object's other constructors, while no thread runs its code.
+pub fn library_opening(addr: usize) {
+    if *ON {
+        process::library_opening(addr);
+    }
+}

@@ -1,0 +1,85 @@
+//! Where reports go, and the end of a checked run: the summary, and the exit status.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Once;
+
+use lighter_host::log;
+
+use super::{Format, Reports, render};
+use crate::ledger;
+
+/// The status of a run with errors.
+const FAILED: i32 = 1;
+
+/// Adds to a file that several processes may share. The program sees no descriptor of it.
+pub fn append(path: &Path, text: &str) -> io::Result<()> {
+    File::options().create(true).append(true).open(path)?.write_all(text.as_bytes())
+}
+
+impl Reports {
+    pub(super) fn write(&self, text: &str) {
+        let Some(path) = &self.output else { return log::write(text) };
+        if let Err(error) = append(path, text) {
+            log::warning(format_args!("cannot write {}: {error}", path.display()));
+            log::write(text);
+        }
+    }
+
+    /// Writes the summary, once.
+    pub fn conclude(&mut self) {
+        if std::mem::replace(&mut self.ended, true) || self.is_child && self.findings.is_empty() {
+            return;
+        }
+        let kernels = self.origins.iter().map(|origin| origin.launches).sum();
+        let summary = render::summary(&self.findings, kernels);
+        match self.format {
+            Format::Text => self.write(&summary),
+            Format::Json => self.write(&render::json(&self.findings, kernels)),
+        }
+        if self.output.is_some() {
+            log::write(&summary);
+        }
+    }
+
+    /// Ends a run that has had an error.
+    pub fn stop(&mut self) -> ! {
+        // SAFETY: it takes no argument. As `exit` does, it flushes each stream without waiting
+        // for a thread that holds one.
+        unsafe { fcloseall() };
+        self.conclude();
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(FAILED) }
+    }
+}
+
+unsafe extern "C" {
+    fn fcloseall() -> i32;
+}
+
+/// A program may well crash on the values that a finding is about. It still gets its summary.
+pub fn catch_crashes() {
+    extern "C" fn crashed(signal: i32) {
+        ledger::with(|ledger| ledger.reports.conclude());
+        // SAFETY: the action has been reset, so this ends the process as the signal would have.
+        unsafe { libc::raise(signal) };
+    }
+
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| {
+        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT] {
+            // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
+            unsafe {
+                let mut action: libc::sigaction = std::mem::zeroed();
+                if libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                    && action.sa_sigaction == libc::SIG_DFL
+                {
+                    (action.sa_sigaction, action.sa_flags) =
+                        (crashed as *const () as usize, libc::SA_RESETHAND);
+                    libc::sigaction(signal, &action, std::ptr::null_mut());
+                }
+            }
+        }
+    });
+}

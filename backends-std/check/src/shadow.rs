@@ -1,0 +1,178 @@
+//! One byte of state for each byte of the address space, at its address with one bit flipped.
+//!
+//! Host code runs on while its bytes' state is zero, and kernels while it is [`device::VALID`].
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+
+/// Addresses.
+pub type Span = Range<usize>;
+
+pub const PAGE: usize = 4096;
+const HUGE_PAGE: usize = 2 << 20;
+/// The address space is dealt out in so many pieces of this size.
+const PIECES: usize = 128;
+const PIECE: usize = 1 << 40;
+
+/// The flags of a byte of host memory.
+pub mod host {
+    /// It is mapped, and has not been compared with its copy since a kernel or a transfer ran.
+    pub const ARMED: u8 = 1;
+    /// Its copy on a device is newer.
+    pub const BEHIND: u8 = 2;
+    /// Its newer copy was unmapped.
+    pub const LOST: u8 = 4;
+    /// It was overwritten with a byte that nothing had written.
+    pub const JUNK: u8 = 8;
+    /// What the host wrote was overwritten with an older copy.
+    pub const UNDONE: u8 = 16;
+    /// It is part of a return address, above a variable that is watched.
+    pub const RETURN: u8 = 32;
+    /// The flags that outlive a mapping.
+    pub const SPOILT: u8 = LOST | JUNK | UNDONE;
+    /// The flags that a write clears.
+    pub const WRONG: u8 = BEHIND | SPOILT;
+}
+
+/// The states of a byte of device memory. Around the blocks it is zero.
+pub mod device {
+    /// Set in each state: a write makes the byte valid.
+    pub const WRITABLE: u8 = 0x80;
+    /// Nothing has written it.
+    pub const UNSET: u8 = 0x81;
+    /// The host has changed its own byte, and no kernel had changed this one.
+    pub const STALE: u8 = 0x82;
+    /// The host has changed its own byte after a kernel changed this one.
+    pub const SUPERSEDED: u8 = 0x83;
+    /// It is the copy of a host byte whose newer value was lost.
+    pub const INHERITED: u8 = 0x84;
+    /// Kernels may use it. While they run, this also marks what they use of stacks and libraries.
+    pub const VALID: u8 = 0xff;
+    /// The value, not the state, of a byte that nothing has written.
+    pub const POISON: u8 = 0xa5;
+}
+
+static BIT: AtomicU8 = AtomicU8::new(0);
+
+/// The bit that leads from an address to its state, and back.
+pub fn bit() -> u8 {
+    BIT.load(Relaxed)
+}
+
+/// Reserves half of the address space, so that whatever is mapped later has its state in it.
+pub fn reserve() -> Result<(), String> {
+    let maps = std::fs::read_to_string("/proc/self/maps").map_err(|error| error.to_string())?;
+    let mut used = [false; PIECES];
+    used[0] = true;
+    for line in maps.lines() {
+        let mut ends = line.split(['-', ' ']).map(|word| usize::from_str_radix(word, 16));
+        if let (Some(Ok(start)), Some(Ok(end))) = (ends.next(), ends.next()) {
+            used.iter_mut().take(end.div_ceil(PIECE)).skip(start / PIECE).for_each(|u| *u = true);
+        }
+    }
+    let parts = |step: &usize| (0..PIECES).all(|piece| !(used[piece] && used[piece ^ step]));
+    let step = [64, 32, 16, 8].into_iter().find(parts).ok_or("the address space is too full")?;
+    for lower in (0..PIECES).filter(|piece| piece & step == 0) {
+        let piece = if used[lower] { lower ^ step } else { lower };
+        map(piece * PIECE, PIECE, libc::MAP_FIXED_NOREPLACE)
+            .ok_or("there is a limit on address space (ulimit -v, vm.overcommit_memory=2)")?;
+    }
+    BIT.store((step * PIECE).ilog2() as u8, Relaxed);
+    Ok(())
+}
+
+/// Maps zeros that take no memory until they are written, and no room in a core dump.
+pub fn map(near: usize, size: usize, flags: i32) -> Option<usize> {
+    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    // SAFETY: no flag replaces a mapping.
+    let start =
+        unsafe { libc::mmap(near as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
+    advise(start..start + size, libc::MADV_DONTDUMP);
+    Some(start)
+}
+
+/// The addresses of the state of `span`.
+fn mirror(span: &Span) -> Span {
+    let start = span.start ^ 1 << bit();
+    start..start + span.len()
+}
+
+/// The state of these addresses.
+pub fn state(span: &Span) -> &'static mut [u8] {
+    memory(&mirror(span))
+}
+
+/// The bytes at addresses that the program has named or the ledger owns. The program's threads
+/// may change them meanwhile, so a caller must be content with either value of each byte.
+pub fn memory(span: &Span) -> &'static mut [u8] {
+    if span.is_empty() {
+        return &mut [];
+    }
+    // SAFETY: see above.
+    unsafe { std::slice::from_raw_parts_mut(span.start as *mut u8, span.len()) }
+}
+
+/// Whether any byte has one of these flags.
+pub fn any(bytes: &[u8], flags: u8) -> bool {
+    bytes.chunks(PAGE).any(|page| page.iter().fold(0, |seen, byte| seen | byte) & flags != 0)
+}
+
+/// Whether each byte is `value`.
+pub fn all(bytes: &[u8], value: u8) -> bool {
+    bytes.chunks(PAGE).all(|page| page.iter().fold(0, |seen, byte| seen | byte ^ value) == 0)
+}
+
+/// Clears flags of host memory, without making the system back pages that have none.
+pub fn clear(span: &Span, flags: u8) {
+    for page in state(span).chunks_mut(PAGE).filter(|page| any(page, flags)) {
+        page.iter_mut().for_each(|byte| *byte &= !flags);
+    }
+}
+
+/// Spares a large block's state most of its page faults.
+pub fn prefer_huge_state(span: &Span) {
+    prefer_huge_pages(&mirror(span));
+}
+
+/// The same for memory of the checker's own.
+pub fn prefer_huge_pages(span: &Span) {
+    if span.len() >= 2 * HUGE_PAGE {
+        advise(span.clone(), libc::MADV_HUGEPAGE);
+    }
+}
+
+/// Gives back the memory of a block that has pages to itself, and that of its state.
+pub fn discard(span: &Span) {
+    let pages = span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE);
+    advise(mirror(&pages), libc::MADV_DONTNEED);
+    advise(pages, libc::MADV_DONTNEED);
+}
+
+fn advise(span: Span, advice: i32) {
+    let start = span.start.next_multiple_of(PAGE);
+    // SAFETY: the pages lie within memory of the checker's own.
+    unsafe { libc::madvise(start as _, (span.end - start) / PAGE * PAGE, advice) };
+}
+
+/// The addresses that are in both.
+pub fn common(a: &Span, b: &Span) -> Span {
+    let start = a.start.max(b.start);
+    start..a.end.min(b.end).max(start)
+}
+
+/// The page that holds `addr`.
+pub fn page_of(addr: usize) -> Span {
+    addr & !(PAGE - 1)..(addr | (PAGE - 1)).saturating_add(1)
+}
+
+/// `span`, cut where pages end.
+pub fn pages(span: Span) -> impl Iterator<Item = Span> {
+    let starts = (page_of(span.start).start..span.end).step_by(PAGE);
+    starts.map(move |start| common(&span, &page_of(start))).filter(|page| !page.is_empty())
+}
+
+/// Gives the state `new` to each byte whose state `is_old`.
+pub fn replace(span: &Span, is_old: impl Fn(u8) -> bool, new: u8) {
+    state(span).iter_mut().filter(|state| is_old(**state)).for_each(|state| *state = new);
+}
