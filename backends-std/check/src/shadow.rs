@@ -52,6 +52,10 @@ pub mod device {
     pub const POISON: u8 = 0xa5;
 }
 
+/// What is added to an address before its bit is flipped. Without it, a byte and its state evict
+/// each other from caches that tell lines apart by a hash of the address's low bits.
+pub const SKEW: usize = PAGE;
+
 static BIT: AtomicU8 = AtomicU8::new(0);
 
 /// The bit that leads from an address to its state, and back.
@@ -94,8 +98,13 @@ pub fn map(near: usize, size: usize, flags: i32) -> Option<usize> {
 
 /// The addresses of the state of `span`.
 fn mirror(span: &Span) -> Span {
-    let start = span.start ^ 1 << bit();
+    let start = span.start.wrapping_add(SKEW) ^ 1 << bit();
     start..start + span.len()
+}
+
+/// The address whose state is at `state`.
+pub fn owner_of(state: usize) -> usize {
+    (state ^ 1 << bit()).wrapping_sub(SKEW)
 }
 
 /// The state of these addresses.

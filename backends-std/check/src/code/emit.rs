@@ -151,8 +151,10 @@ impl<'a> Emitter<'a> {
         // push rax; pushfq
         self.code.extend(saved.clone().map(|(_, push, _)| push));
         let depth = skipped + 8 * saved.clone().count() as i32;
-        // lea register, [operand]; btc register, bit
-        self.with_operand(0x48, 0x8d, register, instruction, depth);
+        // lea register, [operand + SKEW]; btc register, bit
+        let mut skewed = *instruction;
+        skewed.set_memory_displacement64(instruction.memory_displacement64().wrapping_add(shadow::SKEW as u64));
+        self.with_operand(0x48, 0x8d, register, &skewed, depth);
         self.code.extend([0x48 | register >> 3, 0x0f, 0xba, 0xf8 | register & 7, shadow::bit()]);
         let mut jumps = Vec::new();
         let mut done = 0;

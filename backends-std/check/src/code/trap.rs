@@ -131,5 +131,5 @@ pub unsafe extern "C" fn failed() {
 }
 
 extern "C" fn judge(packed: u32, state: usize, pc: usize) {
-    ledger::with(|ledger| ledger.access(&Access::unpack(packed, state ^ 1 << shadow::bit(), pc)));
+    ledger::with(|ledger| ledger.access(&Access::unpack(packed, shadow::owner_of(state), pc)));
 }

@@ -6,7 +6,7 @@ use crate::report::{Label, NameId, Step, Subject};
 use crate::shadow::{self, Span, device, host};
 
 /// No program has memory below this, so an address here is a null pointer with an offset.
-const NULL_REACH: usize = 2 << 20;
+const NULL_REACH: isize = 2 << 20;
 /// Mappings up to this size are searched for a library's writes at each launch. Larger ones are at
 /// a kernel's first launch, its second, its fourth and so on.
 const ALWAYS_SEARCHED: usize = 64 << 10;
@@ -183,7 +183,7 @@ impl Ledger {
     /// An access by an image's code of memory that is not a device's.
     pub(super) fn kernel_leaves_device(&mut self, access: &Access) {
         let addr = access.span.start;
-        if addr < NULL_REACH {
+        if addr.cast_signed() < NULL_REACH {
             let pointers = self.culprit(addr).into_iter().flat_map(|launch| &launch.pointers);
             let names: Vec<_> =
                 pointers.filter(|pointer| pointer.value == 0).map(|pointer| pointer.name).collect();
