@@ -1,0 +1,85 @@
+//! Wrong and right programs, as compilers of every temper build them.
+
+use std::fs::read_to_string;
+
+use lighter_tests::{Build, Finish, on_lighter, source};
+
+use super::{build_cases, check};
+
+const CLEAN: &str = "^lighter check: 0 errors and 0 warnings";
+
+/// Each case's name, the line above it, and the number of its line that is marked `HERE`.
+fn cases(file: &str) -> Vec<(String, String, Option<usize>)> {
+    let text = read_to_string(source(file)).unwrap();
+    let lines: Vec<_> = text.lines().collect();
+    let case = |at: usize| {
+        let name = lines[at].strip_prefix("CASE(")?.strip_suffix(") {")?;
+        let here = lines[at..].iter().position(|line| line.ends_with("// HERE"));
+        Some((name.into(), lines[at - 1].into(), here.map(|after| at + after + 1)))
+    };
+    let cases: Vec<_> = (0..lines.len()).filter_map(case).collect();
+    assert!(cases.len() > 10);
+    cases
+}
+
+fn finds_each_bug(flags: &[&str]) {
+    let program = Build::new("fixtures/check/bugs.cpp").flags(flags).compile();
+    for (name, comment, here) in cases("fixtures/check/bugs.cpp") {
+        let (class, message) = comment["// ".len()..].split_once(": ").unwrap();
+        let report = format!(r"^error\[{class}\]: .*{message}.*\n  --> .*bugs.cpp:{}\b", here.unwrap());
+        check(&[], &program).arg(name).finish().exits(1).prints(&report).prints("^lighter check: 1 error and 0 warnings");
+    }
+}
+
+fn leaves_each_alone(flags: &[&str]) {
+    let program = Build::new("fixtures/check/clean.cpp").flags(flags).compile();
+    for (name, ..) in cases("fixtures/check/clean.cpp") {
+        let checked = check(&[], &program).arg(&name).finish().succeeds().prints(CLEAN);
+        assert_eq!(checked.stdout, on_lighter(&program).arg(&name).finish().succeeds().stdout, "{name}");
+    }
+}
+
+#[test]
+fn bugs_without_optimization() {
+    finds_each_bug(&["-O0"]);
+}
+
+#[test]
+fn bugs_in_vector_code() {
+    finds_each_bug(&["-O3", "-march=native"]);
+}
+
+#[test]
+fn clean_without_optimization_at_a_fixed_address() {
+    leaves_each_alone(&["-O0", "-no-pie"]);
+}
+
+#[test]
+fn clean_in_vector_code() {
+    leaves_each_alone(&["-O3", "-march=native"]);
+}
+
+/// Under each class's heading, the manual has a `diff` from a wrong program to a right one.
+#[test]
+fn the_manuals_examples() {
+    let manual = read_to_string(source("../docs/check.md")).unwrap();
+    let examples: Vec<_> = manual.split("\n### ").skip(1).map(|section| {
+        let diff = section.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
+        (section.lines().next().unwrap(), diff)
+    }).collect();
+    assert_eq!(examples.len(), 11);
+    let mut text = String::new();
+    for (at, (_, diff)) in examples.iter().enumerate() {
+        for (name, other) in [("wrong", '+'), ("right", '-')] {
+            let body: Vec<_> = diff.lines().filter(|line| !line.starts_with(other)).map(|line| &line[1..]).collect();
+            let given = "int n = 100, dev = 0, sum = 0, *a = calloc(n, sizeof *a);";
+            text += &format!("CASE({name}{at}) {{\n{given}\n{}\n}}\n", body.join("\n"));
+        }
+    }
+    let program = build_cases("manual.c", &text, "-O1");
+    for (at, (class, _)) in examples.iter().enumerate() {
+        let status = i32::from(*class != "mapping-leaked");
+        check(&[], &program).arg(format!("wrong{at}")).finish().exits(status).prints(&format!(r"^\w+\[{class}\]"));
+        check(&[], &program).arg(format!("right{at}")).finish().succeeds().prints(CLEAN);
+    }
+}
