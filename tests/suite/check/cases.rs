@@ -26,8 +26,14 @@ fn finds_each_bug(flags: &[&str]) {
     let program = Build::new("fixtures/check/bugs.cpp").flags(flags).compile();
     for (name, comment, here) in cases("fixtures/check/bugs.cpp") {
         let (class, message) = comment["// ".len()..].split_once(": ").unwrap();
-        let report = format!(r"^error\[{class}\]: .*{message}.*\n  --> .*bugs.cpp:{}\b", here.unwrap());
-        check(&[], &program).arg(name).finish().exits(1).prints(&report).prints("^lighter check: 1 error and 0 warnings");
+        let report =
+            format!(r"^error\[{class}\]: .*{message}.*\n  --> .*bugs.cpp:{}\b", here.unwrap());
+        check(&[], &program)
+            .arg(name)
+            .finish()
+            .exits(1)
+            .prints(&report)
+            .prints("^lighter check: 1 error and 0 warnings");
     }
 }
 
@@ -35,7 +41,11 @@ fn leaves_each_alone(flags: &[&str]) {
     let program = Build::new("fixtures/check/clean.cpp").flags(flags).compile();
     for (name, ..) in cases("fixtures/check/clean.cpp") {
         let checked = check(&[], &program).arg(&name).finish().succeeds().prints(CLEAN);
-        assert_eq!(checked.stdout, on_lighter(&program).arg(&name).finish().succeeds().stdout, "{name}");
+        assert_eq!(
+            checked.stdout,
+            on_lighter(&program).arg(&name).finish().succeeds().stdout,
+            "{name}"
+        );
     }
 }
 
@@ -63,15 +73,23 @@ fn clean_in_vector_code() {
 #[test]
 fn the_manuals_examples() {
     let manual = read_to_string(source("../docs/check.md")).unwrap();
-    let examples: Vec<_> = manual.split("\n### ").skip(1).map(|section| {
-        let diff = section.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
-        (section.lines().next().unwrap(), diff)
-    }).collect();
+    let examples: Vec<_> = manual
+        .split("\n### ")
+        .skip(1)
+        .map(|section| {
+            let diff = section.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
+            (section.lines().next().unwrap(), diff)
+        })
+        .collect();
     assert_eq!(examples.len(), 11);
     let mut text = String::new();
     for (at, (_, diff)) in examples.iter().enumerate() {
         for (name, other) in [("wrong", '+'), ("right", '-')] {
-            let body: Vec<_> = diff.lines().filter(|line| !line.starts_with(other)).map(|line| &line[1..]).collect();
+            let body: Vec<_> = diff
+                .lines()
+                .filter(|line| !line.starts_with(other))
+                .map(|line| &line[1..])
+                .collect();
             let given = "int n = 100, dev = 0, sum = 0, *a = calloc(n, sizeof *a);";
             text += &format!("CASE({name}{at}) {{\n{given}\n{}\n}}\n", body.join("\n"));
         }
@@ -79,7 +97,11 @@ fn the_manuals_examples() {
     let program = build_cases("manual.c", &text, "-O1");
     for (at, (class, _)) in examples.iter().enumerate() {
         let status = i32::from(*class != "mapping-leaked");
-        check(&[], &program).arg(format!("wrong{at}")).finish().exits(status).prints(&format!(r"^\w+\[{class}\]"));
+        check(&[], &program)
+            .arg(format!("wrong{at}"))
+            .finish()
+            .exits(status)
+            .prints(&format!(r"^\w+\[{class}\]"));
         check(&[], &program).arg(format!("right{at}")).finish().succeeds().prints(CLEAN);
     }
 }

@@ -27,7 +27,8 @@ fn a_site_is_reported_once_with_its_count() {
 
 #[test]
 fn json_says_the_same() {
-    let report: Value = serde_json::from_str(&check(&["--json"], &program()).finish().exits(1).stderr).unwrap();
+    let report: Value =
+        serde_json::from_str(&check(&["--json"], &program()).finish().exits(1).stderr).unwrap();
     let finding = &report["findings"][0];
     let facts = ["class", "variable", "element", "offset", "count"].map(|key| &finding[key]);
     assert_eq!(json!(facts), json!(["stale-device-read", "input", 2, 8, 3]));
@@ -40,23 +41,46 @@ fn each_rank_writes_a_file_of_its_own() {
     let folder = scratch();
     for _ in 0..2 {
         let mut command = check(&["--json", "--output", "found.json"], &program());
-        command.current_dir(&folder).env("PMI_RANK", "3").finish().exits(1).prints(r"^lighter check \(rank 3\): 1 error");
+        command
+            .current_dir(&folder)
+            .env("PMI_RANK", "3")
+            .finish()
+            .exits(1)
+            .prints(r"^lighter check \(rank 3\): 1 error");
     }
-    let report: Value = serde_json::from_slice(&std::fs::read(folder.path().join("found.rank3.json")).unwrap()).unwrap();
+    let report: Value =
+        serde_json::from_slice(&std::fs::read(folder.path().join("found.rank3.json")).unwrap())
+            .unwrap();
     assert_eq!(report["rank"], 3);
-    check(&["--output", "/no/such/file"], &program()).finish().exits(125).prints("cannot write /no/such/file");
+    check(&["--output", "/no/such/file"], &program())
+        .finish()
+        .exits(125)
+        .prints("cannot write /no/such/file");
 }
 
 #[test]
 fn the_variable_turns_it_on_and_off() {
-    on_lighter(program()).env("LIGHTER_CHECK", " On ").finish().exits(1).prints("stale-device-read");
+    on_lighter(program())
+        .env("LIGHTER_CHECK", " On ")
+        .finish()
+        .exits(1)
+        .prints("stale-device-read");
     on_lighter(program()).env("LIGHTER_CHECK", "0").finish().succeeds().is_quiet();
     let mut script = lighter();
-    script.args(["check", "sh", "-c", "\"$0\"; exit $?"]).arg(program()).finish().exits(1).prints("stale-device-read");
+    script
+        .args(["check", "sh", "-c", "\"$0\"; exit $?"])
+        .arg(program())
+        .finish()
+        .exits(1)
+        .prints("stale-device-read");
 }
 
 #[test]
 fn without_debug_data_it_says_how_to_get_names() {
     let program = Build::plain(SOURCE).flags(["-O2", "-fopenmp", HOST_OFFLOAD]).compile();
-    check(&[], &program).finish().exits(1).prints(r"^error\[stale-device-read\].*\n  --> main\+0x").prints("Compile with -g");
+    check(&[], &program)
+        .finish()
+        .exits(1)
+        .prints(r"^error\[stale-device-read\].*\n  --> main\+0x")
+        .prints("Compile with -g");
 }

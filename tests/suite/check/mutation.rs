@@ -35,7 +35,9 @@ fn mutants(program: &str) -> Vec<(String, String)> {
     let (lines, mut mutants) = (program.lines().collect::<Vec<_>>(), Vec::new());
     for (pattern, replacements) in MISTAKES {
         let pattern = Regex::new(pattern).unwrap();
-        for (at, line) in lines.iter().enumerate().filter(|(_, line)| line.starts_with("#pragma omp target")) {
+        for (at, line) in
+            lines.iter().enumerate().filter(|(_, line)| line.starts_with("#pragma omp target"))
+        {
             for (found, replacement) in pattern.captures_iter(line).flat_map(|found| {
                 let expand = |replacement| {
                     let mut text = String::new();
@@ -61,10 +63,19 @@ fn every_mutant_with_another_result_is_caught() {
     for file in fs::read_dir(source("fixtures/check/correct")).unwrap().map(Result::unwrap) {
         let original = fs::read_to_string(file.path()).unwrap();
         let mutants = mutants(&original);
-        let bodies = mutants.iter().map(|(_, text)| text).zip(0..).map(|(text, at)| format!("CASE(mutant{at}) {{\n{text}\n}}\n"));
+        let bodies = mutants
+            .iter()
+            .map(|(_, text)| text)
+            .zip(0..)
+            .map(|(text, at)| format!("CASE(mutant{at}) {{\n{text}\n}}\n"));
         let cases = format!("CASE(original) {{\n{original}}}\n{}", bodies.collect::<String>());
         let program = build_cases(file.file_name().to_str().unwrap(), &cases, "-O2");
-        let right = check(&[], &program).arg("original").finish().succeeds().prints(" 0 errors and 0 warnings").stdout;
+        let right = check(&[], &program)
+            .arg("original")
+            .finish()
+            .succeeds()
+            .prints(" 0 errors and 0 warnings")
+            .stdout;
         for (at, (mistake, _)) in mutants.iter().enumerate() {
             let plain = on_lighter(&program).arg(format!("mutant{at}")).finish();
             all += 1;
@@ -78,6 +89,12 @@ fn every_mutant_with_another_result_is_caught() {
             }
         }
     }
-    println!("{all} mutants, {changed} with another result, {} of those caught", changed - missed.len());
-    assert!(missed.is_empty() && changed > all / 2, "{changed} of {all} changed; missed: {missed:#?}");
+    println!(
+        "{all} mutants, {changed} with another result, {} of those caught",
+        changed - missed.len()
+    );
+    assert!(
+        missed.is_empty() && changed > all / 2,
+        "{changed} of {all} changed; missed: {missed:#?}"
+    );
 }

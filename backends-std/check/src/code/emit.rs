@@ -153,7 +153,9 @@ impl<'a> Emitter<'a> {
         let depth = skipped + 8 * saved.clone().count() as i32;
         // lea register, [operand + SKEW]; btc register, bit
         let mut skewed = *instruction;
-        skewed.set_memory_displacement64(instruction.memory_displacement64().wrapping_add(shadow::SKEW as u64));
+        skewed.set_memory_displacement64(
+            instruction.memory_displacement64().wrapping_add(shadow::SKEW as u64),
+        );
         self.with_operand(0x48, 0x8d, register, &skewed, depth);
         self.code.extend([0x48 | register >> 3, 0x0f, 0xba, 0xf8 | register & 7, shadow::bit()]);
         let mut jumps = Vec::new();

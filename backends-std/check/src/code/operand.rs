@@ -26,7 +26,7 @@ pub fn classify(
         Mnemonic::Bt | Mnemonic::Bts | Mnemonic::Btr | Mnemonic::Btc
     );
     if !(1..=64).contains(&size)
-        || !(plain(instruction.memory_base()) && plain(instruction.memory_index()))
+        || ![instruction.memory_base(), instruction.memory_index()].into_iter().all(plain)
         || matches!(instruction.memory_segment(), Register::FS | Register::GS)
         || instruction.op_mask() != Register::None
         || instruction.mnemonic() == Mnemonic::Pop
