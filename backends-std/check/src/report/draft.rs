@@ -72,7 +72,13 @@ impl Reports {
             let item =
                 reports.variable_of(subject.label.name).map(|variable| variable.expression.clone());
             let element_size = reports.size_of_element(subject, access, is_fortran);
+            // The first byte that differs may lie anywhere in a scalar.
+            let scalar = access
+                .filter(|access| access.what == Use::Value)
+                .map_or(1, |access| access.span.len());
             let offset = addr.map(|addr| addr.wrapping_sub(subject.label.base).cast_signed());
+            let offset =
+                offset.map(|offset| offset & -(1 << scalar.min(element_size.unwrap_or(8)).ilog2()));
             let index = offset
                 .zip(element_size)
                 .map(|(offset, size)| offset.div_euclid(size.cast_signed()));
