@@ -21,6 +21,9 @@ use crate::object::{self, Object};
 use crate::report::Step;
 use crate::shadow::Span;
 
+/// The bits of a simulator's kernel identity that are its address.
+const ADDRESS_BITS: usize = (1 << 56) - 1;
+
 /// The construct or routine that a thread's calls of a device belong to.
 #[derive(Clone, Copy, Default)]
 pub struct Errand {
@@ -132,6 +135,10 @@ impl Accelerator for Checked {
             .inspect(|character| self.free_bytes.store(character.memory as usize, Relaxed))
     }
 
+    fn set_number(&self, number: usize) {
+        self.inner.set_number(number);
+    }
+
     fn pools(&self) -> bool {
         false
     }
@@ -168,7 +175,7 @@ fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<Result<Object, St
             SymbolKind::Data => Some(module.global(&name).ok()??.begin.0),
             _ => None,
         }
-        .or_else(|| Some(module.kernel(&name).ok()?.id.0))
+        .or_else(|| Some(module.kernel(&name).ok()?.id.0 & ADDRESS_BITS))
     })?;
     Some(object::placed().into_iter().find(|placed| placed.holds(addr))?.open())
 }
