@@ -63,12 +63,24 @@ lint:
 	cd tests/firmware && cargo fmt --all --check && ../../scripts/cargo-with-std clippy --locked \
 	  -Zbuild-std=core --target thumbv6m-none-eabi -- -D warnings
 
-# After `make build`. The last two steps make the folders of links while they can be written.
+# Installs package files, with the version and the flags of a static link that name no folder.
+define configure
+set -e; version=$$("$(RELEASE)/lighter" --version); flags=$$("$(RELEASE)/lighter" link-flags --static); \
+for file in $(1); do \
+  sed "s/@VERSION@/$${version#* }/; s/@STATIC_FLAGS@/-Wl,$${flags#* -Wl,}/" packaging/$$file.in | \
+    install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/$(2)/$$file"; \
+done
+endef
+
+# After `make build`. Running the command makes its folders of links while they can be written.
 install:
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" "$(RELEASE)/lighter"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/lighter" "$(RELEASE)/liblighter_abi.so" "$(RELEASE)/liblighter_abi.a"
 	"$(DESTDIR)$(PREFIX)/bin/lighter" lib-dir
-	"$(DESTDIR)$(PREFIX)/bin/lighter" link-flags --static
+	"$(DESTDIR)$(PREFIX)/bin/lighter" link-flags --static >/dev/null
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" include/lighter.h
+	$(call configure,lighter.pc lighter-static.pc,lib/pkgconfig)
+	$(call configure,lighter-config.cmake lighter-config-version.cmake,lib/cmake/lighter)
 
 setup:
 	scripts/setup

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char};
 
 use lighter_core::HostAddr;
+use lighter_host::tool::Caller;
 use lighter_runtime::library::{self, Contents};
 use lighter_runtime::requires::Requirements;
 
@@ -141,5 +142,10 @@ export! {
     /// Called when that library is closed, or the process exits.
     fn __tgt_unregister_lib(descriptor: *const Descriptor) {
         library::unregister(descriptor as usize);
+    }
+
+    /// What clang 23's images for the simulator call with a function's or a virtual table's address.
+    fn __llvm_omp_indirect_call_lookup[caller](addr: usize) -> usize {
+        lighter_runtime::indirect::look_up(Caller::from(caller).0, addr)
     }
 }

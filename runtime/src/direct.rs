@@ -70,12 +70,13 @@ pub fn accept<'a>(accelerator: &dyn Accelerator, bytes: &'a [u8]) -> Result<Imag
         ))
     };
     let image = Image::parse(bytes).map_err(|error| refuse(&error))?;
-    accelerator.rank(image.target()).ok_or_else(|| refuse(image.target()))?;
+    lighter_jit::rank(accelerator, image.target()).ok_or_else(|| refuse(image.target()))?;
     Ok(image)
 }
 
 /// Loads an image that no library has registered, and runs its constructors.
 pub fn load(device: &Device, bytes: &[u8]) -> Result<Box<dyn Module>, Error> {
-    let module = device.load_module(&accept(device.accelerator(), bytes)?)?;
+    let image = accept(device.accelerator(), bytes)?;
+    let (module, _) = device.load_module(&image, &Default::default())?;
     module.construct().map(|()| module)
 }

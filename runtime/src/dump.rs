@@ -16,6 +16,8 @@ use crate::library::Contents;
 pub enum Stage {
     /// As it was registered.
     Input,
+    /// As the JIT made it from bitcode.
+    Jitted,
     /// As the device gets it.
     Loaded,
 }
@@ -24,6 +26,7 @@ pub enum Stage {
 pub fn image(stage: Stage, index: usize, bytes: &[u8]) {
     let (stage, level) = match stage {
         Stage::Input => ("input", 3),
+        Stage::Jitted => ("jitted", 3),
         Stage::Loaded => ("loaded", 1),
     };
     if !log::selected(Component::Omptarget, Topic::BinaryDump, level) {

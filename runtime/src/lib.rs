@@ -9,6 +9,7 @@ pub mod direct;
 mod dump;
 pub mod failure;
 mod host_memory;
+pub mod indirect;
 pub mod info;
 pub mod interop;
 pub mod libomp;

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use lighter_core::{HostAddr, HostRange};
 use lighter_host::debug;
+use lighter_jit::Compiled;
 use rustc_hash::FxHashMap;
 
 use crate::lock;
@@ -51,6 +52,8 @@ pub(crate) struct Library {
     /// Where it is mapped.
     pub addresses: Range<usize>,
     contents: Contents,
+    /// What the JIT has made of its images.
+    pub compiled: Compiled,
     by_address: OnceLock<FxHashMap<HostAddr, &'static CStr>>,
     closing: AtomicBool,
     gone: AtomicBool,
@@ -91,8 +94,9 @@ pub unsafe fn register(key: usize, contents: Contents) {
         }
     }
     libraries.retain(|library| !library.gone.load(Relaxed));
-    let (by_address, closing, gone) = Default::default();
-    libraries.push(Arc::new(Library { key, path, addresses, contents, by_address, closing, gone }));
+    let (compiled, by_address, closing, gone) = Default::default();
+    let library = Library { key, path, addresses, contents, compiled, by_address, closing, gone };
+    libraries.push(Arc::new(library));
     GENERATION.fetch_add(1, Release);
 }
 

@@ -11,9 +11,11 @@ use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
 use lighter_core::{Cause, DeviceAddr, DeviceRange, HostAddr, HostRange, Name, Owner, Site};
 use lighter_host::{Error, Kernel, Module, debug, log, settings};
-use lighter_image::Image;
+use lighter_image::{Image, Target};
+use lighter_jit::Compiled;
 
 use crate::device::{self, Device};
+use crate::indirect::{self, Pair, Published};
 use crate::library::{self, Library, Pinned};
 use crate::{Failure, dump, info, lock, roster, tool};
 
@@ -33,7 +35,11 @@ struct Loaded {
     /// The globals that it put in the table.
     globals: Vec<HostAddr>,
     indirect_table: Option<DeviceAddr>,
+    _published: Option<Published>,
 }
+
+/// What the JIT made, if an image was bitcode.
+type Jitted = Option<Arc<[u8]>>;
 
 /// A kernel that is ready to launch, and its name.
 #[derive(Clone, Copy)]
@@ -137,8 +143,9 @@ impl Device {
             return Ok(Some(loaded));
         }
         let images = pin.contents().images.iter().filter_map(|bytes| Image::parse(bytes).ok());
-        let ranked =
-            images.filter_map(|image| Some((self.accelerator().rank(image.target())?, image)));
+        let ranked = images.filter_map(|image| {
+            Some((lighter_jit::rank(self.accelerator(), image.target())?, image))
+        });
         let Some((_, image)) = ranked.rev().max_by_key(|(rank, _)| *rank) else { return Ok(None) };
         let loaded =
             Arc::new(self.set_up(pin, &image).map_err(|error| self.unusable(pin, &error))?);
@@ -146,8 +153,12 @@ impl Device {
         Ok(Some(loaded))
     }
 
-    /// Hands an image to the back end.
-    pub(crate) fn load_module(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
+    /// Hands an image to the back end. Bitcode is compiled first, and the result comes back too.
+    pub(crate) fn load_module(
+        &self,
+        image: &Image<'_>,
+        compiled: &Compiled,
+    ) -> Result<(Box<dyn Module>, Jitted), Error> {
         let index = lock(&self.images).next_index();
         let (target, size) = (image.target(), image.bytes().len());
         debug!(
@@ -155,19 +166,30 @@ impl Device {
             Module, 1, "Loading image {index} ({target}, {size} bytes) on device {}", self.number
         );
         dump::image(dump::Stage::Input, index, image.bytes());
+        let jitted = compiled.get(self.accelerator(), image)?;
+        jitted.iter().for_each(|bytes| dump::image(dump::Stage::Jitted, index, bytes));
+        let native = jitted.as_deref().map(Image::parse).transpose()?;
+        let image = native.as_ref().unwrap_or(image);
         dump::image(dump::Stage::Loaded, index, image.bytes());
-        self.accelerator().load(image)
+        Ok((self.accelerator().load(image)?, jitted))
     }
 
     fn set_up(&self, pin: &Pinned, image: &Image<'_>) -> Result<Loaded, Error> {
-        let module = self.load_module(image)?;
+        let (module, jitted) = self.load_module(image, &pin.library.compiled)?;
+        let native = jitted.as_deref().map(Image::parse).transpose()?;
+        let image = native.as_ref().unwrap_or(image);
+        let table = indirect::table(self.accelerator(), &*module, pin.contents())?;
         let mut loaded = Loaded {
             library: pin.library.clone(),
             module,
             globals: Vec::new(),
             indirect_table: None,
+            _published: table
+                .first()
+                .filter(|_| *image.target() == Target::X86_64)
+                .and_then(|&[_, addr]| Published::new(addr, table.clone())),
         };
-        let result = self.write_environment(pin, &mut loaded).and_then(|()| {
+        let result = self.write_environment(&table, &mut loaded).and_then(|()| {
             pin.contents()
                 .globals
                 .iter()
@@ -195,15 +217,14 @@ impl Device {
         });
     }
 
-    fn write_environment(&self, pin: &Pinned, loaded: &mut Loaded) -> Result<(), Error> {
+    fn write_environment(&self, table: &[Pair], loaded: &mut Loaded) -> Result<(), Error> {
         let Some(global) = loaded.module.global(c"__omp_rtl_device_environment")? else {
             return Ok(());
         };
-        let table = self.indirect_table(pin, &*loaded.module)?;
         if !table.is_empty() {
-            let addr = self.engine.allocate(size_of_val(&table[..]), 0).map_err(engine_error)?;
+            let addr = self.engine.allocate(size_of_val(table), 0).map_err(engine_error)?;
             loaded.indirect_table = Some(addr);
-            self.send(&table[..], addr.range(size_of_val(&table[..])), c"IndirectCallTable")?;
+            self.send(table, addr.range(size_of_val(table)), c"IndirectCallTable")?;
         }
         let environment = Environment {
             debug_kind: settings::mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
@@ -216,26 +237,6 @@ impl Device {
             parallelism: self.character.parallelism,
         };
         self.send(&environment, global, c"DeviceEnvironment")
-    }
-
-    /// The host's and the device's address of each indirect function and of each slot of a virtual
-    /// table, sorted by the first.
-    fn indirect_table(&self, pin: &Pinned, module: &dyn Module) -> Result<Vec<[usize; 2]>, Error> {
-        let (indirect, size) = (&pin.contents().indirect, size_of::<usize>());
-        let mut addresses = vec![0usize; indirect.len()];
-        let mut downloads = Vec::new();
-        for (address, (_, name)) in addresses.iter_mut().zip(indirect) {
-            let host = HostAddr(std::ptr::from_mut(address) as usize);
-            downloads.push(Transfer { host, device: global(module, name, size)?, size });
-        }
-        self.accelerator().run(&Batch { downloads: &downloads, ..Batch::default() })?;
-        let slots = indirect.iter().zip(addresses).flat_map(|((host, _), device)| {
-            (0..host.size()).step_by(size).map(move |at| [host.begin.0 + at, device + at])
-        });
-        let mut table: Vec<_> = slots.collect();
-        table.sort_unstable();
-        table.dedup();
-        Ok(table)
     }
 
     fn add_global(
@@ -319,7 +320,7 @@ impl Images {
 }
 
 /// The address of a global that the host knows with this size.
-fn global(module: &dyn Module, name: &CStr, size: usize) -> Result<DeviceAddr, Error> {
+pub(crate) fn global(module: &dyn Module, name: &CStr, size: usize) -> Result<DeviceAddr, Error> {
     match module.global(name)? {
         Some(range) if range.size() >= size => Ok(range.begin),
         Some(range) => Err(Error::Other(format!(

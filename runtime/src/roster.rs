@@ -44,7 +44,7 @@ pub(crate) fn open_drivers(images: &[&[u8]]) {
     let targets =
         images.iter().filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone()));
     for target in targets.filter(|target| target.family() != Some(Family::X86_64)) {
-        let own = backends().filter(|(backend, _)| (backend.handles)(&target));
+        let own = backends().filter(|(backend, _)| lighter_jit::handles(backend, &target));
         for (_, devices) in own.filter(|_| libomp::policy() != Policy::Disabled) {
             devices();
             crate::nowait::enable();
@@ -81,8 +81,8 @@ fn recount() {
         let images = snapshot.libraries.iter().flat_map(|pin| &pin.contents().images);
         let targets: Vec<_> =
             images.filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone())).collect();
-        for (backend, devices) in
-            backends().filter(|(backend, _)| targets.iter().any(backend.handles))
+        for (backend, devices) in backends()
+            .filter(|(backend, _)| targets.iter().any(|t| lighter_jit::handles(backend, t)))
         {
             list(backend, devices(), &targets);
         }
@@ -99,7 +99,7 @@ fn list(backend: &'static Backend, devices: &'static Result<Devices, Error>, tar
     let mut listed = lock(&LISTED);
     for accelerator in devices.iter().flatten().map(Box::as_ref) {
         let known = listed.iter().any(|other| std::ptr::addr_eq(other.accelerator, accelerator));
-        let suited = targets.iter().any(|target| accelerator.rank(target).is_some());
+        let suited = targets.iter().any(|target| lighter_jit::rank(accelerator, target).is_some());
         if suited && !known && listed.len() < MOST_DEVICES {
             debug!(
                 Omptarget,

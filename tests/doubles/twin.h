@@ -125,7 +125,9 @@ class Program {
   std::string own_bytes(const std::string &name) const {
     auto symbol = elf.symbols.find(name);
     if (symbol != elf.symbols.end()) return symbol->second.is_function ? "" : symbol->second.bytes;
-    if (is_elf() || !name.ends_with("_kernel_environment") || image.find(name) == image.npos) return "";
+    if (is_elf() || image.find(name) == image.npos) return "";
+    if (name.starts_with("__init_array_") || name.starts_with("__fini_array_")) return std::string(8, 0);
+    if (!name.ends_with("_kernel_environment")) return "";
     std::string environment(48, 0);
     environment[2] = 2, environment[8] = char(128);
     return environment;

@@ -1,6 +1,10 @@
 //! The same programs, built by the other versions of clang that lighter serves.
 
-use lighter_tests::{Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, on_lighter, tools};
+use std::ffi::OsStr;
+
+use lighter_tests::{
+    Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, lighter, on_lighter, tools,
+};
 
 /// Between them they reach every layout and call that differs between the compilers.
 const PROGRAMS: [&str; 8] = [
@@ -19,14 +23,14 @@ pub fn built_by(major: u32, path: &str) -> Build {
     let build = match major {
         19 => Clang::V19.twin(path),
         22 => Clang::V22.twin(path),
-        _ => from_conda(major, path),
+        _ => from_conda(major, path, ["-L/usr/lib/llvm-22/lib"]),
     };
     build.flags(Case::read(path).tagged("FLAGS").into_iter().flat_map(str::split_whitespace))
 }
 
-/// conda-forge has no libomptarget, so the link takes Debian's. It takes the tools that a
-/// compiler lacks from there too.
-fn from_conda(major: u32, path: &str) -> Build {
+/// conda-forge has no libomptarget, so `runtime` says where one is. The tools that a compiler
+/// lacks are Debian's.
+fn from_conda(major: u32, path: &str, runtime: impl IntoIterator<Item: AsRef<OsStr>>) -> Build {
     let prefix = tools().join(format!("clang-{major}"));
     assert!(prefix.exists(), "{prefix:?} is missing: run scripts/setup-compilers");
     let (prefix, plus) = (prefix.display(), if path.ends_with(".cpp") { "++" } else { "" });
@@ -34,7 +38,7 @@ fn from_conda(major: u32, path: &str) -> Build {
     let build = build.flags(["--target=x86_64-pc-linux-gnu", "-O1", "-fopenmp", HOST_OFFLOAD]);
     let own = [format!("-idirafter{prefix}/include"), format!("-L{prefix}/lib")];
     let build = build.flags(own).flags([format!("-Wl,-rpath,{prefix}/lib")]);
-    build.flags(["-L/usr/lib/llvm-22/lib"]).flags((major > 22).then_some("-B/usr/lib/llvm-22/bin"))
+    build.flags(runtime).flags((major > 22).then_some("-B/usr/lib/llvm-22/bin"))
 }
 
 fn run(major: u32, fixture: &str) -> Outcome {
@@ -61,6 +65,14 @@ fn clang_21() {
 fn clang_23() {
     runs_the_programs(23);
     run(23, "steps.c").succeeds().is_quiet();
+}
+
+#[test]
+fn virtual_calls_of_clang_23_stay_on_their_device() {
+    let flags = lighter().arg("link-flags").finish().succeeds().stdout;
+    let build = from_conda(23, "fixtures/compilers/indirect.cpp", flags.split_whitespace());
+    let program = build.flags(["-Wno-openmp-mapping"]).compile();
+    on_lighter(program).finish().succeeds().is_quiet();
 }
 
 #[test]

@@ -8,6 +8,8 @@ mod diagnostics;
 mod gpu;
 mod harness;
 mod inspect;
+mod jit;
+mod linking;
 mod offload;
 mod ompt;
 mod profile;

@@ -7,7 +7,7 @@ use lighter_core::device::{Batch, Convention, KernelId, Launch};
 use lighter_core::geometry::{Grid, KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
 use lighter_host::{Error, Module, settings};
-use lighter_image::{Image, KernelEnvironment, elf};
+use lighter_image::{Image, KernelEnvironment, Target, elf};
 use object::ObjectSymbol;
 use parking_lot::Mutex;
 
@@ -50,31 +50,34 @@ impl<D: Driver> Kernel<D> {
     }
 }
 
-/// What is kept of an ELF image's symbols.
-#[derive(Default)]
-struct Symbols {
-    /// The bytes of each kernel's environment, by the kernel's name.
-    environments: HashMap<Box<[u8]>, Box<[u8]>>,
-    /// The globals that each hold the address of a constructor or destructor, with its priority.
-    structors: [Vec<(u32, String)>; 2],
+/// The bytes of each kernel's environment in an ELF image, by the kernel's name.
+type Environments = HashMap<Box<[u8]>, Box<[u8]>>;
+
+fn environments(image: &Image<'_>) -> Environments {
+    let named = image.symbols().filter_map(|symbol| {
+        let kernel = symbol.name.strip_suffix(KernelEnvironment::SUFFIX)?;
+        Some((kernel.as_bytes().into(), symbol.data.into()))
+    });
+    named.collect()
 }
 
-impl Symbols {
-    fn read(image: &Image<'_>) -> Self {
-        let mut found = Self::default();
-        for symbol in image.symbols() {
-            if let Some(kernel) = symbol.name.strip_suffix(KernelEnvironment::SUFFIX) {
-                found.environments.insert(kernel.as_bytes().into(), symbol.data.into());
-            }
-            for (stem, list) in ARRAYS.iter().zip(&mut found.structors) {
-                let rest = symbol.name.strip_prefix(stem).filter(|r| r.starts_with("_object_"));
-                let priority = rest.and_then(|rest| rest.rsplit('_').next()?.parse().ok());
-                list.extend(priority.map(|priority| (priority, symbol.name.to_owned())));
-            }
+/// The globals that each hold the address of a constructor or destructor, by priority.
+fn structors(image: &Image<'_>) -> [Vec<(u32, String)>; 2] {
+    let is_ptx = matches!(image.target(), Target::Ptx(_));
+    let ptx = str::from_utf8(if is_ptx { image.bytes() } else { &[] }).unwrap_or_default();
+    let declarations =
+        ptx.lines().filter(|line| line.contains(".global") || line.contains(".const"));
+    let declared = declarations.filter_map(|line| line.split_once(" = ")?.0.rsplit(' ').next());
+    let mut found = [Vec::new(), Vec::new()];
+    for name in image.symbols().map(|symbol| symbol.name).chain(declared) {
+        for (stem, list) in ARRAYS.iter().zip(&mut found) {
+            let rest = name.strip_prefix(stem).filter(|rest| rest.starts_with("_object_"));
+            let priority = rest.and_then(|rest| rest.rsplit('_').next()?.parse().ok());
+            list.extend(priority.map(|priority| (priority, name.to_owned())));
         }
-        found.structors.iter_mut().for_each(|list| list.sort_by_key(|&(priority, _)| priority));
-        found
     }
+    found.iter_mut().for_each(|list| list.sort_by_key(|&(priority, _)| priority));
+    found
 }
 
 /// The OpenMP device runtime defines a weak client that it does not need; the libc's is strong.
@@ -92,7 +95,8 @@ fn refuse_rpc(image: &Image<'_>) -> Result<(), Error> {
 pub struct Loaded<D: Driver> {
     gpu: Gpu<D>,
     /// `None` if the image is not ELF.
-    symbols: Option<Symbols>,
+    environments: Option<Environments>,
+    structors: [Vec<(u32, String)>; 2],
     /// They are dropped before `code` is.
     kernels: Mutex<HashMap<CString, Box<Kernel<D>>>>,
     /// The globals that the device knows among its allocations.
@@ -107,9 +111,9 @@ impl<D: Driver> Loaded<D> {
         gpu.driver().enter()?;
         let code = gpu.driver().load(image)?;
         trace!(Module, 1, "Loaded {} bytes for {}", image.bytes().len(), image.target());
-        let symbols = image.symbols().next().map(|_| Symbols::read(image));
+        let environments = image.symbols().next().map(|_| environments(image));
         let (kernels, globals, heap) = Default::default();
-        Ok(Self { gpu, symbols, kernels, globals, heap, code })
+        Ok(Self { gpu, environments, structors: structors(image), kernels, globals, heap, code })
     }
 
     fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_host::Kernel>, Error> {
@@ -125,8 +129,8 @@ impl<D: Driver> Loaded<D> {
 
     /// From the image if it is ELF. PTX and SPIR-V are left to the driver to read.
     fn environment(&self, kernel: &CStr) -> Result<Option<KernelEnvironment>, Error> {
-        if let Some(symbols) = &self.symbols {
-            let bytes = symbols.environments.get(kernel.to_bytes());
+        if let Some(environments) = &self.environments {
+            let bytes = environments.get(kernel.to_bytes());
             return Ok(bytes.map(|bytes| KernelEnvironment::parse(bytes)).transpose()?);
         }
         let name = format!("{}{}", kernel.to_string_lossy(), KernelEnvironment::SUFFIX);
@@ -175,7 +179,7 @@ impl<D: Driver> Loaded<D> {
 
     /// NVIDIA's linker builds no arrays of constructors and destructors, so this does.
     fn link_array(&self, which: usize) -> Result<Option<Block<D>>, Error> {
-        let entries = self.symbols.as_ref().map_or(&[][..], |symbols| &symbols.structors[which]);
+        let entries = &self.structors[which];
         if entries.is_empty() {
             return Ok(None);
         }
@@ -190,6 +194,7 @@ impl<D: Driver> Loaded<D> {
             let pointer = self.pointer(&format!("{}_{bound}", ARRAYS[which]))?;
             self.gpu.write(pointer, &addr.to_le_bytes())?;
         }
+        trace!(Module, 2, "Listed {} functions in {}", entries.len(), ARRAYS[which]);
         Ok(Some(array))
     }
 }

@@ -1,10 +1,6 @@
 // LLVM's allocators and locks, called directly and through libomp.
 #include "check.h"
-
-void *llvm_omp_target_alloc_host(size_t, int), *llvm_omp_target_alloc_shared(size_t, int);
-void *llvm_omp_target_alloc_device(size_t, int), *llvm_omp_target_lock_mem(void *, size_t, int);
-void llvm_omp_target_free_host(void *, int), llvm_omp_target_free_shared(void *, int);
-void llvm_omp_target_free_device(void *, int), llvm_omp_target_unlock_mem(void *, int);
+#include "lighter.h"
 
 static int incremented(int *p, int device) {
   int result;

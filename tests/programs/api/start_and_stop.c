@@ -1,7 +1,6 @@
 // Devices can be started ahead of their use, and work after a deinitialization.
 #include "check.h"
-
-void __tgt_rtl_init(void), __tgt_rtl_deinit(void), __tgt_init_all_rtls(void);
+#include "lighter.h"
 
 int main(void) {
   int x = 1;

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use lighter_host::{Backend, Devices, Error};
-use lighter_image::Target;
+use lighter_image::Image;
 use serde::Serialize;
 
 /// The back ends, each of which opens its driver only for an image that is its business.
@@ -29,9 +29,12 @@ impl Machine {
         Self(backends.iter().map(|backend| (backend, OnceCell::new())).collect())
     }
 
-    pub fn acceptance(&self, target: &Target) -> Acceptance {
+    pub fn acceptance(&self, image: &Image<'_>) -> Acceptance {
+        let target = image.target();
         let (mut devices, mut reasons) = (Vec::new(), Vec::new());
-        for (backend, found) in self.0.iter().filter(|(backend, _)| (backend.handles)(target)) {
+        for (backend, found) in
+            self.0.iter().filter(|(backend, _)| lighter_jit::handles(backend, target))
+        {
             let name = backend.component.name();
             // SAFETY: the devices are only asked what they accept, and are given no address.
             match found.get_or_init(|| unsafe { (backend.discover)() }) {
@@ -40,7 +43,7 @@ impl Machine {
                 Ok(found) => {
                     for (number, device) in found.iter().enumerate() {
                         let label = format!("{name} device {number}");
-                        match device.rank(target) {
+                        match lighter_jit::rank(&**device, target) {
                             Some(_) => devices.push(label),
                             None => reasons.push(format!("{label} runs {}", device.accepted())),
                         }
@@ -49,7 +52,10 @@ impl Machine {
             }
         }
         match (devices.is_empty(), reasons.is_empty()) {
-            (false, _) => Acceptance { accepted: true, devices, reason: None },
+            (false, _) => match lighter_jit::check(image) {
+                Ok(()) => Acceptance { accepted: true, devices, reason: None },
+                Err(error) => Acceptance::refused(error.to_string()),
+            },
             (true, false) => Acceptance::refused(reasons.join("; ")),
             (true, true) => Acceptance::refused(format!("no back end runs {target}")),
         }

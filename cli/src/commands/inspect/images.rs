@@ -98,7 +98,7 @@ impl ImageReport {
         let mut contents = Contents::read(&image)?;
         self.acceptance = match found.unlinked {
             true => Acceptance::refused("it is not linked yet"),
-            false => machine.acceptance(image.target()),
+            false => machine.acceptance(&image),
         };
         let sources = contents.add_sources(&image);
         // A device goes by the image itself, and so by features that its container may leave out.

@@ -1,0 +1,88 @@
+//! The device's addresses of functions and virtual tables, for code that is handed the host's.
+//!
+//! A GPU's own runtime searches the table that the loader uploads. Images for the simulator have
+//! no runtime of their own, and ask [`look_up`].
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
+use std::sync::{Arc, Mutex};
+
+use lighter_core::HostAddr;
+use lighter_core::device::{Batch, Transfer};
+use lighter_host::{Accelerator, Error, Module};
+
+use crate::library::{self, Contents};
+use crate::{loader, lock};
+
+/// A host address and the device's.
+pub(crate) type Pair = [usize; 2];
+
+/// The pair of each indirect function and of each slot of a virtual table, sorted.
+pub(crate) fn table(
+    device: &dyn Accelerator,
+    module: &dyn Module,
+    Contents { indirect, .. }: &Contents,
+) -> Result<Vec<Pair>, Error> {
+    let (mut addresses, size) = (vec![0usize; indirect.len()], size_of::<usize>());
+    let mut downloads = Vec::new();
+    for (address, (_, name)) in addresses.iter_mut().zip(indirect) {
+        let host = HostAddr(std::ptr::from_mut(address) as usize);
+        downloads.push(Transfer { host, device: loader::global(module, name, size)?, size });
+    }
+    if !downloads.is_empty() {
+        device.run(&Batch { downloads: &downloads, ..Batch::default() })?;
+    }
+    let slots = indirect.iter().zip(addresses).flat_map(|((host, _), device)| {
+        (0..host.size()).step_by(size).map(move |at| [host.begin.0 + at, device + at])
+    });
+    let mut table: Vec<_> = slots.collect();
+    table.sort_unstable();
+    table.dedup();
+    Ok(table)
+}
+
+/// Where an image is mapped in this process, and its table.
+type Tables = Vec<(Range<usize>, Arc<[Pair]>)>;
+
+static TABLES: Mutex<Tables> = Mutex::new(Vec::new());
+/// It changes whenever the tables do.
+static EDITION: AtomicUsize = AtomicUsize::new(0);
+
+thread_local!(static COPY: RefCell<(usize, Tables)> = const { RefCell::new((0, Vec::new())) });
+
+/// A table that [`look_up`] uses, until this is dropped.
+pub(crate) struct Published(Arc<[Pair]>);
+
+impl Published {
+    /// For an image that this process has mapped, and that holds `addr`.
+    pub fn new(addr: usize, table: Vec<Pair>) -> Option<Self> {
+        let (extent, table) = (library::object_at(addr)?.1, Arc::<[Pair]>::from(table));
+        lock(&TABLES).insert(0, (extent, table.clone()));
+        EDITION.fetch_add(1, Release);
+        Some(Self(table))
+    }
+}
+
+impl Drop for Published {
+    fn drop(&mut self) {
+        lock(&TABLES).retain(|(_, table)| !Arc::ptr_eq(table, &self.0));
+        EDITION.fetch_add(1, Release);
+    }
+}
+
+/// What the image that holds `caller` has in place of the host's `addr`, or else `addr` itself.
+pub fn look_up(caller: usize, addr: usize) -> usize {
+    let search = |tables: &Tables| {
+        let (_, table) = tables.iter().find(|(extent, _)| extent.contains(&caller))?;
+        Some(table[table.binary_search_by_key(&addr, |pair| pair[0]).ok()?][1])
+    };
+    let in_copy = COPY.try_with(|copy| {
+        let (copy, edition) = (&mut *copy.borrow_mut(), EDITION.load(Acquire));
+        if copy.0 != edition {
+            *copy = (edition, lock(&TABLES).clone());
+        }
+        search(&copy.1)
+    });
+    in_copy.unwrap_or_else(|_| search(&lock(&TABLES))).unwrap_or(addr)
+}
