@@ -7,21 +7,18 @@ use lighter_runtime::memory::Place;
 
 use crate::memory::{length, or_report};
 
-fn allocate(
-    routine: &str,
+/// Allocates host memory of some kind, or else device memory.
+pub(crate) fn allocate_in(
+    place: Place,
     kind: Option<HostKind>,
     size: usize,
-    device: i32,
     caller: Caller,
 ) -> usize {
-    or_report(routine, 0, || {
-        let place = Place::of(device)?;
-        Ok(match kind {
-            _ if size == 0 || size.cast_signed() < 0 => 0,
-            Some(kind) => place.allocate_host(kind, size, caller),
-            None => place.allocate(size, caller),
-        })
-    })
+    match kind {
+        _ if size.cast_signed() <= 0 => 0,
+        Some(kind) => place.allocate_host(kind, size, caller),
+        None => place.allocate(size, caller),
+    }
 }
 
 /// # Safety
@@ -37,7 +34,7 @@ macro_rules! allocators {
     ($($(#[$doc:meta])* $allocate:ident, $free:ident: $kind:expr;)*) => {export! {$(
         $(#[$doc])*
         fn $allocate[caller](size: usize, device: i32) -> usize {
-            allocate(stringify!($allocate), $kind, size, device, caller.into())
+            or_report(stringify!($allocate), 0, || Ok(allocate_in(Place::of(device)?, $kind, size, caller.into())))
         }
 
         /// Frees what the routine above returned.

@@ -32,3 +32,4 @@ mod offload;
 mod records;
 mod registration;
 mod section;
+mod spaces;

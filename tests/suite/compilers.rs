@@ -99,7 +99,9 @@ fn use_device_ptr_of_an_unmapped_pointer_gives_what_the_compilers_own_runtime_do
 }
 
 #[test]
-fn a_later_libomp_forwards_the_uid_routines() {
+fn a_later_libomp_reaches_the_uids_and_the_memory_spaces() {
+    run(21, "memory_spaces.c").succeeds().is_quiet();
+    run(23, "memory_spaces.c").succeeds().is_quiet();
     let path = "programs/api/uids.c";
     Case::read(path).run(&built_by(23, path));
 }

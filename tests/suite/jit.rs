@@ -8,14 +8,14 @@ use lighter_tests::{Build, Case, Clang, Finish, Vendor, lighter, on_lighter, scr
 
 use crate::compilers::built_by;
 
+const FLAGS: [&str; 2] = ["-fopenmp-target-jit", "-Wno-unused-command-line-argument"];
 const ANSWER: &str = "fixtures/jit/answer.c";
 const STRUCTORS: &str = "fixtures/gpu/structors.cpp";
 
 fn as_bitcode(major: u32, path: &str) -> Build {
     // From 22 on the image comes out of a linker, and only lld can write bitcode.
     let linker = (major >= 22).then_some("-Wl,--device-compiler=-fuse-ld=lld");
-    let flags = ["-fopenmp-target-jit", "-Wno-unused-command-line-argument"];
-    built_by(major, path).flags(flags).flags(linker)
+    built_by(major, path).flags(FLAGS).flags(linker)
 }
 
 fn program() -> PathBuf {
@@ -91,7 +91,7 @@ fn without_libllvm_the_error_and_inspect_say_what_to_install() {
 #[test]
 fn bitcode_becomes_ptx_that_ptxas_accepts_and_its_constructors_run() {
     let folder = scratch();
-    let build = Clang::V22.nvidia(STRUCTORS, "sm_80").flags(["-fopenmp-target-jit"]);
+    let build = Clang::V22.nvidia(STRUCTORS, "sm_80").flags(FLAGS);
     let mut command = on_lighter(build.compile());
     Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(STRUCTORS).compile()]);
     command.env("LIBOMPTARGET_DEBUG", "BinaryDump:3,Module:2").current_dir(&folder);

@@ -6,9 +6,12 @@ use crate::library::{self, Linkage};
 use crate::program::MARK_OF_LIGHTER;
 
 /// What libomp and images find at run time, and so only if the program exports it.
-const LOOKED_UP: [&str; 12] = [
+const LOOKED_UP: [&str; 15] = [
     MARK_OF_LIGHTER,
     "__llvm_omp_indirect_call_lookup",
+    "__tgt_get_mem_resources",
+    "__tgt_omp_alloc",
+    "__tgt_omp_free",
     "__tgt_target_nowait_query",
     "llvm_omp_target_alloc_device",
     "llvm_omp_target_alloc_host",
