@@ -20,6 +20,8 @@ use crate::options::Options;
 
 /// Compute capabilities that every libLLVM knows. A later GPU's driver takes it from there.
 const CAPABILITIES: [u32; 7] = [90, 86, 80, 75, 70, 60, 50];
+/// PTX 7.8 covers all of those, and every driver of CUDA 12 reads it.
+const USUAL_PTX: u32 = 78;
 
 /// What a target can be compiled to, the best first. Nothing unless it is bitcode.
 fn products(target: &Target) -> Vec<Target> {
@@ -112,17 +114,20 @@ fn generate(
     module.emit(&machine, aim.output)
 }
 
-/// Keeps the code's own GPU, whose instructions it may use, if that is no later than the device;
-/// and the version of PTX that it was written for.
+/// Keeps the code's own GPU, whose instructions it may use, if that is no later than the device.
+/// PTX is of the latest version that any function asks for, and at least of the usual one.
 fn aim_at_nvidia(device: &dyn Accelerator, module: &Module, capability: u32) -> Aim {
-    let number = |name: &str| name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok();
-    let suits = |own: u32| own >= capability && device.rank(&Target::Ptx(own)).is_some();
-    let own = module.attribute("target-cpu").filter(|name| number(name).is_some_and(suits));
-    let features = module.attribute("target-features").unwrap_or_default();
-    let ptx = features.split(',').find(|feature| feature.starts_with("+ptx"));
-    Aim {
-        output: Output::Ptx,
-        processor: own.unwrap_or_else(|| format!("sm_{capability}")),
-        features: ptx.unwrap_or_default().into(),
-    }
+    let own = module.attributes("target-cpu").into_iter().filter_map(|name| {
+        let own = name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?;
+        (own >= capability && device.rank(&Target::Ptx(own)).is_some()).then_some((own, name))
+    });
+    let (capability, processor) = own.max().unwrap_or((capability, format!("sm_{capability}")));
+    let features = module.attributes("target-features");
+    let features = features.iter().flat_map(|list| list.split(','));
+    let asked = features.filter_map(|feature| feature.strip_prefix("+ptx")?.parse().ok()).max();
+    // LLVM knows which version a later GPU needs.
+    let usual = (capability <= CAPABILITIES[0]).then_some(USUAL_PTX);
+    let version = asked.filter(|&asked| asked > USUAL_PTX).or(usual);
+    let features = version.map(|version| format!("+ptx{version}")).unwrap_or_default();
+    Aim { output: Output::Ptx, processor, features }
 }

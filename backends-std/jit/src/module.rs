@@ -1,6 +1,7 @@
 //! One module of IR on its way through LLVM.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
@@ -121,20 +122,23 @@ impl Module {
         errors.first().map_or(Ok(()), |cause| Err(refusal(verb, cause)))
     }
 
-    /// The value of an attribute on the first function that has it.
-    pub fn attribute(&self, key: &str) -> Option<String> {
+    /// The values that its functions have for an attribute.
+    pub fn attributes(&self, key: &str) -> BTreeSet<String> {
         let llvm = self.llvm;
         let some = |object: Ref| (!object.is_null()).then_some(object);
-        // SAFETY: the functions, their attributes and the value are the module's.
+        // SAFETY: the functions, their attributes and the values are the module's.
         unsafe {
+            let value = |function| {
+                let (get, mut length) = (llvm.LLVMGetStringAttributeAtIndex, 0);
+                let found = get(function, FUNCTION_ATTRIBUTES, key.as_ptr(), key.len() as u32);
+                let text = (llvm.LLVMGetStringAttributeValue)(some(found)?, &raw mut length);
+                let text =
+                    (length > 0).then(|| std::slice::from_raw_parts(text, length as usize))?;
+                Some(String::from_utf8_lossy(text).into())
+            };
             let first = some((llvm.LLVMGetFirstFunction)(self.raw));
-            let get = llvm.LLVMGetStringAttributeAtIndex;
-            let attribute = std::iter::successors(first, |&f| some((llvm.LLVMGetNextFunction)(f)))
-                .find_map(|f| some(get(f, FUNCTION_ATTRIBUTES, key.as_ptr(), key.len() as u32)))?;
-            let mut length = 0;
-            let value = (llvm.LLVMGetStringAttributeValue)(attribute, &raw mut length);
-            let value = (length > 0).then(|| std::slice::from_raw_parts(value, length as usize))?;
-            Some(String::from_utf8_lossy(value).into())
+            let next = |&function: &Ref| some((llvm.LLVMGetNextFunction)(function));
+            std::iter::successors(first, next).filter_map(value).collect()
         }
     }
 
