@@ -77,8 +77,7 @@ fn event(dice: &mut Dice<'_>, mapping: Mapping) -> Event<'static> {
     use Change::*;
     let Mapping { host, device, counts, name, .. } = mapping;
     let direction = dice.pick(&[Direction::ToDevice, Direction::ToHost]);
-    let change =
-        dice.pick(&[Suppressed, Incremented, Decremented, DecrementedLast, ResetLast]);
+    let change = dice.pick(&[Suppressed, Incremented, Decremented, DecrementedLast, ResetLast]);
     let [hold, implicit, named] = [(); 3].map(|()| dice.one_in(2));
     let found = Found { host, device, counts, change, hold, implicit, name: named.then_some(name) };
     let transfer = Transfer { host: host.begin, device, size: host.size() };
