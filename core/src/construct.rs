@@ -4,7 +4,7 @@ use bitflags::bitflags;
 
 use crate::count::Share;
 use crate::device::{Batch, HostMemory, Launch, Patch, Transfer};
-use crate::engine::Failed;
+use crate::engine::{Failed, Leased};
 use crate::event::Direction;
 use crate::storage::{Buffer, Full, List, Storage};
 use crate::table::{Record, RecordId, ShardSet, Span};
@@ -222,6 +222,9 @@ pub struct Construct<S: Storage> {
     pub(crate) before: List<S::Items, Record>,
     pub(crate) undo: List<S::Items, Undo>,
     pub(crate) addresses: List<S::Items, usize>,
+    pub(crate) leased: List<S::Pool, Leased>,
+    /// Where its thread keeps leases, once it has had to wait for a lock.
+    pub(crate) lane: Option<u8>,
     pub(crate) work: Work<S>,
     pub(crate) progress: Progress,
     /// Why it last failed. Keeping that here keeps every step's result small.
@@ -242,6 +245,8 @@ impl<S: Storage> Default for Construct<S> {
             before,
             undo,
             addresses,
+            leased: Default::default(),
+            lane: None,
             work: Work { uploads, patches, fresh, downloads, bytes: 0 },
             progress: Progress::default(),
             error: Cause::Busy.into(),

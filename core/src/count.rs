@@ -86,6 +86,12 @@ impl Tally {
         self.hold += share.hold;
     }
 
+    /// Whether taking `share` would leave nothing.
+    pub fn ends_with(mut self, share: Share) -> bool {
+        self.take(share);
+        self.is_zero()
+    }
+
     /// Lowers each count, but not below zero. Returns what was taken.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn take(&mut self, share: Share) -> Share {

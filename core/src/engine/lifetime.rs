@@ -1,9 +1,9 @@
 //! Changing the counts, and keeping records safe while no lock is held.
 
-use super::{Platform, Step};
+use super::{Engine, Platform, Step};
 use crate::Construct;
 use crate::construct::{Effects, Touch};
-use crate::table::RecordId;
+use crate::table::{RecordId, ShardSet};
 
 impl<P: Platform> Step<'_, '_, '_, P> {
     /// Adds the construct's shares to the counts, and pins the records if it will come back.
@@ -28,6 +28,12 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         for touch in touches.iter_mut() {
             let record = &mut self.table[touch.id];
             record.pins -= pinned;
+            if Engine::<P>::LEASES
+                && record.lessees != ShardSet::EMPTY
+                && record.tally.ends_with(touch.share)
+            {
+                self.engine.revoke(touch.id, record);
+            }
             let before = record.tally;
             touch.share = record.tally.take(touch.share);
             if record.tally.is_zero() {

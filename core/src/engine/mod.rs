@@ -6,6 +6,7 @@
 //! Long transfers and all kernels run with no lock held.
 
 mod attach;
+mod lease;
 mod lifetime;
 mod narrate;
 mod place;
@@ -18,6 +19,7 @@ mod transfer;
 
 use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
+pub(crate) use lease::Leased;
 pub use routines::Owner;
 
 use crate::device::Launch;
@@ -53,7 +55,9 @@ pub struct Config {
 /// The mappings and the memory of one device.
 pub struct Engine<P: Platform> {
     table: Table<P::Storage, P::Locking>,
-    reserve: <P::Locking as Locking>::Mutex<Reserve<P::Storage>>,
+    reserve: Mutex<P, Reserve<P::Storage>>,
+    lanes: <P::Storage as Storage>::Shards<Mutex<P, lease::Lane<P::Storage>>>,
+    last_lane: AtomicU8,
     device: P::Device,
     config: Config,
     unified_memory: AtomicBool,
@@ -112,6 +116,7 @@ impl From<Refusal> for Stop {
     }
 }
 
+type Mutex<P, T> = <<P as Platform>::Locking as Locking>::Mutex<T>;
 type View<'a, 't, P> = Locked<'a, 't, <P as Platform>::Storage, <P as Platform>::Locking>;
 
 /// A construct's look at the table, with locks held.
@@ -157,6 +162,8 @@ impl<P: Platform> Engine<P> {
         Self {
             table: P::Storage::shards(|_| P::Locking::mutex(Shard::default())),
             reserve: P::Locking::mutex(Reserve::default()),
+            lanes: P::Storage::shards(|_| P::Locking::mutex(lease::Lane::default())),
+            last_lane: AtomicU8::new(0),
             device,
             config,
             unified_memory: AtomicBool::new(false),
@@ -228,7 +235,7 @@ impl<P: Platform> Engine<P> {
         audience: Audience<'_>,
     ) -> Result<(), Error> {
         let mut outcome = construct.note(outcome);
-        if construct.progress.pinned || audience.is_some() {
+        if construct.progress.pinned || !construct.leased.is_empty() || audience.is_some() {
             outcome = self.conclude(construct, outcome, audience);
         }
         outcome.map_err(|Failed| construct.error)

@@ -148,8 +148,9 @@ impl<P: Platform> Engine<P> {
             }
             table.need(record.shards)?;
             table.unlist(id);
+            self.revoke(id, &mut table[id]);
             table[id].tally = Tally::default();
-            if record.pins == 0 {
+            if table[id].pins == 0 {
                 table.shard(id.shard()).records.remove(id.index());
             }
             Ok(Ok(record.mapping()))

@@ -99,7 +99,9 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     #[cfg_attr(feature = "inline", inline(always))]
     fn end(&mut self, id: RecordId, device: DeviceAddr) -> Option<()> {
         let record = &self.shard.records[id.index()];
-        let alone = record.pins == 0 && record.shards == ShardSet::single(self.home);
+        let alone = record.pins == 0
+            && record.lessees == ShardSet::EMPTY
+            && record.shards == ShardSet::single(self.home);
         let (block, end) = (record.block().filter(|_| alone)?, record.host.end);
         self.copy(MapType::FROM, device)?;
         self.shard.records[id.index()].listing = ShardSet::EMPTY;

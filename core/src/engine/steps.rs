@@ -55,12 +55,24 @@ impl<P: Platform> Engine<P> {
         construct: &mut Construct<P::Storage>,
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
-        self.visit(
+        if let (true, Some(lane), None) =
+            (Self::LEASES && construct.is_target(), construct.lane, audience)
+        {
+            self.use_leases(construct, lane);
+        }
+        let entered = self.visit(
             construct,
             audience.is_some(),
             #[cfg_attr(feature = "inline", inline(always))]
             |step| step.enter(),
-        )?;
+        );
+        if entered.is_err() {
+            return if construct.leased.is_empty() {
+                entered
+            } else {
+                self.conclude(construct, entered, None)
+            };
+        }
         if let Some(observer) = audience {
             construct.tell_entering(self.is_unified(), observer);
         }
@@ -122,6 +134,9 @@ impl<P: Platform> Engine<P> {
         mut outcome: Result<(), Failed>,
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
+        if let (true, Some(lane)) = (Self::LEASES && !construct.leased.is_empty(), construct.lane) {
+            self.return_leases(construct, lane);
+        }
         if construct.is_target() {
             outcome = self.revisit(
                 construct,
@@ -170,6 +185,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn enter(&mut self) -> Result<(), Stop> {
         self.plan_entering().inspect_err(|_| self.back_out())?;
         self.acquire(self.construct.is_target());
+        let crowded = self.table.contended || self.construct.lane.is_some();
+        if Engine::<P>::LEASES && crowded && self.construct.is_target() && !self.observed {
+            self.take_leases();
+        }
         if self.construct.progress.fused || self.construct.has_work() {
             self.take_off(ENTERING);
         }
@@ -235,8 +254,11 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         if self.construct.progress.in_flight {
             self.land();
         }
-        let mut outcome =
-            outcome.map_err(|Failed| Stop::Failed).and_then(|()| Ok(self.remember()?));
+        let mut outcome = outcome.map_err(|Failed| Stop::Failed);
+        if Engine::<P>::LEASES && !self.construct.leased.is_empty() {
+            outcome = outcome.and(self.adopt_revoked().map_err(Stop::from));
+        }
+        outcome = outcome.and_then(|()| Ok(self.remember()?));
         self.release();
         outcome =
             outcome.and_then(|()| Ok(self.plan_leaving()?)).and_then(|()| self.copy_if_small());

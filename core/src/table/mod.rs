@@ -59,6 +59,8 @@ pub(crate) struct Locked<'a, 't: 'a, S: Storage + 'a, L: Locking> {
     /// `held` says which to drop, which is quicker than looking at each.
     guards: ManuallyDrop<S::Shards<Held<'a, S, L>>>,
     held: ShardSet,
+    /// Whether a shard that it needed was taken.
+    pub contended: bool,
     pub token: L::Token<'t>,
 }
 
@@ -67,7 +69,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn new(table: &'a Table<S, L>, token: L::Token<'t>) -> Self {
         let guards = ManuallyDrop::new(S::shards(|_| None));
-        Self { table, guards, held: ShardSet::EMPTY, token }
+        Self { table, guards, held: ShardSet::EMPTY, contended: false, token }
     }
 
     /// Locks `shards`, when none is held yet.
@@ -118,7 +120,8 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     }
 
     #[cold]
-    fn wait_for(&self, shard: usize) -> Held<'a, S, L> {
+    fn wait_for(&mut self, shard: usize) -> Held<'a, S, L> {
+        self.contended = true;
         self.held.precedes(shard).then(|| L::lock(&self.table.as_ref()[shard], self.token))
     }
 

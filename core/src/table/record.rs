@@ -66,6 +66,8 @@ pub(crate) struct Record {
     pub listing: ShardSet,
     /// The shards that ending it needs: those, its own, and that of its memory.
     pub shards: ShardSet,
+    /// The lanes that may have a lease on it.
+    pub lessees: ShardSet,
 }
 
 impl Record {
@@ -88,6 +90,7 @@ impl Record {
             align_log2: 0,
             listing: ShardSet::EMPTY,
             shards: ShardSet::EMPTY,
+            lessees: ShardSet::EMPTY,
         }
     }
 
