@@ -125,6 +125,29 @@ fn delete_during_a_launch() {
 }
 
 #[test]
+fn unmap_while_kernels_hold_leases() {
+    explore(vec![NODE], |rig| {
+        rig.data(Enter, &[entry(NODE, TO)]).unwrap();
+        let count = |at: usize| {
+            let kernel = |node: &[usize]| {
+                let mut state = rig.fake().later();
+                let value = state.device.word(node[0] + at);
+                state.device.set_word(node[0] + at, value + 1);
+            };
+            (0..3).for_each(|_| rig.target(&[entry(NODE, TO | FROM)], kernel).unwrap());
+        };
+        let count_and_exit = || {
+            count(WORD);
+            rig.data(Exit, &[entry(NODE, FROM)]).unwrap();
+        };
+        together(&[&|| count(0), &count_and_exit, &|| count(2 * WORD)]);
+        for at in [0, WORD, 2 * WORD].map(|at| NODE.begin.0 + at) {
+            assert_eq!(rig.fake().state().host.word(at), at + 3);
+        }
+    });
+}
+
+#[test]
 fn attach_against_update() {
     explore(vec![ARRAY, NODE], |rig| {
         rig.fake().state().host.set_word(NODE.begin.0, ARRAY.begin.0);

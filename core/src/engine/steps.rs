@@ -6,6 +6,7 @@ use super::{Engine, Failed, Platform, Retry, Step, Stop};
 use crate::construct::{Effects, Item};
 use crate::event::{Audience, Event};
 use crate::storage::{Buffer, Full};
+use crate::table::ShardSet;
 use crate::{Construct, Device, DeviceError, Directive, MapType};
 
 /// Copies of up to this many bytes take less time than another round of locking would.
@@ -26,6 +27,7 @@ impl<P: Platform> Engine<P> {
         let mut retry = Retry::default();
         loop {
             let stop = self.locked(retry.shards, |engine, table| {
+                table.contended = retry.shards != ShardSet::EMPTY;
                 let done = work(&mut Step { engine, table, construct, observed });
                 done.inspect_err(|_| retry.shards = table.held())
             });

@@ -33,6 +33,8 @@ pub struct Rig<L: Locking> {
     /// The engine.
     pub engine: Engine<On<Growing, L>>,
     audience: bool,
+    /// Constructs are used again, as a thread's own is, so that they keep their leases.
+    spare: std::sync::Mutex<Vec<Construct<Growing>>>,
 }
 
 struct Deaf;
@@ -55,7 +57,7 @@ impl<L: Locking> Rig<L> {
         };
         let remote = matches!(mode, Mode::Remote | Mode::Pooled);
         let engine = Engine::new(Fake::new(host, pause), Config { remote, alignment: 64, pool });
-        Self { engine, audience: mode == Mode::Observed }
+        Self { engine, audience: mode == Mode::Observed, spare: Default::default() }
     }
 
     /// The device, with the host's memory.
@@ -68,7 +70,7 @@ impl<L: Locking> Rig<L> {
     }
 
     fn describe(&self, directive: Directive, entries: &[Entry]) -> Construct<Growing> {
-        let mut construct = Construct::default();
+        let mut construct = self.spare.lock().unwrap().pop().unwrap_or_default();
         construct.start(directive, Site(0));
         entries.iter().for_each(|&entry| construct.add(entry, self.fake()).expect("a valid entry"));
         construct
@@ -76,7 +78,10 @@ impl<L: Locking> Rig<L> {
 
     /// Runs a data construct.
     pub fn data(&self, directive: Directive, entries: &[Entry]) -> Result<(), Error> {
-        self.engine.run(&mut self.describe(directive, entries), |_| None, self.audience())
+        let mut construct = self.describe(directive, entries);
+        let outcome = self.engine.run(&mut construct, |_| None, self.audience());
+        self.spare.lock().unwrap().push(construct);
+        outcome
     }
 
     /// Runs a `target`. Its kernel gets the arguments.
@@ -88,7 +93,9 @@ impl<L: Locking> Rig<L> {
             kernel(construct.addresses());
             self.fake().run(&Batch { downloads: batch.downloads, ..Batch::default() })
         });
-        self.engine.finish(&mut construct, outcome, self.audience())
+        let finished = self.engine.finish(&mut construct, outcome, self.audience());
+        self.spare.lock().unwrap().push(construct);
+        finished
     }
 
     /// Checks that nothing is mapped, and that the pool can give all memory back.
