@@ -8,6 +8,7 @@ use crate::openmp::{self, DeviceId};
 
 /// The kind is in the bits from here up, which no address has.
 const KIND_SHIFT: u32 = 62;
+const ADDRESS: usize = (1 << KIND_SHIFT) - 1;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -31,21 +32,28 @@ pub fn identify(address: usize, kind: Kind) -> KernelId {
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
     // SAFETY: the caller's promise.
     unsafe {
-        match launch.kernel.0 >> KIND_SHIFT {
-            0 => call::kernel(launch.kernel.0, launch),
-            kind => run_as_region(device, launch, kind),
+        let (kind, address) = (launch.kernel.0 >> KIND_SHIFT, launch.kernel.0 & ADDRESS);
+        match kind {
+            _ if kind == Kind::Plain as usize => call::kernel(address, launch),
+            _ if kind == Kind::Region as usize => {
+                openmp::region(device, || call::kernel(address, launch))
+            }
+            _ if kind == Kind::Team as usize => {
+                run_teams(device, address, launch, Parallelism::Teams)
+            }
+            _ => run_teams(device, address, launch, Parallelism::Threads),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn run_as_region(device: DeviceId, launch: &Launch<'_>, kind: usize) {
-    let address = launch.kernel.0 & ((1 << KIND_SHIFT) - 1);
+unsafe fn run_teams(
+    device: DeviceId,
+    address: usize,
+    launch: &Launch<'_>,
+    parallelism: Parallelism,
+) {
     // SAFETY: as for `run`.
-    let call = || unsafe { call::kernel(address, launch) };
-    openmp::region(device, || match kind {
-        _ if kind == Kind::Region as usize => call(),
-        _ if kind == Kind::Team as usize => flang::launch(&launch.grid, Parallelism::Teams, call),
-        _ => flang::launch(&launch.grid, Parallelism::Threads, call),
-    });
+    let team = || unsafe { call::kernel(address, launch) };
+    openmp::region(device, || flang::launch(&launch.grid, parallelism, team));
 }

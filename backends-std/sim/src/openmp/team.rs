@@ -39,25 +39,45 @@ pub struct Base {
     outer_allocator: usize,
 }
 
+struct Place {
+    /// The device of a region that has not needed a team yet. It overrides `team`.
+    untouched: Cell<Option<DeviceId>>,
+    /// A worker keeps it after its part of a parallel region, for the tasks that are left.
+    team: Cell<Team>,
+}
+
 thread_local! {
-    /// A worker keeps it after its part of a parallel region, for the tasks that are left. A thread
-    /// that a kernel made by other means has the first value.
-    static TEAM: Cell<Team> = const {
-        let base = Base { level: 0, active_level: 0, neighbours: 1, thread_limit: UNLIMITED, outer_allocator: DEFAULT_ALLOCATOR };
-        Cell::new(Team { base: Some(base), ..Team::only(DeviceId(0)) })
+    /// A thread that a kernel made without OpenMP keeps this first value.
+    static PLACE: Place = const {
+        let base = Base {
+            level: 0,
+            active_level: 0,
+            neighbours: 1,
+            thread_limit: UNLIMITED,
+            outer_allocator: DEFAULT_ALLOCATOR,
+        };
+        let team = Team { base: Some(base), ..Team::only(DeviceId(0)) };
+        Place { untouched: Cell::new(None), team: Cell::new(team) }
     };
 }
 
 /// Runs an image's code as a target region on `device`.
 #[inline(always)]
 pub fn region<R>(device: DeviceId, work: impl FnOnce() -> R) -> R {
-    Team::only(device).run(work)
+    PLACE.with(|place| {
+        let outer = place.untouched.replace(Some(device));
+        let result = work();
+        if place.untouched.replace(outer).is_none() {
+            end(place);
+        }
+        result
+    })
 }
 
 /// The calling thread's team.
 #[inline]
 pub fn current() -> Team {
-    TEAM.get()
+    PLACE.with(|place| place.untouched.get().map_or_else(|| place.team.get(), Team::only))
 }
 
 /// Makes sure that libomp knows of the calling thread's team.
@@ -71,7 +91,7 @@ pub fn open() -> (&'static Libomp, Base) {
 pub fn limit(thread_limit: i32, most: i32) {
     let (libomp, base) = open();
     let thread_limit = thread_limit.min(base.thread_limit);
-    TEAM.set(Team { base: Some(Base { thread_limit, ..base }), ..current() });
+    Team { base: Some(Base { thread_limit, ..base }), ..current() }.join();
     // SAFETY: the number is this thread's, and the setting ends with the team.
     unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), libomp.thread(), most.min(thread_limit)) }
 }
@@ -88,29 +108,28 @@ impl Team {
     }
 
     /// Runs `work` as the initial thread of this team, which is new.
-    #[inline(always)]
-    pub fn run<R>(self, work: impl FnOnce() -> R) -> R {
-        // SAFETY: the value needs no destructor, so it lives as long as the thread.
-        let slot = unsafe { &*TEAM.with(std::ptr::from_ref) };
-        let outer = slot.replace(self);
-        let result = work();
-        if let Some(base) = slot.replace(outer).base {
-            end(base.outer_allocator);
-        }
-        result
+    pub fn run(self, work: impl FnOnce()) {
+        let outer = current();
+        self.join();
+        work();
+        PLACE.with(end);
+        outer.join();
     }
 
     /// Makes the calling thread one of this team's.
     #[inline]
     pub fn join(self) {
-        TEAM.set(self);
+        PLACE.with(|place| {
+            place.untouched.set(None);
+            place.team.set(self);
+        });
     }
 }
 
 #[inline(never)]
 fn begin(libomp: &Libomp) -> Base {
     let neighbours = (libomp.omp_get_num_threads)();
-    // SAFETY: the number is this thread's, and `Team::run` ends the parallel region.
+    // SAFETY: the number is this thread's, and `end` ends the parallel region.
     unsafe { (libomp.__kmpc_serialized_parallel)(nowhere(), libomp.thread()) };
     let base = Base {
         level: (libomp.omp_get_level)(),
@@ -128,16 +147,17 @@ fn begin(libomp: &Libomp) -> Base {
     (libomp.omp_set_schedule)(initial.schedule.0, initial.schedule.1);
     // SAFETY: the allocator is a predefined one.
     unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
-    TEAM.set(Team { base: Some(base), ..current() });
+    Team { base: Some(base), ..current() }.join();
     base
 }
 
 #[inline(never)]
-fn end(allocator: usize) {
+fn end(place: &Place) {
+    let Some(base) = place.team.get().base else { return };
     let libomp = libomp::get();
     // SAFETY: `begin` started the parallel region on this thread, which had that allocator.
     unsafe {
         (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread());
-        (libomp.omp_set_default_allocator)(allocator);
+        (libomp.omp_set_default_allocator)(base.outer_allocator);
     }
 }
