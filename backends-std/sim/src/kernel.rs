@@ -3,8 +3,7 @@
 use lighter_core::device::{KernelId, Launch};
 
 use crate::call;
-use crate::openmp::flang::{self, Parallelism};
-use crate::openmp::{self, DeviceId};
+use crate::openmp::{self, DeviceId, flang};
 
 /// The kind is in the bits from here up, which no address has.
 const KIND_SHIFT: u32 = 62;
@@ -12,18 +11,21 @@ const ADDRESS: usize = (1 << KIND_SHIFT) - 1;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
-    /// It calls no OpenMP routine.
+    /// Its image calls no OpenMP routine.
     Plain,
     /// It is a whole region, as clang's are.
     Region,
-    /// It is one team's part of a region, and the whole of that is a `parallel` construct.
-    ParallelTeam,
-    /// It is one team's part of any other region.
+    /// It is one team's part of a region, as flang's are.
     Team,
 }
 
 pub fn identify(address: usize, kind: Kind) -> KernelId {
     KernelId(address | (kind as usize) << KIND_SHIFT)
+}
+
+/// Where the code of one of the simulator's kernels starts.
+pub fn address(kernel: KernelId) -> usize {
+    kernel.0 & ADDRESS
 }
 
 /// # Safety
@@ -32,28 +34,19 @@ pub fn identify(address: usize, kind: Kind) -> KernelId {
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
     // SAFETY: the caller's promise.
     unsafe {
-        let (kind, address) = (launch.kernel.0 >> KIND_SHIFT, launch.kernel.0 & ADDRESS);
-        match kind {
-            _ if kind == Kind::Plain as usize => call::kernel(address, launch),
-            _ if kind == Kind::Region as usize => {
-                openmp::region(device, || call::kernel(address, launch))
+        match launch.kernel.0 >> KIND_SHIFT {
+            kind if kind == Kind::Plain as usize => call::kernel(launch.kernel.0, launch),
+            kind if kind == Kind::Region as usize => {
+                openmp::region(device, || call::kernel(address(launch.kernel), launch));
             }
-            _ if kind == Kind::Team as usize => {
-                run_teams(device, address, launch, Parallelism::Teams)
-            }
-            _ => run_teams(device, address, launch, Parallelism::Threads),
+            _ => run_teams(device, launch),
         }
     }
 }
 
 #[inline(never)]
-unsafe fn run_teams(
-    device: DeviceId,
-    address: usize,
-    launch: &Launch<'_>,
-    parallelism: Parallelism,
-) {
+unsafe fn run_teams(device: DeviceId, launch: &Launch<'_>) {
     // SAFETY: as for `run`.
-    let team = || unsafe { call::kernel(address, launch) };
-    openmp::region(device, || flang::launch(&launch.grid, parallelism, team));
+    let team = || unsafe { call::kernel(address(launch.kernel), launch) };
+    openmp::region(device, || flang::launch(&launch.grid, team));
 }

@@ -119,11 +119,11 @@ impl Module for Loaded {
         let address = self.symbol(name).ok_or_else(missing)?;
         let given = self.gpu_bounds(name)?;
         // Only a launch in a mode other than the generic one says how many teams it wants.
-        let (kind, mode) = match given.map(|bounds| bounds.mode) {
+        let (kind, mode) = match given {
             None if self.uses_openmp => (Kind::Region, Mode::Generic),
             None => (Kind::Plain, Mode::Generic),
-            Some(Mode::Generic | Mode::GenericSpmd) => (Kind::Team, Mode::GenericSpmd),
-            Some(mode) => (Kind::ParallelTeam, mode),
+            Some(KernelBounds { mode: Mode::Generic, .. }) => (Kind::Team, Mode::GenericSpmd),
+            Some(KernelBounds { mode, .. }) => (Kind::Team, mode),
         };
         let max_threads =
             given.and_then(|bounds| bounds.max_threads).filter(|&most| most != NO_THREAD_LIMIT);

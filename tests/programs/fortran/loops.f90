@@ -16,7 +16,7 @@ program loops
   if (total /= n*(n + 1)/2 .or. maxval(who) /= 2) error stop "distribute parallel do"
 
   total = 0
-  !$omp target teams distribute reduction(+: total) map(tofrom: total)
+  !$omp target teams distribute num_teams(3) reduction(+: total) map(tofrom: total)
   do i = n, 1, -1
     total = total + i
     who(i) = omp_get_team_num()

@@ -7,17 +7,16 @@ use std::ffi::c_void;
 use lighter_core::geometry::Grid;
 
 use super::fork::{self, Body};
-pub(crate) use super::league::Parallelism;
 use super::league::{self, Clauses};
 use super::libomp::{Location, Microtask};
 use super::share::Share;
 use super::team;
 
 /// Calls a kernel once for each team that `grid` asks for.
-pub(crate) fn launch(grid: &Grid, parallelism: Parallelism, kernel: impl Fn() + Sync) {
+pub(crate) fn launch(grid: &Grid, kernel: impl Fn() + Sync) {
     let clauses = Clauses { teams: grid.blocks[0] as i32, thread_limit: grid.threads[0] as i32 };
     if clauses.teams != 1 {
-        return league::run(clauses, parallelism, kernel);
+        return league::run(clauses, kernel);
     }
     // It may have no `teams` construct, so the device's settings for those do not apply.
     if clauses.thread_limit > 0 {

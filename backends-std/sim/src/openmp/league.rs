@@ -18,13 +18,6 @@ pub struct Clauses {
     pub thread_limit: i32,
 }
 
-/// Where a league has work for more than one processor.
-#[derive(Clone, Copy)]
-pub enum Parallelism {
-    Threads,
-    Teams,
-}
-
 /// How a league is laid over the processors.
 #[derive(Debug, PartialEq)]
 struct Plan {
@@ -45,17 +38,14 @@ impl Plan {
 }
 
 /// Runs `body` once for each team.
-pub fn run(clauses: Clauses, parallelism: Parallelism, body: impl Fn() + Sync) {
+pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let (libomp, base) = team::open();
     let device = team::current().device;
     let given =
         |clause, setting: &AtomicI32| [clause, setting.load(Relaxed)].into_iter().find(|&n| n > 0);
     // The other threads of the host's team may be running leagues too.
     let processors = (device.settings().threads / base.neighbours).max(1);
-    let teams = given(clauses.teams, &device.settings().teams).unwrap_or(match parallelism {
-        Parallelism::Threads => 1,
-        Parallelism::Teams => processors,
-    });
+    let teams = given(clauses.teams, &device.settings().teams).unwrap_or(1);
     let plan = Plan::new(teams, processors);
     let thread_limit = given(clauses.thread_limit, &device.settings().teams_thread_limit)
         .or(Some(base.thread_limit).filter(|&limit| limit != UNLIMITED))
@@ -109,7 +99,7 @@ pub unsafe extern "C" fn fork_teams(
 ) {
     // SAFETY: the arguments are the compiler's.
     let body = unsafe { Body::new(microtask, captures, count as usize) };
-    run(PUSHED.take(), Parallelism::Threads, || body.run(super::libomp::get().thread(), 0));
+    run(PUSHED.take(), || body.run(super::libomp::get().thread(), 0));
 }
 
 #[cfg(test)]
