@@ -1,4 +1,4 @@
-//! Gives the shared library libomptarget's soname and symbol version.
+//! Gives the shared library libomptarget's soname and symbol version, and adds flang's entry points.
 
 /// libomp defines these, under these versions, and forwards them to the next library in the search
 /// order. A preloaded lighter comes before libomp, so it answers to libomp's versions too.
@@ -20,6 +20,9 @@ const FORWARDED: [(&str, &[&str]); 2] = [
 ];
 
 fn main() {
+    println!("cargo::rerun-if-changed=src/flang.s");
+    cc::Build::new().file("src/flang.s").link_lib_modifier("+whole-archive").compile("flang");
+
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/versions.map");
     println!("cargo::rerun-if-changed=versions.map");
     // Exit handlers and other threads may use the runtime after its last user has been closed.

@@ -1,15 +1,14 @@
-//! The entry points that flang's kernels for the simulator call. They are exported so that such an
-//! image links; the simulator binds them when it loads the image.
+//! Where the entry points in `flang.s` lead.
 
-macro_rules! export_from_simulator {
+macro_rules! forward_to_simulator {
     ($($name:ident)*) => {$(
         std::arch::global_asm!(
-            concat!(".globl ", stringify!($name)),
-            concat!(".type ", stringify!($name), ", @function"),
-            concat!(stringify!($name), ": jmp {}"),
+            concat!(".globl lighter", stringify!($name)),
+            concat!(".type lighter", stringify!($name), ", @function"),
+            concat!("lighter", stringify!($name), ": jmp {}"),
             sym lighter_sim::flang::$name,
         );
     )*};
 }
 
-lighter_sim::flang_entry_points!(export_from_simulator! {});
+lighter_sim::flang_entry_points!(forward_to_simulator! {});

@@ -5,6 +5,7 @@ mod check;
 mod cli;
 mod compilers;
 mod diagnostics;
+mod fortran;
 mod gpu;
 mod harness;
 mod inspect;

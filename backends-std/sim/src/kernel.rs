@@ -23,8 +23,7 @@ pub fn identify(address: usize, kind: Kind) -> KernelId {
     KernelId(address | (kind as usize) << KIND_SHIFT)
 }
 
-/// Where the code of one of the simulator's kernels starts.
-pub fn address(kernel: KernelId) -> usize {
+fn address(kernel: KernelId) -> usize {
     kernel.0 & ADDRESS
 }
 

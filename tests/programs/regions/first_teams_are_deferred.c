@@ -7,6 +7,13 @@ int main(void) {
 #pragma omp target teams distribute parallel for num_teams(3) reduction(+: sum) nowait depend(inout: sum)
     for (int i = 0; i < 100; i++) sum += i;
   }
+  int tasks = 0;
+#pragma omp target parallel num_threads(3) map(tofrom: tasks) nowait
+  for (int i = 0; i < 10; i++) {
+#pragma omp task
+#pragma omp atomic
+    tasks += omp_get_num_threads();
+  }
 #pragma omp taskwait
-  CHECK(sum == 4 * 4950);
+  CHECK(sum == 4 * 4950 && tasks == 3 * 10 * 3);
 }

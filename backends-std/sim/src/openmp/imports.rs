@@ -15,6 +15,8 @@ macro_rules! among {
 
 /// The address of the routine that stands in for the import `name`.
 pub fn replacement(name: &str) -> Option<usize> {
+    // The static library's entry points for flang end up in the image, and import these names.
+    let name = name.strip_prefix("lighter").unwrap_or(name);
     match name.strip_suffix('_') {
         _ if name.starts_with("__kmpc_") => entry_point(name),
         Some(name) => for_fortran(name).or_else(|| for_both(name)),
