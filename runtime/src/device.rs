@@ -33,8 +33,8 @@ pub struct Device {
     /// The generation of libraries whose globals are in the table.
     pub(crate) synced: AtomicUsize,
     pub(crate) images: Mutex<Images>,
-    /// Held while images are loaded and unloaded.
-    pub(crate) loading: Mutex<()>,
+    /// Held while the globals of libraries that have gone leave the table.
+    pub(crate) unloading: Mutex<()>,
 }
 
 static DEVICES: [OnceLock<Result<&'static Device, Box<Error>>>; MOST_DEVICES] =
@@ -108,7 +108,7 @@ impl Device {
                 .unwrap_or(false),
             synced: AtomicUsize::new(0),
             images: Mutex::default(),
-            loading: Mutex::default(),
+            unloading: Mutex::default(),
         };
         let device: &'static Self = Box::leak(Box::new(device));
         crate::info::started(device);

@@ -4,8 +4,8 @@
 //! them. Any other waits until one of its kernels is launched.
 
 use std::ffi::CStr;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
+use std::sync::{Arc, Mutex};
 
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
@@ -22,9 +22,10 @@ use crate::{Failure, dump, info, lock, roster, tool};
 /// What a device knows of the libraries.
 #[derive(Default)]
 pub(crate) struct Images {
-    /// Each library that the table may have names from.
-    seen: Vec<Arc<Library>>,
     loaded: Vec<Arc<Loaded>>,
+    /// Held while a library's image is loaded, which may wait for the dynamic loader's lock. Each
+    /// has its own, since a constructor that offloads holds that lock and needs another image.
+    gates: Vec<(Arc<Library>, Arc<Mutex<()>>)>,
     /// How many images have ever been loaded.
     count: usize,
 }
@@ -75,16 +76,16 @@ impl Device {
     /// Unloads the images of libraries that have gone, and loads the globals of new ones.
     pub(crate) fn sync(&self) -> Result<(), Failure> {
         let snapshot = library::snapshot();
-        let _loading = lock(&self.loading);
-        self.forget_gone();
+        // Dropping an image takes the dynamic loader's lock, so it comes after the other is free.
+        drop(self.forget_gone());
         for pin in &snapshot.libraries {
             let contents = pin.contents();
             if contents.unified_memory() {
                 self.engine.require_unified_memory();
             }
         }
-        lock(&self.images).seen =
-            snapshot.libraries.iter().map(|pin| pin.library.clone()).collect();
+        // Having a gate also marks a library as one that the table may have names from.
+        snapshot.libraries.iter().for_each(|pin| _ = lock(&self.images).gate(&pin.library));
         for pin in snapshot.libraries.iter().filter(|pin| !pin.contents().globals.is_empty()) {
             self.load(pin)?;
         }
@@ -100,14 +101,7 @@ impl Device {
                 "Host ptr {id} does not have a matching target pointer."
             )));
         };
-        let loaded = match self.loaded(&pin.library) {
-            Some(loaded) => Some(loaded),
-            None => {
-                let _loading = lock(&self.loading);
-                self.load(&pin)?
-            }
-        };
-        let loaded = loaded.ok_or_else(|| {
+        let loaded = self.load(&pin)?.ok_or_else(|| {
             let (library, found) =
                 (library::describe(&pin.library.path), crate::mismatch::images_of([&pin]));
             let accepted = self.accelerator().accepted();
@@ -139,6 +133,8 @@ impl Device {
 
     /// Loads the image that suits the device best, if any does and it is not loaded yet.
     fn load(&self, pin: &Pinned) -> Result<Option<Arc<Loaded>>, Failure> {
+        let gate = lock(&self.images).gate(&pin.library);
+        let _loading = lock(&gate);
         if let Some(loaded) = self.loaded(&pin.library) {
             return Ok(Some(loaded));
         }
@@ -284,20 +280,24 @@ impl Device {
         Ok(self.accelerator().run(&Batch { uploads: &[transfer], ..Batch::default() })?)
     }
 
-    fn forget_gone(&self) {
+    /// Takes the libraries that have gone out of the table, and returns their images.
+    fn forget_gone(&self) -> Vec<Arc<Loaded>> {
+        let _unloading = lock(&self.unloading);
         let mut images = lock(&self.images);
-        let gone: Vec<_> = images.seen.extract_if(.., |library| library.is_gone()).collect();
+        let gone: Vec<_> = images.gates.extract_if(.., |(library, _)| library.is_gone()).collect();
         let unloaded: Vec<_> =
             images.loaded.extract_if(.., |loaded| loaded.library.is_gone()).collect();
         drop(images);
         unloaded.iter().for_each(|loaded| self.unload(loaded));
         if !gone.is_empty() {
             // Mappings may outlive the library whose strings name them.
-            let kept =
-                |token| if gone.iter().any(|l| l.addresses.contains(&token)) { 0 } else { token };
+            let kept = |token| {
+                if gone.iter().any(|(l, _)| l.addresses.contains(&token)) { 0 } else { token }
+            };
             self.engine
                 .mappings(|mapping| Some((Name(kept(mapping.name.0)), Site(kept(mapping.site.0)))));
         }
+        unloaded
     }
 
     fn unload(&self, loaded: &Loaded) {
@@ -313,6 +313,15 @@ impl Device {
 }
 
 impl Images {
+    fn gate(&mut self, library: &Arc<Library>) -> Arc<Mutex<()>> {
+        let known = self.gates.iter().find(|(known, _)| Arc::ptr_eq(known, library));
+        known.map(|(_, gate)| gate.clone()).unwrap_or_else(|| {
+            let gate = Arc::<Mutex<()>>::default();
+            self.gates.push((library.clone(), gate.clone()));
+            gate
+        })
+    }
+
     fn next_index(&mut self) -> usize {
         self.count += 1;
         self.count - 1
