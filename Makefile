@@ -67,7 +67,7 @@ lint:
 define configure
 set -e; version=$$("$(RELEASE)/lighter" --version); flags=$$("$(RELEASE)/lighter" link-flags --static); \
 for file in $(1); do \
-  sed "s/@VERSION@/$${version#* }/; s/@STATIC_FLAGS@/-Wl,$${flags#* -Wl,}/" packaging/$$file.in | \
+  sed "s/@VERSION@/$${version#* }/; s/@STATIC_FLAGS@/-Wl,-u,$${flags#* -Wl,-u,}/" packaging/$$file.in | \
     install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/$(2)/$$file"; \
 done
 endef

@@ -1,6 +1,6 @@
 //! The routines whose answers depend on a driver, on the doubles.
 
-use lighter_tests::{Clang, Finish, Outcome, Vendor, on_lighter};
+use lighter_tests::{Case, Clang, Finish, Outcome, Vendor, lighter, on_lighter};
 
 fn on_double(vendor: Vendor, path: &str) -> Outcome {
     let mut command = on_lighter(vendor.build(Clang::V22, path).compile());
@@ -22,4 +22,10 @@ fn interop_objects_hold_the_drivers_handles() {
 #[test]
 fn llvms_allocators_work_on_a_gpu() {
     on_double(Vendor::Nvidia, "programs/api/allocators.c");
+}
+
+#[test]
+fn the_checker_lets_both_sides_use_pinned_and_managed_memory() {
+    let program = Case::read("programs/api/allocators.c").build().compile();
+    lighter().arg("check").arg(program).finish().succeeds().prints("0 errors and 0 warnings");
 }

@@ -6,6 +6,7 @@ use lighter_tests::{
     Build, Clang, Finish, Outcome, Vendor, built, command, lighter, scratch, source,
 };
 
+const LOADED: &str = "calling init: .*libomptarget";
 const PROGRAM: &str = "fixtures/linking/through_libomp.c";
 
 fn statically(build: Build) -> Build {
@@ -21,7 +22,7 @@ fn run(program: impl AsRef<Path>) -> Outcome {
 }
 
 fn runs_alone(program: impl AsRef<Path>) -> Outcome {
-    run(program).lacks("file=libomptarget")
+    run(program).lacks(LOADED)
 }
 
 #[test]
@@ -31,7 +32,11 @@ fn libomp_finds_a_static_runtime() {
 
 #[test]
 fn fortran_links_statically() {
-    runs_alone(statically(Build::new("fixtures/linking/count.f90")).compile());
+    let program = statically(Build::new("fixtures/linking/count.f90")).compile();
+    runs_alone(&program);
+    // The image has no copy of the runtime, which would take megabytes.
+    let report = lighter().arg("inspect").arg(program).finish().succeeds();
+    report.prints(r"^image 0: .*, \d{1,5} bytes$");
 }
 
 #[test]
@@ -64,7 +69,10 @@ fn an_installation_serves_pkg_config_cmake_and_a_vendor_after_a_move() {
             .args(["-fopenmp", lighter_tests::HOST_OFFLOAD, "-o"])
             .args([at(package), source(PROGRAM)]);
         clang.args(flags.split_whitespace()).finish().succeeds();
-        assert_eq!(run(at(package)).stderr.contains("file=libomptarget"), loads_the_library);
+        assert_eq!(
+            run(at(package)).stderr.contains("file=libomptarget.so.22.1 [0];  generating"),
+            loads_the_library
+        );
     }
 
     let mut cmake = command("cmake");

@@ -10,7 +10,7 @@ use lighter_core::device::{Batch, Route};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
-use lighter_host::{Accelerator, Character, Error, Kernel, Module};
+use lighter_host::{Accelerator, Character, Error, Kernel, Module, SpecialMemory};
 use lighter_image::{Image, Target};
 
 use crate::access::Side;
@@ -137,6 +137,10 @@ impl Accelerator for Checked {
 
     fn set_number(&self, number: usize) {
         self.inner.set_number(number);
+    }
+
+    fn host_memory(&self) -> Option<&dyn SpecialMemory> {
+        Some(&crate::shared::Shared)
     }
 
     fn pools(&self) -> bool {

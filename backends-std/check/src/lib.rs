@@ -15,6 +15,7 @@ mod object;
 mod process;
 mod report;
 mod shadow;
+mod shared;
 mod spans;
 mod watch;
 

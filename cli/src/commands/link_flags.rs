@@ -1,6 +1,11 @@
 //! `lighter link-flags`
 
+use std::fs;
 use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use anyhow::Context;
 
 use crate::library::{self, Linkage};
 use crate::program::MARK_OF_LIGHTER;
@@ -36,9 +41,30 @@ pub fn main(args: &Args) -> anyhow::Result<()> {
     let flags = if args.statically {
         let exports =
             LOOKED_UP.map(|symbol| format!("-Wl,-u,{symbol},--export-dynamic-symbol={symbol}"));
-        format!("-L{} {}", library::folder(Linkage::Static)?, exports.join(" "))
+        let (archive, shared) =
+            (library::folder(Linkage::Static)?, library::folder(Linkage::Shared)?);
+        // The link of an image for the simulator is handed every library of the program's, and
+        // must not copy the runtime. It gets no linker script, so there the shared library comes
+        // first; in the program's link the archive does, and leaves that one unneeded.
+        let script = archive_script(&archive)?;
+        let first =
+            format!("{script},--push-state,--as-needed,{shared}/libomptarget.so,--pop-state");
+        format!("-L{archive} -Wl,{first} {}", exports.join(" "))
     } else {
         format!("-L{0} -Wl,-rpath,{0}", library::folder(Linkage::Shared)?)
     };
     Ok(writeln!(std::io::stdout(), "{flags}")?)
+}
+
+/// A linker script in `folder` that stands for the archive. It gets its name only when it is whole.
+fn archive_script(folder: &str) -> anyhow::Result<String> {
+    let path = format!("{folder}/archive.ld");
+    if !Path::new(&path).exists() {
+        let draft = format!("{path}.{}", std::process::id());
+        let written = fs::write(&draft, "INPUT(-l:libomptarget.a)\n")
+            .and_then(|()| fs::set_permissions(&draft, PermissionsExt::from_mode(0o644)))
+            .and_then(|()| fs::rename(&draft, &path));
+        written.with_context(|| format!("cannot write {path:?}"))?;
+    }
+    Ok(path)
 }

@@ -195,7 +195,7 @@ impl Ledger {
             self.reports.stop();
         }
         let (around, is_hosts) = self.surroundings(addr);
-        if is_hosts && !self.unified_memory {
+        if is_hosts && !self.unified_memory && self.shared.at(addr).is_none() {
             self.follows_host_pointer(access, &around);
         }
         let lent = shadow::common(&around, &pages_of(&access.span));

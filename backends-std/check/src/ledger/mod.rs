@@ -27,6 +27,8 @@ pub struct Ledger {
     pub reports: Reports,
     /// Whether kernels may follow host pointers.
     pub unified_memory: bool,
+    /// The host's memory that they may use in any case.
+    pub shared: Spans<crate::shared::Sharing>,
     arena: arena::Arena,
     /// The mappings, by the addresses of their copy.
     pairs: Spans<Box<Pair>>,

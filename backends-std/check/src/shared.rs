@@ -1,0 +1,71 @@
+//! Pinned and managed memory: the host's memory that kernels may rightly use.
+
+use lighter_core::{DeviceAddr, DeviceError, HostAddr, HostRange};
+use lighter_host::{HostKind, SpecialMemory};
+
+use crate::ledger;
+
+/// How a range came to be shared.
+pub enum Sharing {
+    Allocated,
+    /// The program's own memory, with a count of pins.
+    Pinned(usize),
+}
+
+/// All checked devices share it.
+pub struct Shared;
+
+impl SpecialMemory for Shared {
+    fn allocate_host(&self, _: HostKind, size: usize) -> Result<HostAddr, DeviceError> {
+        // SAFETY: any size may be asked for.
+        let addr = unsafe { libc::malloc(size) } as usize;
+        if addr == 0 {
+            return Err(DeviceError::OutOfMemory);
+        }
+        ledger::with(|ledger| ledger.shared.insert(addr..addr + size, Sharing::Allocated));
+        Ok(HostAddr(addr))
+    }
+
+    fn free_host(&self, HostAddr(addr): HostAddr) -> bool {
+        let taken = ledger::with(|ledger| match ledger.shared.at(addr)? {
+            (span, Sharing::Allocated) if span.start == addr => ledger.shared.take(&span),
+            _ => None,
+        });
+        // SAFETY: `allocate_host` returned it, and it was not freed yet.
+        taken.flatten().inspect(|_| unsafe { libc::free(addr as *mut _) }).is_some()
+    }
+
+    fn pin(&self, range: HostRange) -> Result<DeviceAddr, DeviceError> {
+        let span = range.begin.0..range.end.0;
+        let whole = self.reaches(range);
+        let pinned = ledger::with(|ledger| {
+            if !whole && ledger.shared.overlapping(&span).next().is_some() {
+                return Err(DeviceError::Unsupported("part of this memory is pinned already"));
+            }
+            match ledger.shared.at_mut(span.start) {
+                Some(Sharing::Pinned(pins)) => *pins += 1,
+                Some(Sharing::Allocated) => {}
+                None => ledger.shared.insert(span, Sharing::Pinned(1)),
+            }
+            Ok(())
+        });
+        pinned.transpose().map(|_| DeviceAddr(range.begin.0))
+    }
+
+    fn unpin(&self, HostAddr(addr): HostAddr) -> bool {
+        let found = ledger::with(|ledger| {
+            match ledger.shared.at_mut(addr)? {
+                Sharing::Allocated => {}
+                Sharing::Pinned(pins @ 2..) => *pins -= 1,
+                Sharing::Pinned(_) => _ = ledger.shared.take(&(addr..addr + 1)),
+            }
+            Some(())
+        });
+        found.flatten().is_some()
+    }
+
+    fn reaches(&self, range: HostRange) -> bool {
+        let end = ledger::with(|ledger| Some(ledger.shared.at(range.begin.0)?.0.end));
+        end.flatten().is_some_and(|end| range.end.0 <= end)
+    }
+}
