@@ -66,7 +66,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             let record = &mut self.table[touch.id];
             record.pins += u32::from(!progress.pinned);
             record.busy += u8::from(touch.has(Effects::BUSY));
-            record.copies += u32::from(touch.has(Effects::COPIES));
+            record.copies += u16::from(touch.has(Effects::COPIES));
             progress.shards |= record.shards;
         }
         (progress.pinned, progress.in_flight) = (true, true);
@@ -80,7 +80,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         for touch in touches.iter_mut() {
             let record = &mut self.table[touch.id];
             record.busy -= u8::from(touch.has(Effects::BUSY));
-            record.copies -= u32::from(touch.has(Effects::COPIES));
+            record.copies -= u16::from(touch.has(Effects::COPIES));
             touch.effects -= Effects::BUSY | Effects::COPIES;
         }
     }

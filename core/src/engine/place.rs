@@ -6,7 +6,7 @@ use super::{Engine, Platform, Source, Step, Stop};
 use crate::construct::{Effects, POINTER};
 use crate::pool::{Block, PAGE, SLAB_BYTES};
 use crate::storage::Buffer;
-use crate::table::{Backing, Pack, RecordId, ShardSet};
+use crate::table::{Backing, Pack, PackId, RecordId, ShardSet};
 use crate::{DeviceAddr, Directive, HostAddr, HostRange};
 
 /// The largest item of a `target` that shares a block. They all end together.
@@ -129,7 +129,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
             if matches!(record.backing, Backing::Pending) {
                 touch.device = block.addr.offset(touch.device.0);
                 record.device = touch.device;
-                record.backing = Backing::Pack { shard: shard as u8, index };
+                record.backing = Backing::Pack(PackId::new(shard, index));
                 record.shards |= ShardSet::single(shard);
             }
         }
@@ -164,8 +164,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         let shard = self.table.shard(id.shard());
         shard.records.remove(id.index());
         let record = &shard.records[id.index()];
-        if let (true, Backing::Pack { shard, index }) = (Engine::<P>::POOLS, record.backing) {
-            self.leave_pack(shard.into(), index);
+        if let (true, Backing::Pack(pack)) = (Engine::<P>::POOLS, record.backing) {
+            self.leave_pack(pack.shard(), pack.index());
         } else if let Some(block) = record.block() {
             shard.slabs.free(block, &source);
         }

@@ -113,6 +113,14 @@ fn allocate_large<S: Storage>(
         let addr = supply.device().allocate(layout(size, align)?)?;
         return Ok((addr, Ticket::Direct { align_log2: align.ilog2() as u8 }));
     }
+    take_pages(size, align, supply)
+}
+
+fn take_pages<S: Storage>(
+    size: usize,
+    align: usize,
+    supply: &impl Supply<S>,
+) -> Result<(DeviceAddr, Ticket), DeviceError> {
     let (addr, real) = supply.take(layout(size.next_multiple_of(PAGE), align.max(PAGE))?)?;
     let (pages, align_log2) = ((real.size() / PAGE) as u32, real.align().ilog2() as u8);
     Ok((addr, Ticket::Pages { pages, align_log2 }))

@@ -2,7 +2,6 @@
 
 use core::alloc::Layout;
 
-use super::PAGE;
 use crate::storage::{Buffer, List, Storage};
 use crate::{Device, DeviceAddr, DeviceError};
 
@@ -44,11 +43,7 @@ impl<S: Storage> Reserve<S> {
     fn best_fit(&self, wanted: Layout) -> Option<usize> {
         let (mut best, mut bound) = (None, wanted.size().saturating_mul(2));
         for (at, (addr, layout)) in self.idle.iter().enumerate().rev() {
-            // A large block is accounted in whole pages, which a slab need not be.
-            let whole = layout.size().is_multiple_of(PAGE) || !wanted.size().is_multiple_of(PAGE);
-            if whole
-                && (wanted.size()..bound).contains(&layout.size())
-                && addr.0 & (wanted.align() - 1) == 0
+            if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
             {
                 (best, bound) = (Some(at), layout.size());
                 if bound == wanted.size() {

@@ -5,13 +5,13 @@
 //! gets the worst slot that will do. Slot `i` has the rank that is `i` with its bits reversed.
 //! A slot's *grade* is the number of times that two divides `i`.
 
-use core::alloc::Layout;
-
-use super::{PAGE, SLAB_BYTES, Supply, Ticket, layout};
+use super::{Block, PAGE, SLAB_BYTES, Supply, Ticket, take_pages};
 use crate::storage::{Arena, Buffer, List, Storage};
 use crate::{Cause, DeviceAddr};
 
 const SLOTS_LOG2: u32 = 6;
+/// The largest slab that is a slot of another.
+const NESTED_BYTES: usize = 2 * PAGE;
 const NO_SLAB: u32 = u32::MAX;
 
 /// The class of a size: 16, 32, 48 and 64, then four to each doubling.
@@ -44,9 +44,10 @@ impl Class {
         Self { size, slots_log2, lists: [NO_SLAB; _], grades: 0, idle: NO_SLAB }
     }
 
-    fn slab_layout(&self) -> Layout {
+    /// The size and the alignment of a slab.
+    fn slab_shape(&self) -> (usize, usize) {
         let size = self.size << self.slots_log2;
-        layout(size, PAGE.min(1 << size.trailing_zeros())).expect("a slab is small")
+        (size, PAGE.min(1 << size.trailing_zeros()))
     }
 
     /// A bit for each rank whose slot has at least this grade.
@@ -63,9 +64,7 @@ impl Class {
 }
 
 struct Slab {
-    addr: DeviceAddr,
-    /// As the reserve gave it.
-    layout: Layout,
+    block: Block,
     /// A bit for the rank of each free slot.
     free: u64,
     class: u8,
@@ -108,7 +107,7 @@ impl<S: Storage> Slabs<S> {
         if class.idle == id {
             class.idle = NO_SLAB;
         }
-        let Slab { addr, free, .. } = self.slabs[id];
+        let Slab { block: Block { addr, .. }, free, .. } = self.slabs[id];
         let rank = (free & class.ranks(grade)).ilog2() as u8;
         let slot = usize::from(rank.reverse_bits()) >> (8 - class.slots_log2);
         let addr = addr.offset(slot * class.size);
@@ -146,10 +145,15 @@ impl<S: Storage> Slabs<S> {
 
     #[cold]
     fn add_slab(&mut self, index: usize, supply: &impl Supply<S>) -> Result<(), Cause> {
-        let (addr, layout) = supply.take(self.classes[index].slab_layout())?;
-        let slab =
-            Slab { addr, layout, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };
-        let id = self.slabs.insert(slab).inspect_err(|_| supply.give(addr, layout))?;
+        // A small slab is itself a slot, which saves the device many small allocations.
+        let (size, align) = self.classes[index].slab_shape();
+        let (addr, ticket) = match size <= NESTED_BYTES {
+            true => self.take_slot(size, align, supply)?,
+            false => take_pages(size, align, supply)?,
+        };
+        let block = Block { addr, size, ticket };
+        let slab = Slab { block, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };
+        let id = self.slabs.insert(slab).inspect_err(|_| self.free(block, supply))?;
         self.set_free(id, self.classes[index].ranks(0));
         Ok(())
     }
@@ -157,8 +161,8 @@ impl<S: Storage> Slabs<S> {
     #[cold]
     fn remove_slab(&mut self, id: u32, supply: &impl Supply<S>) {
         self.set_free(id, 0);
-        supply.give(self.slabs[id].addr, self.slabs[id].layout);
         self.slabs.remove(id);
+        self.free(self.slabs[id].block, supply);
     }
 
     /// Sets a slab's free slots, and keeps it in the right list.

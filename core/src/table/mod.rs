@@ -12,7 +12,7 @@ use core::mem::ManuallyDrop;
 use core::ops::{Index, IndexMut};
 
 pub(crate) use ranges::{Place, RangeMap, Span};
-pub(crate) use record::{Backing, Record, RecordId};
+pub(crate) use record::{Backing, PackId, Record, RecordId};
 pub(crate) use shard::{Pack, Shard, ShardSet};
 
 use crate::lock::Locking;

@@ -26,6 +26,9 @@ impl RecordId {
     }
 }
 
+/// A shared block has its place in a shard, as a record has.
+pub(crate) type PackId = RecordId;
+
 /// Whose the device memory is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Backing {
@@ -34,7 +37,7 @@ pub(crate) enum Backing {
     /// A block from the pool of the record's shard.
     Block(Ticket),
     /// A part of a block that one construct's small items share.
-    Pack { shard: u8, index: u32 },
+    Pack(PackId),
     /// A global of a loaded image.
     Global,
     /// The program's, through `omp_target_associate_ptr`.
@@ -52,8 +55,9 @@ pub(crate) struct Record {
     pub backing: Backing,
     /// Constructs that will come back to it. It outlives its mapping until they have.
     pub pins: u32,
-    /// Constructs that are copying its bytes with no lock held. Attaching waits for them.
-    pub copies: u32,
+    /// Constructs that are copying its bytes with no lock held, so about one for each thread at
+    /// most. Attaching waits for them.
+    pub copies: u16,
     /// Where the construct that holds the lock may have listed it.
     pub touch: u32,
     /// Constructs that are filling it, draining it or attaching in it. All others wait for them.
