@@ -152,6 +152,8 @@ CUresult cuMemAllocManaged(CUdeviceptr *at, size_t size, unsigned flags) {
 CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
   DRIVER("allocate");
   REQUIRE(flags & CU_MEMHOSTREGISTER_DEVICEMAP);
+  for (auto &[begin, region] : forever<Regions>())
+    if (begin < (uintptr_t)at + size && (uintptr_t)at < begin + region.size) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
   return add_region((uintptr_t)at, {size, Memory::Registered, device(), EVERY_DEVICE}), SUCCESS;
 }
 
@@ -159,6 +161,12 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *at, void *host, unsigned flags) 
   DRIVER("query");
   REQUIRE(flags == 0 && !reachable(device(), (uintptr_t)host, 1).on_device());
   return *at = (CUdeviceptr)host, SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *id, CUpointer_attribute attribute, CUdeviceptr at) {
+  DRIVER("query");
+  REQUIRE(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID);
+  return (*(Region **)id = region_of(at, 1)) ? SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {

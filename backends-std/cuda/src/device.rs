@@ -14,6 +14,7 @@ use crate::api::*;
 use crate::module::{Kernel, Module};
 use crate::properties::Properties;
 use crate::stream::Stream;
+use crate::{exit, pins};
 
 const LIMITS: [(&str, CUlimit); 2] = [
     ("LIBOMPTARGET_STACK_SIZE", CUlimit::CU_LIMIT_STACK_SIZE),
@@ -73,6 +74,7 @@ impl Driver for Cuda {
         // SAFETY: the device is the driver's, and the result has a place.
         let context = output(|out| unsafe { self.api.cuDevicePrimaryCtxRetain(out, self.device) })?;
         self.context.store(context, Ordering::Release);
+        exit::watch();
         self.set_limits().inspect_err(|_| {
             // SAFETY: it was retained above.
             tolerate(Component::Cuda, unsafe {
@@ -112,19 +114,11 @@ impl Driver for Cuda {
     }
 
     fn pin(&self, range: HostRange) -> Result<usize> {
-        let (addr, flags) =
-            (range.begin.0, CU_MEMHOSTREGISTER_PORTABLE | CU_MEMHOSTREGISTER_DEVICEMAP);
-        // SAFETY: the driver checks the range, and the result has a place.
-        unsafe {
-            self.api.cuMemHostRegister_v2(addr, range.size(), flags)?;
-            output(|device| self.api.cuMemHostGetDevicePointer_v2(device, addr, 0))
-                .inspect_err(|_| tolerate(Component::Cuda, self.unpin(addr)))
-        }
+        pins::pin(self.api, range)
     }
 
     fn unpin(&self, addr: usize) -> Result {
-        // SAFETY: `pin` registered it.
-        unsafe { self.api.cuMemHostUnregister(addr) }
+        pins::unpin(self.api, addr)
     }
 
     /// The driver copies between any two devices; with peer access it skips the host.

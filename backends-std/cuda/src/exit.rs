@@ -9,7 +9,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
 
-/// Call it after `cuInit`, so that its exit handler runs before the driver's.
+/// Call it after `cuInit` and after making a context, so that its exit handler runs before any that
+/// the driver has registered. Otherwise the exiting thread would wait for itself.
 pub fn watch() {
     extern "C" fn note() {
         IS_EXITING.set(true);

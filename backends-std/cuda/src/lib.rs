@@ -4,6 +4,7 @@ mod api;
 mod device;
 mod exit;
 mod module;
+mod pins;
 mod properties;
 mod stream;
 

@@ -5,7 +5,7 @@ use std::ptr::{null, null_mut};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{Direction, MARKS, Move, Result};
+use lighter_gpu::{MARKS, Move, Result};
 use lighter_host::log::Component;
 
 use crate::api::*;
@@ -71,13 +71,8 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         };
         // SAFETY: as in `copy`.
         let queued = unsafe { self.api.cuMemcpy2DAsync_v2(&copy, self.handle) };
-        match first.direction {
-            // Within a device, the driver may refuse a pitch that it did not choose.
-            Direction::Across => {
-                Ok(unless(CUresult::CUDA_ERROR_INVALID_VALUE as u32, queued)?.is_some())
-            }
-            _ => queued.map(|()| true),
-        }
+        // The driver may refuse a pitch that it did not choose.
+        Ok(unless(CUresult::CUDA_ERROR_INVALID_VALUE as u32, queued)?.is_some())
     }
 
     fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {

@@ -21,6 +21,7 @@ on_each!(
     pinned_memory_is_not_staged,
     allocations_are_aligned_and_bounded,
 );
+on_each!([cuda = Nvidia]: devices_share_what_is_pinned);
 
 /// Short and long ranges, many of which touch the ends.
 fn random_range(random: &mut Rng, size: usize) -> std::ops::Range<usize> {
@@ -228,6 +229,24 @@ fn pinned_memory_is_not_staged(bench: &Bench) {
     drop(buffer);
     device.trim();
     assert_eq!(bench.get(c"live"), 0);
+}
+
+fn devices_share_what_is_pinned(bench: &Bench) {
+    let [first, second] = bench.devices().map(|device| device.host_memory().unwrap());
+    let own = [0u8; 300];
+    let all = HostAddr(own.as_ptr().addr()).range(200);
+    let (inside, astride) = (all.begin.offset(8).range(8), all.begin.offset(100).range(200));
+    let on_device = first.pin(all).unwrap();
+    assert!(second.pin(astride).is_err());
+    assert_eq!(second.pin(inside), Ok(on_device.offset(8)));
+    assert!(first.unpin(all.begin) && bench.get(c"live") == 1);
+    assert!(second.unpin(inside.begin) && bench.get(c"live") == 0);
+
+    // To the second device this is memory that the program has from the driver.
+    let given = first.allocate_host(HostKind::Pinned, 64).unwrap();
+    assert!(second.pin(given.range(65)).is_err());
+    assert_eq!(second.pin(given.range(64)).map(|at| at.0), Ok(given.0));
+    assert!(second.unpin(given) && bench.get(c"live") == 1 && first.free_host(given));
 }
 
 fn allocations_are_aligned_and_bounded(bench: &Bench) {
