@@ -213,6 +213,7 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t handle, size_t s
   bool on_host = handle.handle / 8 == HOST;
   auto pool = Pool(handle.handle % 8);
   REQUIRE(flags == 0 && (on_host ? pool == FINE || pool == KERNARG : pool == COARSE));
+  if (size > size_t(value("memory"))) return HSA_STATUS_ERROR_INVALID_ALLOCATION;
   int owner = on_host ? -1 : gpu({handle.handle / 8});
   Memory kind = !on_host ? Memory::Device : pool == KERNARG ? Memory::Kernarg : Memory::Pinned;
   *at = (void *)allocate({size, kind, owner, on_host ? 0 : 1u << owner});

@@ -32,8 +32,13 @@ template <class T, class Fill> ze_result_t list(uint32_t *count, T *items, uint3
   return SUCCESS;
 }
 
-ze_result_t allocated(ze_context_handle_t context, void **at, Region region) {
-  REQUIRE(context == CONTEXT);
+uint64_t largest_allocation() { return value("memory") / 2; }
+
+ze_result_t allocated(ze_context_handle_t context, const void *extension, void **at, Region region) {
+  auto *relaxed = (const ze_relaxed_allocation_limits_exp_desc_t *)extension;
+  REQUIRE(context == CONTEXT && (!relaxed || relaxed->stype == ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC));
+  if (region.size > largest_allocation() && !(relaxed && relaxed->flags == ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE))
+    return ZE_RESULT_ERROR_UNSUPPORTED_SIZE;
   return (*at = (void *)allocate(region)) ? SUCCESS : ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
 }
 
@@ -108,7 +113,7 @@ TABLE(Device, device,
     CALL("query");
     REQUIRE(p->stype == ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2 && !p->pNext);
     *p = {.stype = p->stype, .type = ZE_DEVICE_TYPE_GPU, .vendorId = 0x8086, .deviceId = 0xbd5, .coreClockRate = 1600,
-          .maxMemAllocSize = uint64_t(value("memory")), .numThreadsPerEU = 8, .physicalEUSimdWidth = 16, .numEUsPerSubslice = 8,
+          .maxMemAllocSize = largest_allocation(), .numThreadsPerEU = 8, .physicalEUSimdWidth = 16, .numEUsPerSubslice = 8,
           .numSubslicesPerSlice = 56, .numSlices = 1, .timerResolution = 12500000, .kernelTimestampValidBits = 32,
           .uuid = {{uint8_t(gpu(device))}}, .name = "Double Max 1550"};
     return SUCCESS;
@@ -150,16 +155,16 @@ TABLE(Mem, mem,
   t.pfnAllocDevice = [](auto context, auto *description, size_t size, size_t, auto device, void **at) {
     CALL("allocate");
     REQUIRE(description->stype == ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC);
-    return allocated(context, at, {size, Memory::Device, gpu(device), reach_of(gpu(device))});
+    return allocated(context, description->pNext, at, {size, Memory::Device, gpu(device), reach_of(gpu(device))});
   };
   t.pfnAllocHost = [](auto context, auto *description, size_t size, size_t, void **at) {
     CALL("allocate");
     REQUIRE(description->stype == ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
-    return allocated(context, at, {size, Memory::Pinned, -1, EVERY_DEVICE});
+    return allocated(context, description->pNext, at, {size, Memory::Pinned, -1, EVERY_DEVICE});
   };
-  t.pfnAllocShared = [](auto context, auto *, auto *, size_t size, size_t, auto device, void **at) {
+  t.pfnAllocShared = [](auto context, auto *description, auto *, size_t size, size_t, auto device, void **at) {
     CALL("allocate");
-    return allocated(context, at, {size, Memory::Managed, gpu(device), reach_of(gpu(device))});
+    return allocated(context, description->pNext, at, {size, Memory::Managed, gpu(device), reach_of(gpu(device))});
   };
   t.pfnFree = [](auto, void *at) { RELEASE; return deallocate((uintptr_t)at, {Memory::Device, Memory::Pinned, Memory::Managed}), status; })
 
@@ -247,6 +252,7 @@ TABLE(Module, module,
     CALL("module");
     std::string code((const char *)description->pInputModule, description->inputSize);
     REQUIRE(context == CONTEXT && description->stype == ZE_STRUCTURE_TYPE_MODULE_DESC && strstr(description->pBuildFlags, "-cl-take-global-address"));
+    REQUIRE(strstr(description->pBuildFlags, "-ze-opt-greater-than-4GB-buffer-required"));
     REQUIRE((description->format == ZE_MODULE_FORMAT_IL_SPIRV) == (read_at<uint32_t>(code, 0) == 0x07230203));
     *log = (ze_module_build_log_handle_t)create(Log{"the double's build log"});
     if (description->format == ZE_MODULE_FORMAT_NATIVE) return ZE_RESULT_ERROR_INVALID_NATIVE_BINARY;

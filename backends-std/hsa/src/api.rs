@@ -12,6 +12,7 @@ pub type Visit = unsafe extern "C" fn(Handle, *mut c_void) -> u32;
 
 vendor_types! {
     const HSA_STATUS_ERROR = 0x1000;
+    const HSA_STATUS_ERROR_INVALID_ALLOCATION = 0x1003;
     const HSA_STATUS_ERROR_OUT_OF_RESOURCES = 0x1008;
     const HSA_STATUS_ERROR_INVALID_SYMBOL_NAME = 0x1013;
     const HSA_STATUS_ERROR_MEMORY_FAULT = 43;
@@ -163,10 +164,11 @@ driver_api! {
 }
 
 impl Api {
-    /// Only an allocation runs out of memory: the same status means much else in other calls.
+    /// Only an allocation runs out of memory: the same statuses mean much else in other calls. The
+    /// second is for a size beyond the whole pool.
     pub fn failure(&self, call: &'static str, code: u32) -> DeviceError {
-        let full =
-            (call, code) == ("hsa_amd_memory_pool_allocate", HSA_STATUS_ERROR_OUT_OF_RESOURCES);
+        let codes = [HSA_STATUS_ERROR_OUT_OF_RESOURCES, HSA_STATUS_ERROR_INVALID_ALLOCATION];
+        let full = call == "hsa_amd_memory_pool_allocate" && codes.contains(&code);
         let severity = if full { Severity::OutOfMemory } else { Severity::Failure };
         severity.error(call, code, self.text(code))
     }

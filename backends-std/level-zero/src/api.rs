@@ -46,6 +46,8 @@ vendor_types! {
     const ZE_STRUCTURE_TYPE_KERNEL_PROPERTIES = 0x1e;
     const ZE_STRUCTURE_TYPE_MODULE_PROGRAM_EXP_DESC = 0x2_0002;
     const ZE_STRUCTURE_TYPE_DEVICE_PROPERTIES_1_2 = 0x2_0006;
+    const ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC = 0x2_0001;
+    const ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE = 1;
     const ZE_INIT_FLAG_GPU_ONLY = 1;
     const ZE_DEVICE_TYPE_GPU = 1;
     const ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE = 1;
@@ -101,6 +103,7 @@ vendor_types! {
     struct ze_event_pool_desc_t { stype: u32, pNext: usize, flags: u32, count: u32 }
     struct ze_event_desc_t { stype: u32, pNext: usize, index: u32, signal: u32, wait: u32 }
     struct ze_device_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32, ordinal: u32 }
+    struct ze_relaxed_allocation_limits_exp_desc_t { stype: u32, pNext: usize, flags: u32 }
     struct ze_host_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32 }
     struct ze_module_desc_t {
         stype: u32, pNext: usize, format: u32, inputSize: usize, pInputModule: usize,

@@ -58,6 +58,16 @@ pub struct LevelZero {
     pub properties: Properties,
 }
 
+impl LevelZero {
+    /// Whether `size` fits the device, but is more than the driver allocates at once unless asked.
+    /// That is 4 GiB on many GPUs.
+    fn is_outsize(&self, size: usize) -> bool {
+        let Description { numbers, character, .. } = &self.properties.description;
+        let size = size as u64;
+        size <= character.memory && numbers.max_allocation_bytes.is_some_and(|most| size > most)
+    }
+}
+
 impl Driver for LevelZero {
     type Stream = Stream;
     type Code = Module;
@@ -97,8 +107,14 @@ impl Driver for LevelZero {
 
     fn allocate(&self, memory: Memory, size: usize) -> Result<usize> {
         let (api, context, device) = (self.platform.api, self.platform.context(), self.device);
-        let there = typed!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC);
-        let here = typed!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC);
+        let relaxed = typed!(ze_relaxed_allocation_limits_exp_desc_t,
+            ZE_STRUCTURE_TYPE_RELAXED_ALLOCATION_LIMITS_EXP_DESC,
+            flags: ZE_RELAXED_ALLOCATION_LIMITS_EXP_FLAG_MAX_SIZE);
+        let next = if self.is_outsize(size) { (&raw const relaxed).expose_provenance() } else { 0 };
+        let there = typed!(ze_device_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC,
+            pNext: next);
+        let here = typed!(ze_host_mem_alloc_desc_t, ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC,
+            pNext: if memory == Memory::Pinned { next } else { 0 });
         // SAFETY: the device has started, and the result has a place.
         output(|addr| unsafe {
             match memory {

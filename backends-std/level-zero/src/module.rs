@@ -14,8 +14,8 @@ use lighter_image::intel::{self, Format};
 use crate::api::*;
 use crate::device::LevelZero;
 
-/// Without it, the driver gives out the address of no global.
-const BUILD_FLAGS: &str = "-cl-take-global-address";
+/// Without them, the driver gives out the address of no global, and offsets wrap at 4 GiB.
+const BUILD_FLAGS: &str = "-cl-take-global-address -ze-opt-greater-than-4GB-buffer-required";
 
 pub struct Module {
     device: &'static LevelZero,
