@@ -162,10 +162,10 @@ impl<D: Driver> Loaded<D> {
         Ok(())
     }
 
-    /// Runs the constructors (0) or the destructors (1), if the image has any.
+    /// Runs the constructors (0) or the destructors (1), if their kernel has been found.
     fn run_structors(&self, which: usize) -> Result<(), Error> {
-        let Some(name) = D::STRUCTORS.map(|names| names[which]) else { return Ok(()) };
-        let Some(kernel) = self.find_kernel(name)? else { return Ok(()) };
+        let found = |names: [&CStr; 2]| Some(self.kernels.lock().get(names[which])?.describe());
+        let Some(kernel) = D::STRUCTORS.and_then(found) else { return Ok(()) };
         let _array = self.link_array(which)?;
         let launch = Launch {
             kernel: kernel.id,
@@ -220,6 +220,9 @@ impl<D: Driver> Module for Loaded<D> {
         if D::SUPPLIES_HEAP {
             self.supply_heap()?;
         }
+        // Both are looked for now, since at exit the driver may be unusable: the process may be a
+        // forked child, or the program may have reset the device.
+        D::STRUCTORS.into_iter().flatten().try_for_each(|name| self.find_kernel(name).map(drop))?;
         self.run_structors(0)
     }
 

@@ -12,6 +12,7 @@ use super::on_each;
 
 on_each!(no_device_is_an_error_with_a_reason);
 on_each!([cuda = Nvidia, hsa = Amd]: an_image_that_needs_rpc_is_refused);
+on_each!([cuda = Nvidia, hsa = Amd]: without_destructors_the_end_needs_no_driver);
 on_each!([cuda = Nvidia, level_zero = Intel]: a_failed_build_shows_its_log);
 on_each!([cuda = Nvidia]: ptx_and_cubins_of_cuda_12_run, constructors_get_a_sorted_array);
 on_each!([level_zero = Intel]: missing_symbols_are_named, native_code_goes_to_the_driver_as_such);
@@ -110,4 +111,9 @@ fn constructors_get_a_sorted_array(bench: &Bench) {
         assert_eq!(bench.count([c"init", c"fini"], || module.construct().unwrap()), [1, 0]);
         assert_eq!(bench.count([c"init", c"fini"], || module.destruct().unwrap()), [0, 1]);
     }
+}
+
+fn without_destructors_the_end_needs_no_driver(bench: &Bench) {
+    let module = bench.load(bench.devices()[0]).unwrap();
+    assert_eq!(bench.count([c"calls"], || module.destruct().unwrap()), [0]);
 }
