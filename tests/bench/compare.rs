@@ -1,5 +1,5 @@
 //! Runs the same binaries on LLVM's runtime and on lighter, in turn, and prints Markdown tables.
-//! Arguments select tables (`overhead`, `further`, `memory`, `scaling`) or single workloads.
+//! Arguments select tables (`overhead`, `further`, `memory`, `scaling`, `profile`) or single workloads.
 
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
@@ -19,7 +19,7 @@ fn main() -> ExitCode {
     let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let wanted = |name: &str| names.is_empty() || names.iter().any(|given| given == name);
     let timed = ["overhead", "further"].map(|table| (table, workloads(&compile(table))));
-    let mut known = vec!["memory", "scaling"];
+    let mut known = vec!["memory", "scaling", "profile"];
     for (table, workloads) in &timed {
         known.extend([*table].into_iter().chain(workloads.iter().map(String::as_str)));
     }
@@ -41,6 +41,9 @@ fn main() -> ExitCode {
     }
     if wanted("scaling") {
         scaling();
+    }
+    if wanted("profile") {
+        profile();
     }
     if short.is_empty() {
         return ExitCode::SUCCESS;
@@ -141,6 +144,23 @@ fn scaling() {
             });
             println!("| {items}, {order} | {} |", cells.join(" | "));
         }
+    }
+}
+
+fn profile() {
+    heading("profile", &["LLVM (ns)", "lighter (ns)", "Profiled (ns)", "LLVM over profiled"]);
+    let launches =
+        ["launch_empty", "launch_present8", "launch_copy8"].map(|name| ("overhead", name));
+    for (table, name) in launches.into_iter().chain([("compute", "compute_bound")]) {
+        let program = compile(table);
+        let rounds = [(); ROUNDS].map(|()| {
+            let ([theirs, ours], [_, mut profiled]) = (both(&program), both(&program));
+            profiled.env("LIGHTER_PROFILE", "text");
+            [theirs, ours, profiled].map(|side| nanoseconds(side, name))
+        });
+        let times = [0, 1, 2].map(|side| number(median(rounds.map(|round| round[side]))));
+        let ratio = median(rounds.map(|[theirs, _, profiled]| theirs / profiled));
+        println!("| {name} | {} | {ratio:.2}x |", times.join(" | "));
     }
 }
 

@@ -1,27 +1,40 @@
 //! An MPI job.
 
 use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use lighter_tests::{Build, Finish, built, command, lighter, scratch};
 use serde_json::{Value, json};
 
 use super::{browse, items, read_json, total};
 
+/// `mpirun -n 4 lighter ARGUMENTS ranks`, in `folder`.
+fn job(folder: &Path, arguments: &[&str]) -> Command {
+    let flags = ["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"];
+    let program = Build::new("fixtures/profile/ranks.c").flags(flags).compile();
+    let mut job = command("mpirun.mpich");
+    job.current_dir(folder).env("UCX_TLS", "self,sm");
+    job.args(["-launcher", "fork", "-hosts", "localhost", "-n", "4"]);
+    job.arg(built("lighter")).args(arguments).arg(program);
+    job
+}
+
+#[test]
+fn the_checks_of_four_ranks_merge_into_one_report() {
+    let folder = scratch();
+    job(folder.path(), &["check", "--json", "-o", "c.json"]).arg("leak").finish().succeeds();
+    let files = [0, 1, 2, 3].map(|rank| folder.path().join(format!("c.rank{rank}.json")));
+    let merged = lighter().arg("merge").args(files).finish().succeeds().is_quiet();
+    merged
+        .prints(r"^warning\[mapping-leaked\]: .*\n  --> .*ranks.c:14\n  count 3, in ranks 0-1, 3$")
+        .prints(r"^lighter check \(4 ranks\): errors 0, warnings 1, kernel runs 53$");
+}
+
 #[test]
 fn four_ranks_write_their_own_files_and_merge_into_one_report() {
-    let program = Build::new("fixtures/profile/ranks.c")
-        .flags(["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"])
-        .compile();
     let folder = scratch();
-    let mut job = command("mpirun.mpich");
-    job.current_dir(&folder)
-        .args(["-launcher", "fork", "-hosts", "localhost", "-n", "4"])
-        .arg(built("lighter"));
-    job.env("UCX_TLS", "self,sm")
-        .args(["profile", "--json=p.json", "--trace", "t.json"])
-        .arg(program)
-        .finish()
-        .succeeds();
+    job(folder.path(), &["profile", "--json=p.json", "--trace", "t.json"]).finish().succeeds();
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 8);
     let files = [0, 1, 2, 3].map(|rank| folder.path().join(format!("p.rank{rank}.json")));
     assert_eq!(
@@ -41,13 +54,8 @@ fn four_ranks_write_their_own_files_and_merge_into_one_report() {
         }
         fs::write(file, report.to_string()).unwrap();
     }
-    let merge = |options: &[&str], files: &[_]| {
-        lighter()
-            .current_dir(&folder)
-            .arg("merge")
-            .args(options)
-            .args::<_, &std::path::PathBuf>(files.iter())
-            .finish()
+    let merge = |options: &[&str], files: &[PathBuf]| {
+        lighter().current_dir(&folder).arg("merge").args(options).args(files).finish()
     };
     merge(&["--html", "job.html"], &files)
         .succeeds()

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use lighter_tests::{Build, Finish, source};
+use lighter_tests::{Build, Case, Finish, source};
 use serde_json::{Value, json};
 
 use super::{EXAMPLE, items, profile, report_of, total};
@@ -82,7 +82,7 @@ fn only_what_is_wasted_is_reported() {
 #[test]
 fn fortran_has_lines_and_names_too() {
     let path = "fixtures/profile/waste.f90";
-    let (report, _) = report_of(&Build::new(path).compile());
+    let (report, _) = report_of(&Case::read(path).build().compile());
     assert_eq!(findings(&report), promised(path, " ! "));
 }
 
