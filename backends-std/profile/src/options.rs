@@ -48,10 +48,9 @@ impl Options {
     /// `None` if nothing is asked for. A file that cannot be written ends the process.
     pub fn read() -> Option<Self> {
         let form = settings::parsed(variable::FORM, "text, json or off", |value| match value {
-            "text" | "1" | "true" | "on" | "yes" => Some(Some(Form::Text)),
+            "text" => Some(Some(Form::Text)),
             "json" => Some(Some(Form::Json)),
-            "0" | "false" | "off" | "no" => Some(None),
-            _ => None,
+            _ => settings::parse_flag(value).map(|on| on.then_some(Form::Text)),
         });
         let report = output(variable::OUTPUT);
         let form = form.flatten().or(report.as_ref().map(|_| Form::Text));

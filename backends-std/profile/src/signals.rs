@@ -23,16 +23,15 @@ static WRITE: OnceLock<fn() -> bool> = OnceLock::new();
 
 pub fn install(write: fn() -> bool) {
     WRITE.get_or_init(|| write);
-    for signal in FAULTS.into_iter().chain(REQUESTS) {
-        // SAFETY: zeros are a valid action, and it has a place.
-        let is_default = unsafe {
-            let mut present: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, null_mut(), &raw mut present);
-            present.sa_sigaction == libc::SIG_DFL
-        };
-        if is_default {
-            catch(signal);
-        }
+    FAULTS.into_iter().chain(REQUESTS).filter(|&signal| is_default(signal)).for_each(catch);
+}
+
+fn is_default(signal: i32) -> bool {
+    // SAFETY: zeros are a valid action, and it has a place.
+    unsafe {
+        let mut present: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, null_mut(), &raw mut present);
+        present.sa_sigaction == libc::SIG_DFL
     }
 }
 
@@ -49,6 +48,12 @@ fn catch(signal: i32) {
 
 extern "C" fn handle(signal: i32) {
     static RETRIES: AtomicU32 = AtomicU32::new(0);
+    // The program's own handler may call the one that it replaced, and expects to go on.
+    if REQUESTS.contains(&signal) && !is_default(signal) {
+        return;
+    }
+    // SAFETY: it has no preconditions.
+    unsafe { libc::signal(signal, libc::SIG_DFL) };
     let watchdog = send_later(signal, PATIENCE);
     while WRITE.get().is_some_and(|write| !write()) && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES
     {

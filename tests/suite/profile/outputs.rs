@@ -99,6 +99,11 @@ fn a_program_that_dies_leaves_its_profile() {
 }
 
 #[test]
+fn a_program_that_handles_a_signal_goes_on() {
+    profile(".".as_ref(), &[], &scenes()).arg("handle").finish().exits(3).prints("^  Kernels: 6 ");
+}
+
+#[test]
 fn an_output_that_cannot_be_written_is_refused_and_nothing_is_lost() {
     let folder = scratch();
     fs::write(folder.path().join("p.json"), "old").unwrap();
