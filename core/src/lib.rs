@@ -84,6 +84,7 @@ pub mod info;
 mod item;
 pub mod lock;
 mod mapping;
+mod plan;
 mod pool;
 pub mod storage;
 pub mod strided;

@@ -12,6 +12,7 @@ mod host_memory;
 pub mod indirect;
 pub mod info;
 pub mod interop;
+mod job;
 pub mod libomp;
 pub mod library;
 mod loader;

@@ -9,7 +9,9 @@ use std::sync::{Arc, Mutex};
 
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
-use lighter_core::{Cause, DeviceAddr, DeviceRange, HostAddr, HostRange, Name, Owner, Site};
+use lighter_core::{
+    Cause, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner, Site,
+};
 use lighter_host::{Error, Kernel, Module, debug, log, settings};
 use lighter_image::{Image, Target};
 use lighter_jit::Compiled;
@@ -167,7 +169,14 @@ impl Device {
         let native = jitted.as_deref().map(Image::parse).transpose()?;
         let image = native.as_ref().unwrap_or(image);
         dump::image(dump::Stage::Loaded, index, image.bytes());
-        Ok((self.accelerator().load(image)?, jitted))
+        let module = self.accelerator().load(image).or_else(|error| match error {
+            Error::Device(DeviceError::OutOfMemory) => {
+                device::trim_all();
+                self.accelerator().load(image)
+            }
+            _ => Err(error),
+        });
+        Ok((module?, jitted))
     }
 
     fn set_up(&self, pin: &Pinned, image: &Image<'_>) -> Result<Loaded, Error> {

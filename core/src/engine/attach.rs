@@ -1,8 +1,8 @@
 //! Making the device copy of a pointer lead to the device copy of its target.
 
 use super::{Platform, Step, Stop};
-use crate::construct::{Effects, Link, POINTER, Pointer, TouchId};
 use crate::event::Direction;
+use crate::plan::{Effects, Link, POINTER, Pointer, TouchId};
 use crate::storage::{Buffer, Full, Storage};
 use crate::table::{RangeMap, Shard, Span};
 use crate::{DeviceAddr, HostRange, MapType};

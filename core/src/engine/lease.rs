@@ -10,9 +10,9 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Engine, Platform, Step};
-use crate::construct::{Effects, Item, Touch, TouchId};
 use crate::count::Share;
 use crate::lock::Locking;
+use crate::plan::{Effects, Item, Touch, TouchId};
 use crate::storage::{Buffer, Full, List, Storage};
 use crate::table::{Record, RecordId, ShardSet};
 use crate::{Construct, HostAddr, MapType};

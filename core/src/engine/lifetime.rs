@@ -2,7 +2,7 @@
 
 use super::{Engine, Platform, Step};
 use crate::Construct;
-use crate::construct::{Effects, Touch};
+use crate::plan::{Effects, Touch};
 use crate::table::{RecordId, ShardSet};
 
 impl<P: Platform> Step<'_, '_, '_, P> {

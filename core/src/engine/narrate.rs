@@ -3,10 +3,10 @@
 //! The engine decides for all items at once. The story is rebuilt here, outside the locks, from
 //! each record as it was before: its counts are stepped through the items.
 
-use crate::construct::{Effects, Item, Link, POINTER, Pointer, Touch, TouchId};
 use crate::count::Share;
 use crate::device::Patch;
 use crate::event::{Change, Direction, Event, Found, Observer};
+use crate::plan::{Effects, Item, Link, POINTER, Pointer, Touch, TouchId};
 use crate::storage::Storage;
 use crate::{Construct, DeviceAddr, Directive, HostRange, MapType};
 

@@ -3,7 +3,7 @@
 use core::ops::Range;
 
 use super::{Engine, Platform, Source, Step, Stop};
-use crate::construct::{Effects, POINTER};
+use crate::plan::{Effects, POINTER};
 use crate::pool::{Block, PAGE, SLAB_BYTES};
 use crate::storage::Buffer;
 use crate::table::{Backing, Pack, PackId, RecordId, ShardSet};

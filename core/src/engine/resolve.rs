@@ -1,8 +1,8 @@
 //! Finding, or making, the record for each item.
 
 use super::{Platform, Step, Stop};
-use crate::construct::{Effects, Item, Touch, TouchId};
 use crate::count::Share;
+use crate::plan::{Effects, Item, Touch, TouchId};
 use crate::storage::Buffer;
 use crate::table::{Backing, Place, Record, RecordId, Search};
 use crate::{Cause, Count, DeviceAddr, Directive, HostAddr, HostRange, MapType, Mapping};

@@ -7,10 +7,10 @@
 use super::place::Fit;
 use super::steps::INLINE_BYTES;
 use super::{Engine, Platform, Source};
-use crate::construct::Item;
 use crate::count::Share;
 use crate::device::{Batch, Transfer};
 use crate::lock::Locking;
+use crate::plan::Item;
 use crate::table::{Backing, Place, Record, RecordId, Shard, ShardSet};
 use crate::{Construct, Device, DeviceAddr, Directive, HostRange, MapType};
 

@@ -3,8 +3,8 @@
 use core::sync::atomic::Ordering::Relaxed;
 
 use super::{Engine, Failed, Platform, Retry, Step, Stop};
-use crate::construct::{Effects, Item};
 use crate::event::{Audience, Event};
+use crate::plan::{Effects, Item};
 use crate::storage::{Buffer, Full};
 use crate::table::ShardSet;
 use crate::{Construct, Device, DeviceError, Directive, MapType};

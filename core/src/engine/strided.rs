@@ -1,9 +1,9 @@
 //! `target update` of a section that is not contiguous.
 
 use super::{Engine, Failed, Platform, Step, Stop};
-use crate::construct::Effects;
 use crate::device::Route;
 use crate::event::{Audience, Direction, Event};
+use crate::plan::Effects;
 use crate::storage::{Capacity, Storage};
 use crate::strided::Strided;
 use crate::{Construct, Device, DeviceError, Entry, Error, Mapping};

@@ -1,8 +1,8 @@
 //! Listing the bytes to copy, and the addresses to hand out.
 
 use super::{Platform, Step};
-use crate::construct::{Effects, Item, POINTER, Touch, Work};
 use crate::event::Direction;
+use crate::plan::{Effects, Item, POINTER, Touch, Work};
 use crate::storage::{Buffer, Full, Storage};
 use crate::table::RangeMap;
 use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange, MapType};

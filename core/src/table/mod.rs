@@ -4,6 +4,7 @@
 //! A thread locks the shards that it needs as it meets them. It waits for a lock only in
 //! ascending order; if another one is taken, it backs out and starts again in order.
 
+mod node;
 mod ranges;
 mod record;
 mod shard;

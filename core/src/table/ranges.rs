@@ -2,16 +2,10 @@
 //!
 //! With ends as keys, one descent finds the range that contains an address, or else the next one.
 
-use core::hint::{black_box, select_unpredictable};
+use core::hint::select_unpredictable;
 
+use super::node::{BEYOND, FANOUT, FEWEST, NO_NODE, Node};
 use crate::storage::{Arena, Capacity, Full, Storage};
-
-const FANOUT: usize = 32;
-/// The fewest keys in any node but the root.
-const FEWEST: usize = FANOUT / 4;
-/// Fills unused keys, so that a search need not know a node's length.
-const BEYOND: usize = usize::MAX;
-const NO_NODE: u32 = u32::MAX;
 
 /// A range and its value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,134 +13,6 @@ pub(crate) struct Span<V> {
     pub begin: usize,
     pub end: usize,
     pub value: V,
-}
-
-/// In a branch, each key bounds the keys of its child from above.
-struct Node<V> {
-    keys: [usize; FANOUT],
-    values: [V; FANOUT],
-    len: u32,
-    /// The node to the right, on the same level.
-    next: u32,
-}
-
-impl<V: Copy> Node<V> {
-    fn empty(filler: V) -> Self {
-        Self { keys: [BEYOND; FANOUT], values: [filler; FANOUT], len: 0, next: NO_NODE }
-    }
-
-    #[inline]
-    fn len(&self) -> usize {
-        self.len as usize
-    }
-
-    fn last_key(&self) -> usize {
-        self.keys[self.len() - 1]
-    }
-
-    /// Asks for all of the node's cache lines at once. A search would miss them one by one.
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn warm(&self) {
-        self.keys.iter().step_by(8).for_each(|&key| _ = black_box(key));
-        self.values.iter().step_by(4).for_each(|&value| _ = black_box(value));
-    }
-
-    /// How many keys are at most `key`, found without a branch that depends on it.
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn rank(&self, key: usize) -> usize {
-        let step = |at: usize, width: usize| {
-            select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
-        };
-        match self.len {
-            0..4 => [2, 1].into_iter().fold(0, step),
-            4..16 => [8, 4, 2, 1].into_iter().fold(0, step),
-            _ => [16, 8, 4, 2, 1, 1].into_iter().fold(0, step),
-        }
-    }
-
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn insert(&mut self, at: usize, key: usize, value: V) {
-        match self.len() - at {
-            0 => {}
-            1 => (self.keys[at + 1], self.values[at + 1]) = (self.keys[at], self.values[at]),
-            _ => self.shift(at, at + 1),
-        }
-        (self.keys[at], self.values[at]) = (key, value);
-        self.len += 1;
-    }
-
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn remove(&mut self, at: usize) {
-        let last = self.len() - 1;
-        match last - at {
-            0 => {}
-            1 => (self.keys[at], self.values[at]) = (self.keys[last], self.values[last]),
-            _ => self.shift(at + 1, at),
-        }
-        self.keys[last] = BEYOND;
-        self.len -= 1;
-    }
-
-    /// Moves the entries from one position on to another.
-    #[inline(never)]
-    fn shift(&mut self, from: usize, to: usize) {
-        let len = self.len();
-        self.keys.copy_within(from..len, to);
-        self.values.copy_within(from..len, to);
-    }
-
-    /// Moves entries to or from the right neighbour until `keep` are here.
-    fn share(&mut self, right: &mut Self, keep: usize) {
-        let (len, total) = (self.len(), self.len() + right.len());
-        slide(&mut self.keys, &mut right.keys, [len, keep, total]);
-        slide(&mut self.values, &mut right.values, [len, keep, total]);
-        self.keys[keep..].fill(BEYOND);
-        right.keys[total - keep..].fill(BEYOND);
-        (self.len, right.len) = (keep as u32, (total - keep) as u32);
-    }
-}
-
-/// Moves the boundary between two parts of one sequence of `total` elements from `old` to `new`.
-fn slide<T: Copy>(left: &mut [T], right: &mut [T], [old, new, total]: [usize; 3]) {
-    if new < old {
-        right.copy_within(..total - old, old - new);
-        right[..old - new].copy_from_slice(&left[new..old]);
-    } else {
-        left[old..new].copy_from_slice(&right[..new - old]);
-        right.copy_within(new - old..total - old, 0);
-    }
-}
-
-impl<C: Capacity, V: Copy> Arena<C, Node<V>> {
-    fn pair(&mut self, left: u32, right: u32) -> [&mut Node<V>; 2] {
-        self.slots().get_disjoint_mut([left as usize, right as usize]).expect("distinct nodes")
-    }
-
-    /// Splits a full node that `key` is about to enter. Returns its new bound and its new neighbour.
-    #[cold]
-    fn split(&mut self, index: u32, key: usize) -> Result<(usize, u32), Full> {
-        let new = self.insert(Node::empty(self[index].values[0]))?;
-        let [left, right] = self.pair(index, new);
-        // Ranges that arrive in order leave fuller nodes behind.
-        left.share(right, left.rank(key).clamp(FEWEST, FANOUT - FEWEST));
-        (right.next, left.next) = (left.next, new);
-        Ok((left.last_key(), new))
-    }
-
-    /// Evens out two neighbours and returns the left one's new bound, or merges them.
-    #[cold]
-    fn balance(&mut self, index: u32, neighbour: u32) -> Option<usize> {
-        let [left, right] = self.pair(index, neighbour);
-        let total = left.len() + right.len();
-        if total >= FANOUT {
-            left.share(right, total / 2);
-            return Some(left.last_key());
-        }
-        left.share(right, total);
-        left.next = right.next;
-        self.remove(neighbour);
-        None
-    }
 }
 
 /// A leaf, and the addresses for which a descent ends there. Most accesses are near the last.

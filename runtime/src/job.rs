@@ -1,0 +1,188 @@
+//! Runs one construct on its device: has its entries decoded, and drives the engine.
+
+use lighter_core::device::Launch;
+use lighter_core::event::Audience;
+use lighter_core::geometry::{self, Grid, Mode, Request};
+use lighter_core::storage::Growing;
+use lighter_core::{Construct, DeviceError, Entry, Error};
+use lighter_host::tool::{Call, Launching, Reached, Watcher};
+
+use crate::construct::{Clauses, Region};
+use crate::device::{self, Device};
+use crate::info::{self, Printer};
+use crate::loader::NamedKernel;
+use crate::thread::Context;
+use crate::tool::Both;
+use crate::{Failure, nowait, thread, tool};
+
+/// A construct that has its device.
+pub(crate) struct Job<'a, C> {
+    pub device: &'static Device,
+    pub call: Call,
+    pub region: Option<Region>,
+    pub clauses: &'a C,
+    pub watcher: Option<&'a dyn Watcher>,
+}
+
+impl<C: Clauses> Job<'_, C> {
+    /// Runs it inside the tools, and with the printer.
+    #[inline(never)]
+    pub fn execute_aloud(self) -> Result<(), Failure> {
+        let Self { device, call, region, clauses, .. } = self;
+        if let Some(region) = region.filter(|_| tool::any()) {
+            // An image is loaded before the construct that needs it begins.
+            thread::with(|context| context.kernels.get(device, region.id).map(drop))?;
+        }
+        let entries = |visit: &mut dyn FnMut(Entry)| clauses.entries().for_each(visit);
+        tool::construct(&Reached { call, device: device.watched(), entries: &entries }, |tools| {
+            if !info::prints() {
+                return self.execute_watched(tools);
+            }
+            let printer = Printer::of_construct(device, call, clauses.entries());
+            match tools {
+                Some(tools) => self.execute_watched(Some(&Both(&printer, tools))),
+                None => self.execute_watched(Some(&printer)),
+            }?;
+            printer.tables();
+            Ok(())
+        })
+    }
+
+    #[inline(never)]
+    fn execute_watched(&self, watcher: Option<&dyn Watcher>) -> Result<(), Failure> {
+        Job { watcher, ..*self }.execute()
+    }
+
+    #[inline(always)]
+    pub fn execute(self) -> Result<(), Failure> {
+        thread::with(
+            #[inline(always)]
+            |Context { construct, kernels, .. }| {
+                let kernel = match self.region {
+                    Some(region) => Some((kernels.get(self.device, region.id)?, region)),
+                    None => None,
+                };
+                self.begin(construct)?;
+                self.complete(construct, kernel)
+            },
+        )
+    }
+
+    #[inline(always)]
+    fn audience(&self) -> Audience<'_> {
+        self.watcher.map(|watcher| watcher as _)
+    }
+
+    #[inline(always)]
+    fn begin(&self, construct: &mut Construct<Growing>) -> Result<(), Failure> {
+        construct.start(self.call.directive, self.call.site);
+        self.clauses.decode(construct, self.device, self.audience())?;
+        self.watcher.inspect(|watcher| watcher.decoded(construct));
+        match self.device.engine.begin(construct, self.audience()) {
+            Ok(()) => Ok(()),
+            Err(error) => begin_again(self.device, construct, self.audience(), error),
+        }
+    }
+
+    /// Has the device do the planned work, and finishes the construct or leaves that to its task.
+    #[inline(always)]
+    fn complete(
+        &self,
+        construct: &mut Construct<Growing>,
+        kernel: Option<(&NamedKernel, Region)>,
+    ) -> Result<(), Failure> {
+        let Self { device, call, watcher, .. } = *self;
+        let name = || kernel.map(|(kernel, _)| kernel.name);
+        if call.nowait
+            && watcher.is_none()
+            && (kernel.is_some() || construct.has_work())
+            && let Some(reservation) = nowait::reserve(device, construct)
+        {
+            return reservation.start((device, call), construct, name(), |arguments| {
+                Some(self.launch(kernel?, arguments))
+            });
+        }
+        let outcome = match kernel {
+            Some(kernel) => self.run_kernel(construct, kernel),
+            None => self.run_transfers(construct),
+        };
+        watcher.inspect(|watcher| watcher.ran());
+        let finished = device.engine.finish(construct, outcome, self.audience());
+        finished.map_err(|error| Failure::after_begin(error, name()))
+    }
+
+    #[inline(always)]
+    fn run_kernel(
+        &self,
+        construct: &Construct<Growing>,
+        kernel: (&NamedKernel, Region),
+    ) -> Result<(), DeviceError> {
+        let (accelerator, launch) =
+            (self.device.accelerator(), self.launch(kernel, construct.addresses()));
+        if let Some(watcher) = self.watcher {
+            let (NamedKernel { kernel, name }, request) = (*kernel.0, self.clauses.request().0);
+            watcher.launching(&Launching { name, kernel, launch, request });
+            if watcher.wants_kernel_time() {
+                let took = accelerator.run_timed(&construct.batch(Some(launch)))?;
+                took.inspect(|&took| watcher.kernel_took(took));
+                return Ok(());
+            }
+        }
+        match construct.has_work() {
+            true => accelerator.run(&construct.batch(Some(launch))),
+            false => accelerator.launch(&launch),
+        }
+    }
+
+    #[inline(always)]
+    fn run_transfers(&self, construct: &Construct<Growing>) -> Result<(), DeviceError> {
+        if !construct.addresses().is_empty() {
+            self.clauses.hand_back(construct.addresses());
+        }
+        if construct.has_work() {
+            self.device.accelerator().run(&construct.batch(None))
+        } else {
+            Ok(())
+        }
+    }
+
+    #[inline(always)]
+    fn launch<'a>(
+        &self,
+        (kernel, region): (&NamedKernel, Region),
+        arguments: &'a [usize],
+    ) -> Launch<'a> {
+        let (kernel, device) = (&kernel.kernel, self.device);
+        let (grid, shared_bytes) = match &device.character.grid {
+            None if kernel.bounds.mode == Mode::Generic => (Grid::SINGLE, 0),
+            // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
+            None => {
+                let Request { teams, threads, .. } = self.clauses.request().0;
+                let limit =
+                    Some(threads[0]).filter(|&limit| limit != 0).or(kernel.bounds.max_threads);
+                (Grid::linear(teams[0], limit.unwrap_or(0)), 0)
+            }
+            Some(limits) => {
+                let (request, shared_bytes) = self.clauses.request();
+                let grid = geometry::grid(limits, &kernel.bounds, &request);
+                (grid, shared_bytes.max(device.shared_bytes))
+            }
+        };
+        Launch { kernel: kernel.id, grid, shared_bytes, convention: region.convention, arguments }
+    }
+}
+
+/// A failed `begin` changes nothing, so it can be tried again when more memory may be free.
+#[cold]
+fn begin_again(
+    device: &Device,
+    construct: &mut Construct<Growing>,
+    audience: Audience<'_>,
+    error: Error,
+) -> Result<(), Failure> {
+    if !error.is_out_of_memory() {
+        return Err(error.into());
+    }
+    device::trim_all();
+    Ok(device.engine.begin(construct, audience)?)
+}
