@@ -73,7 +73,7 @@ pub fn generation() -> usize {
 /// # Safety
 /// `contents` stays valid until the library is unloaded, and it unregisters before that.
 pub unsafe fn register(key: usize, contents: Contents) {
-    lighter_check::library_opening(key);
+    lighter_check::library_opening(key, contents.unified_memory());
     let (path, addresses) = object_at(key).unwrap_or_default();
     let (images, kernels, globals) =
         (contents.images.len(), contents.kernels.len(), contents.globals.len());

@@ -14,10 +14,10 @@ use crate::{code, ledger};
 pub enum Role {
     /// Host code that is checked.
     Program,
-    /// The C++ library, which allocates and copies for the program.
+    /// Any other library, which allocates and copies for the program.
     Helper,
-    /// Any other library. What it allocates may be meant for kernels.
-    Bystander,
+    /// The OpenMP runtime. What it allocates may be meant for kernels.
+    Runtime,
     /// A device image.
     Image,
 }
@@ -31,10 +31,11 @@ pub fn install(object: &Object, role: Role) {
     }
     object.imports(|name, slot| {
         let hook = match role {
+            Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
             Role::Program | Role::Helper => {
                 allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
             }
-            Role::Bystander => allocator::<false>(name),
+            Role::Runtime => allocator::<false>(name),
             Role::Image => mover::<{ Side::Device as u8 }>(name),
         };
         if let Some(hook) = hook {
@@ -141,6 +142,12 @@ unsafe extern "C" fn mprotect(block: *mut c_void, size: usize, protection: c_int
     }
     // SAFETY: as above.
     unsafe { libc::mprotect(block, size, protection) }
+}
+
+extern "C" fn exit_at_once(status: c_int) -> ! {
+    let status = ledger::with(|ledger| ledger.reports.final_status(status)).unwrap_or(status);
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(status) }
 }
 
 /// Declares a hook that calls `$then` with an address in its caller as the third argument.

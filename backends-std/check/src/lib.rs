@@ -58,7 +58,9 @@ fn prepare(format: Format) -> Result<(), String> {
     let output = output.transpose()?;
     shadow::reserve()?;
     ledger::survive_forks();
-    ledger::with(|ledger| (ledger.reports.format, ledger.reports.output) = (format, output));
+    ledger::with(|ledger::Ledger { reports, .. }| {
+        (reports.format, reports.output, reports.process) = (format, output, std::process::id())
+    });
     Ok(())
 }
 
@@ -69,8 +71,9 @@ pub fn start() -> Option<&'static dyn Tool> {
 
 /// Tells the checker, if it is on, that the object that holds `addr` is registering its images.
 /// That is before the object's other constructors, while no thread runs its code.
-pub fn library_opening(addr: usize) {
+pub fn library_opening(addr: usize, unified_memory: bool) {
     if *ON {
+        ledger::with(|ledger| ledger.unified_memory |= unified_memory);
         process::library_opening(addr);
     }
 }

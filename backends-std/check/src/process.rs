@@ -24,7 +24,7 @@ const UNHOOKED: [&str; 9] = [
     "libasan",
     "libclang_rt",
 ];
-const HELPERS: [&str; 2] = ["libstdc++", "libc++"];
+const RUNTIMES: [&str; 3] = ["libomp", "libiomp", "libgomp"];
 /// The most of the main thread's stack that is taken for one, when it has no limit.
 const STACK_BYTES: usize = 64 << 30;
 
@@ -64,7 +64,7 @@ pub fn library_opening(addr: usize) {
                 )),
             }
         } else {
-            let role = if placed.is_named(&HELPERS) { Role::Helper } else { Role::Bystander };
+            let role = if placed.is_named(&RUNTIMES) { Role::Runtime } else { Role::Helper };
             _ = placed.open().map(|object| hooks::install(&object, role));
         }
     }

@@ -20,6 +20,9 @@ use crate::report::Step;
 /// The largest item that flang maps in place of passing its value.
 const SCALAR_BYTES: usize = 16;
 
+/// The entries that are searched for a new mapping's own. Only mappers make more.
+const SEARCHED: usize = 256;
+
 pub struct Checker;
 
 fn is_checked(backend: &Backend) -> bool {
@@ -61,7 +64,6 @@ impl Tool for Checker {
     fn image_loaded(&self, device: Watched, image: &Loaded<'_>) {
         if is_checked(device.backend) {
             ledger::with(|ledger| {
-                ledger.unified_memory |= image.unified_memory;
                 image
                     .globals
                     .iter()
@@ -177,19 +179,29 @@ impl Watch {
 
 impl Observer for Watch {
     fn observe(&self, event: &Event<'_>) {
-        match event {
-            Event::Created { mapping, .. } => {
-                let by_value = |entry: &Entry| {
-                    entry.begin == mapping.host.begin
-                        && entry.map & (MapType::IMPLICIT | MapType::FROM) == MapType::IMPLICIT
-                };
-                let entries = self.entries.borrow();
-                let private =
-                    mapping.host.size() <= SCALAR_BYTES && entries.iter().take(256).any(by_value);
-                ledger::with(|ledger| ledger.mapped(self.device, mapping, self.step, private));
-            }
-            Event::Shared(_) => _ = ledger::with(|ledger| ledger.unified_memory = true),
-            _ => {}
+        if let Event::Created { mapping, .. } = event {
+            let by_value = |entry: &Entry| {
+                entry.begin == mapping.host.begin
+                    && entry.map & (MapType::IMPLICIT | MapType::FROM) == MapType::IMPLICIT
+            };
+            let entries = self.entries.borrow();
+            let private =
+                mapping.host.size() <= SCALAR_BYTES && entries.iter().take(SEARCHED).any(by_value);
+            ledger::with(|ledger| {
+                // flang names an allocatable's descriptor, and not the data that follows it.
+                let own = entries
+                    .iter()
+                    .take(SEARCHED)
+                    .position(|entry| entry.begin == mapping.host.begin);
+                let own = own.filter(|&at| {
+                    entries[at].map.intersects(MapType::MEMBER | MapType::PTR_AND_OBJ)
+                });
+                let before = entries[..own.unwrap_or(0)].iter().rev().map(|entry| entry.name);
+                let mut names = std::iter::once(mapping.name).chain(before);
+                let name =
+                    names.find(|&name| ledger.reports.name(name).is_some()).unwrap_or_default();
+                ledger.mapped(self.device, &Mapping { name, ..*mapping }, self.step, private);
+            });
         }
     }
 }

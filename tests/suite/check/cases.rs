@@ -2,7 +2,7 @@
 
 use std::fs::read_to_string;
 
-use lighter_tests::{Build, Finish, on_lighter, source};
+use lighter_tests::{Build, Case, Finish, on_lighter, source};
 
 use super::{build_cases, check};
 
@@ -103,5 +103,22 @@ fn the_manuals_examples() {
             .exits(status)
             .prints(&format!(r"^\w+\[{class}\]"));
         check(&[], &program).arg(format!("right{at}")).finish().succeeds().prints(CLEAN);
+    }
+}
+
+#[test]
+fn fortran() {
+    let program = Case::read("fixtures/check/cases.f90").build().compile();
+    let checked = check(&[], &program).arg("right").finish().succeeds().prints(CLEAN);
+    assert_eq!(checked.stdout, on_lighter(&program).arg("right").finish().succeeds().stdout);
+    for (name, report) in [
+        ("stale-host-read", r"^error\[stale-host-read\]: the host reads .*`u"),
+        ("out-of-section", r"^error\[out-of-section\]: a kernel writes element 1000 of `u"),
+        (
+            "uninitialized",
+            r"^error\[uninitialized-device-read\]: a kernel reads element 5 of `small",
+        ),
+    ] {
+        check(&[], &program).arg(name).finish().exits(1).prints(report).prints(" 1 error and 0 ");
     }
 }

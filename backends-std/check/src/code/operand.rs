@@ -118,11 +118,26 @@ fn is_masked_move(instruction: &Instruction) -> bool {
 
 /// Whether an instruction may drop some lanes of its operands.
 fn picks(instruction: &Instruction) -> bool {
-    const FAMILIES: [&str; 12] = [
-        "shuf", "unpck", "perm", "blend", "extr", "insert", "align", "and", "dup", "movlh",
-        "movhl", "vpmov",
+    use Mnemonic::*;
+    #[rustfmt::skip]
+    const PICKING: &[Mnemonic] = &[
+        Shufps, Shufpd, Pshufd, Pshufb, Pshuflw, Pshufhw, Unpcklps, Unpckhps, Unpcklpd, Unpckhpd,
+        Punpcklbw, Punpckhbw, Punpcklwd, Punpckhwd, Punpckldq, Punpckhdq, Punpcklqdq, Punpckhqdq,
+        Blendps, Blendpd, Blendvps, Blendvpd, Pblendw, Pblendvb, Insertps, Extractps, Pextrb,
+        Pextrw, Pextrd, Pextrq, Palignr, Pand, Pandn, Andps, Andpd, Andnps, Andnpd, Movddup,
+        Movsldup, Movshdup, Movlhps, Movhlps, Psrlq, Psllq, Psrldq, Pslldq, Pslld, Psrld, Psrlw,
+        Pmuludq, Vshufps, Vshufpd, Vpshufd, Vpshufb, Vpshuflw, Vpshufhw, Vunpcklps, Vunpckhps,
+        Vunpcklpd, Vunpckhpd, Vpunpcklbw, Vpunpckhbw, Vpunpcklwd, Vpunpckhwd, Vpunpckldq,
+        Vpunpckhdq, Vpunpcklqdq, Vpunpckhqdq, Vblendps, Vblendpd, Vblendvps, Vblendvpd, Vpblendw,
+        Vpblendvb, Vinsertps, Vextractps, Vpextrb, Vpextrw, Vpextrd, Vpextrq, Vpalignr, Vpand,
+        Vpandn, Vandps, Vandpd, Vandnps, Vandnpd, Vmovddup, Vmovsldup, Vmovshdup, Vmovlhps,
+        Vmovhlps, Vpsrlq, Vpsllq, Vpsrldq, Vpslldq, Vpslld, Vpsrld, Vpsrlw, Vpmuludq, Vpblendd,
+        Vpermps, Vpermpd, Vpermd, Vpermq, Vpermb, Vpermw, Vpermilps, Vpermilpd, Vperm2f128,
+        Vperm2i128, Vpermt2ps, Vpermt2pd, Vpermt2d, Vpermt2q, Vpermt2w, Vpermt2b, Vpermi2ps,
+        Vpermi2pd, Vpermi2d, Vpermi2q, Vpermi2w, Vpermi2b, Vinsertf128, Vinserti128, Vextractf128,
+        Vextracti128, Vextractf32x4, Vextracti32x4, Vextractf64x4, Vextracti64x4, Vinsertf64x4,
+        Vinserti64x4, Vshuff64x2, Vshufi64x2, Valignd, Valignq, Vpandd, Vpandq, Vpmovqd, Vpmovqw,
+        Vpmovqb, Vpmovdw, Vpmovdb, Vpmovwb, Vblendmps, Vblendmpd, Vpblendmd, Vpblendmq,
     ];
-    let name = format!("{:?}", instruction.mnemonic()).to_ascii_lowercase();
-    let shifts = ["psrl", "psll"].iter().any(|family| name.contains(family)) && name.ends_with('q');
-    shifts || FAMILIES.iter().any(|family| name.contains(family))
+    PICKING.contains(&instruction.mnemonic())
 }

@@ -133,10 +133,16 @@ impl Ledger {
         shadow::any(flags, flag)
     }
 
-    /// The attached pointers in device memory, cut to `span`.
+    /// The pointers in device memory that are attached, by a clause or by the program's storing a
+    /// device address. They are cut to `span`.
     pub(super) fn pointers_in(&self, span: &Span) -> impl Iterator<Item = Span> {
-        let starts = self.attached.range(span.start.saturating_sub(7)..span.end);
-        starts.map(|&start| shadow::common(&(start..start + 8), span))
+        let words = span.start & !7..span.end.next_multiple_of(8);
+        let values =
+            shadow::memory(&words).as_chunks().0.iter().map(|word| usize::from_le_bytes(*word));
+        let stored = values.zip(words.step_by(8)).filter(|(value, _)| self.arena.holds(*value));
+        let attached = self.attached.range(span.start.saturating_sub(7)..span.end).copied();
+        let starts = attached.chain(stored.map(|(_, start)| start));
+        starts.map(|start| shadow::common(&(start..start + 8), span))
     }
 
     /// Looks for writes that no check saw, by a library or a system call. Where a kernel has
@@ -163,6 +169,18 @@ impl Ledger {
             }
         }
         found
+    }
+
+    /// Another device's copy has been brought to the host. That is as new as this one's results.
+    pub(super) fn rival_arrived(&mut self, copy: usize, host: &Span) {
+        self.catch_up(copy, host);
+        let Some(pair) = self.pairs.at_mut(copy) else { return };
+        let Sides { host, seen, copy, states } = pair.sides(host);
+        for at in (0..host.len()).filter(|&at| states[at] == device::VALID && copy[at] != host[at])
+        {
+            // A value that is neither side's leaves the byte undecided.
+            seen[at] = if copy[at] == !host[at] { host[at] ^ 1 } else { !host[at] };
+        }
     }
 
     /// Closes every open page.

@@ -87,7 +87,13 @@ impl Ledger {
 
     /// Reports a section that runs past its allocation. Returns whether it fits.
     pub(super) fn check_extent(&mut self, label: &Label, step: Step) -> bool {
-        let Some((block, kind)) = self.allocation_at(label.host.start) else { return true };
+        let on_stack = self.stacks.iter().any(|stack| stack.span.contains(&label.host.start));
+        let declared = if on_stack { self.reports.array_size(label.name, step) } else { None };
+        let local = declared.map(|size| (label.base..label.base + size, "host array"));
+        let local = local.filter(|(array, _)| array.contains(&label.host.start));
+        let Some((block, kind)) = local.or_else(|| self.allocation_at(label.host.start)) else {
+            return true;
+        };
         // Neighbouring calls of `mmap` may make one array.
         let joined = block.end % shadow::PAGE == 0 && self.heap.at(block.end).is_some();
         let fits = label.host.end <= block.end || joined;

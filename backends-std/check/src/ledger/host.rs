@@ -126,7 +126,7 @@ impl Ledger {
     pub(super) fn host_reaches_device(&mut self, access: &Access) {
         let copy = self.pairs.at(access.span.start).map(|(copy, _)| copy);
         // The rest of an image is left to the host: a simulated device shares its libraries.
-        if copy.is_some() || self.arena.holds(access.span.start) {
+        if (copy.is_some() || self.arena.holds(access.span.start)) && !self.unified_memory {
             let (subject, addr) = self.subject_near(access.span.start);
             self.reports.host_dereferences(access, addr, &subject);
         }

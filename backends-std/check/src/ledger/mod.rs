@@ -25,7 +25,7 @@ use crate::spans::Spans;
 #[derive(Default)]
 pub struct Ledger {
     pub reports: Reports,
-    /// Whether kernels may follow host pointers.
+    /// Whether each side may follow the other's pointers.
     pub unified_memory: bool,
     /// The host's memory that they may use in any case.
     pub shared: Spans<crate::shared::Sharing>,

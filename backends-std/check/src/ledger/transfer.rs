@@ -104,7 +104,7 @@ impl Ledger {
         }
         self.pairs.at_mut(own).into_iter().for_each(|pair| pair.history.kernels = [None; 3]);
         for (part, other) in self.watched(&host).into_iter().filter(|&(_, other)| other != own) {
-            self.catch_up(other, &part);
+            self.rival_arrived(other, &part);
         }
     }
 

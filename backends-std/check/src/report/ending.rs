@@ -43,6 +43,16 @@ impl Reports {
         }
     }
 
+    /// Concludes a run that skips its exit handlers. The child of a `vfork` is left out: it shares
+    /// its parent's memory.
+    pub fn final_status(&mut self, own: i32) -> i32 {
+        if self.process != std::process::id() {
+            return own;
+        }
+        self.conclude();
+        if self.has_errors() { FAILED } else { own }
+    }
+
     /// Ends a run that has had an error.
     pub fn stop(&mut self) -> ! {
         // SAFETY: it takes no argument. As `exit` does, it flushes each stream without waiting

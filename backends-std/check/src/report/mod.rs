@@ -4,6 +4,7 @@ mod draft;
 mod ending;
 mod render;
 mod source;
+mod types;
 mod wording;
 
 use std::path::PathBuf;
@@ -112,6 +113,8 @@ pub struct Reports {
     pub format: Format,
     /// The file to write to, in place of stderr.
     pub output: Option<PathBuf>,
+    /// The process that the findings are of.
+    pub process: u32,
     /// The objects whose code is checked.
     pub objects: Vec<Arc<Object>>,
     origins: Vec<Origin>,
@@ -119,6 +122,7 @@ pub struct Reports {
     variables: Vec<Variable>,
     names: FxHashMap<Name, Option<NameId>>,
     symbols: FxHashMap<(String, u32), NameId>,
+    array_sizes: FxHashMap<NameId, Option<usize>>,
     findings: Vec<Finding>,
     known: FxHashMap<(Class, Step, NameId), usize>,
     /// It changes with each construct, and a finding counts once in each.
@@ -237,7 +241,7 @@ impl Reports {
 
     /// A child reports only what it does itself.
     pub fn forked(&mut self) {
-        self.is_child = true;
+        (self.is_child, self.process) = (true, std::process::id());
         self.findings.clear();
         self.known.clear();
     }

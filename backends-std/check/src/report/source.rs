@@ -1,21 +1,21 @@
-//! From addresses and directives to source lines, and from variables to their types.
+//! From addresses and directives to source lines.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitRef};
+use gimli::{EndianSlice, LittleEndian};
 use lighter_core::text::source::Text;
 use object::{Object as _, ObjectSection, SymbolKind};
 use serde::Serialize;
 
-use super::{Reports, Step, Variable};
+use super::{Reports, Step};
 use crate::object::Object;
 
 /// The most lines of one directive, and bytes of one line, that are shown.
 const LINES: usize = 12;
 const LINE_BYTES: usize = 400;
 
-type Slice<'a> = EndianSlice<'a, LittleEndian>;
+pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A place in the program.
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -55,7 +55,7 @@ fn source(path: &Path, line: u32, most: usize) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
-fn dwarf(object: &Object) -> Option<gimli::Dwarf<Slice<'_>>> {
+pub fn dwarf(object: &Object) -> Option<gimli::Dwarf<Slice<'_>>> {
     let elf = object.elf()?;
     let section = |id: gimli::SectionId| {
         elf.section_by_name(id.name()).and_then(|section| section.data().ok())
@@ -80,7 +80,7 @@ fn frames(object: &Object, pc: usize) -> Option<Vec<(String, u32, u32)>> {
 }
 
 impl Reports {
-    fn object_at(&self, pc: usize) -> Option<&Object> {
+    pub(super) fn object_at(&self, pc: usize) -> Option<&Object> {
         self.objects.iter().rev().find(|object| object.placed.holds(pc)).map(AsRef::as_ref)
     }
 
@@ -106,7 +106,10 @@ impl Reports {
 
     pub(super) fn place_of(&self, step: Step) -> Option<Place> {
         let origin = self.origin(step)?;
-        let Some((file, line, column)) = &origin.written else {
+        // flang 22 puts a data construct in a file that it calls `FIRModule`.
+        let Some((file, line, column)) =
+            origin.written.as_ref().filter(|(file, ..)| file != "FIRModule")
+        else {
             return self.place_of_code(origin.caller);
         };
         // The directive's path is as the compiler was given it. Debug data has the whole of it.
@@ -120,62 +123,4 @@ impl Reports {
             .find(|path| path.file_name() == file.file_name() && path.is_file());
         Some(Place::at(whole.unwrap_or(file), *line, *column, LINES))
     }
-
-    /// The size of an element of an array, or of what a pointer leads to, by the debug data.
-    pub(super) fn element_size(&self, variable: &Variable) -> Option<usize> {
-        let path = variable.expression.split(['[', '(']).next()?;
-        let name = path.rsplit(['.', '>', '%']).next()?;
-        self.objects.iter().find_map(|object| {
-            let dwarf = dwarf(object)?;
-            let mut headers = dwarf.units();
-            std::iter::from_fn(|| headers.next().ok()?).find_map(|header| {
-                let unit = dwarf.unit(header).ok()?;
-                let unit = unit.unit_ref(&dwarf);
-                element_size(unit, declared_type(unit, name, variable.line)?)
-            })
-        })
-    }
-}
-
-fn type_of(entry: &gimli::DebuggingInformationEntry<Slice<'_>>) -> Option<gimli::UnitOffset> {
-    let AttributeValue::UnitRef(offset) = entry.attr_value(gimli::DW_AT_type)? else { return None };
-    Some(offset)
-}
-
-/// A `line` of zero stands for the first variable of that name.
-fn declared_type(unit: UnitRef<'_, Slice<'_>>, name: &str, line: u32) -> Option<gimli::UnitOffset> {
-    let mut entries = unit.entries();
-    while let Some(entry) = entries.next_dfs().ok()? {
-        let declared = entry.attr_value(gimli::DW_AT_decl_line).and_then(|line| line.udata_value());
-        let is_it =
-            declared == Some(line.into()) || line == 0 && entry.has_attr(gimli::DW_AT_external);
-        let named = || unit.attr_string(entry.attr_value(gimli::DW_AT_name)?).ok();
-        if is_it && named().is_some_and(|own| own.slice() == name.as_bytes()) {
-            return type_of(entry);
-        }
-    }
-    None
-}
-
-/// `None` for what is neither an array nor a pointer.
-fn element_size(unit: UnitRef<'_, Slice<'_>>, mut offset: gimli::UnitOffset) -> Option<usize> {
-    let mut indexed = false;
-    // Damaged data could go round in circles.
-    for _ in 0..64 {
-        let entry = unit.entry(offset).ok()?;
-        match entry.tag() {
-            gimli::DW_TAG_pointer_type if indexed => return Some(size_of::<usize>()),
-            gimli::DW_TAG_pointer_type | gimli::DW_TAG_array_type => indexed = true,
-            gimli::DW_TAG_base_type
-            | gimli::DW_TAG_structure_type
-            | gimli::DW_TAG_class_type
-            | gimli::DW_TAG_union_type => {
-                let size = entry.attr_value(gimli::DW_AT_byte_size)?.udata_value()?;
-                return (indexed && size > 0).then_some(size as usize);
-            }
-            _ => {}
-        }
-        offset = type_of(&entry)?;
-    }
-    None
 }
