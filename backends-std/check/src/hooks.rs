@@ -2,7 +2,7 @@
 //! the routines that move blocks of it read and write.
 
 use std::arch::naked_asm;
-use std::ffi::{c_int, c_void};
+use std::ffi::{CString, c_int, c_void};
 
 use crate::access::{Access, Side, Use};
 use crate::object::Object;
@@ -24,24 +24,47 @@ pub enum Role {
 
 /// Points an object's imports at the hooks.
 pub fn install(object: &Object, role: Role) {
+    rebind(object, |name, _| hook(name, role));
+}
+
+fn hook(name: &[u8], role: Role) -> Option<*const ()> {
+    match role {
+        Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
+        Role::Program | Role::Helper => {
+            allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
+        }
+        Role::Runtime => allocator::<false>(name),
+        Role::Image => mover::<{ Side::Device as u8 }>(name),
+    }
+}
+
+/// An executable at a fixed address that takes a routine's address makes its own stub stand for
+/// the routine everywhere. The hooks must get past that stub, which leads back to them.
+pub fn bypass_stubs(own: &Object, executable: &Object) {
+    let mut hooked = Vec::new();
+    executable
+        .imports(|name, _| hooked.extend(hook(name, Role::Program).and(CString::new(name).ok())));
+    rebind(own, |name, now| {
+        let name = hooked
+            .iter()
+            .find(|hooked| hooked.as_bytes() == name && executable.placed.holds(now))?;
+        // SAFETY: the name is a C string.
+        let next = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+        (!next.is_null()).then_some(next as _)
+    });
+}
+
+/// `replacement` gets each import's name and present address.
+fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const ()>) {
     let sealed = &object.placed.sealed;
     let sealed = sealed.start..shadow::page_of(sealed.end).start.max(sealed.start);
     if code::protect(&sealed, libc::PROT_READ | libc::PROT_WRITE).is_err() && !sealed.is_empty() {
         return;
     }
     object.imports(|name, slot| {
-        let hook = match role {
-            Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
-            Role::Program | Role::Helper => {
-                allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
-            }
-            Role::Runtime => allocator::<false>(name),
-            Role::Image => mover::<{ Side::Device as u8 }>(name),
-        };
-        if let Some(hook) = hook {
-            // SAFETY: the slot holds a function of the hook's type, and is writable now.
-            unsafe { (slot as *mut *const ()).write_volatile(hook) };
-        }
+        let slot = slot as *mut *const ();
+        // SAFETY: the slot holds a function of the replacement's type, and is writable now.
+        unsafe { replacement(name, slot.read() as usize).inspect(|&new| slot.write_volatile(new)) };
     });
     if !sealed.is_empty() {
         _ = code::protect(&sealed, libc::PROT_READ);

@@ -39,8 +39,16 @@ pub fn library_opening(addr: usize) {
     // Code that another thread may be running cannot be patched.
     let alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
     let mut rewritten = REWRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let is_own = |placed: &Placed| placed.holds(library_opening as *const () as usize);
+    let open = |placed: Option<&Placed>| placed?.clone().open().ok();
+    if let Some(executable) =
+        open(objects.first().filter(|first| first.bias == 0 && !is_own(first)))
+        && let Some(own) = open(objects.iter().find(|placed| is_own(placed)))
+    {
+        hooks::bypass_stubs(&own, &executable);
+    }
     for placed in objects {
-        let is_own = placed.holds(library_opening as *const () as usize);
+        let is_own = is_own(&placed);
         let known = rewritten.iter().any(|extent| placed.holds(extent.start));
         if is_own && placed.holds(addr) {
             log::warning(

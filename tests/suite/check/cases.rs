@@ -61,7 +61,7 @@ fn bugs_in_vector_code() {
 
 #[test]
 fn clean_without_optimization_at_a_fixed_address() {
-    leaves_each_alone(&["-O0", "-no-pie"]);
+    leaves_each_alone(&["-O0", "-no-pie", "-fno-pie"]);
 }
 
 #[test]

@@ -40,6 +40,7 @@ impl Ledger {
             return;
         }
         self.heap.cut(span);
+        self.accessible.cut(span);
         self.forget(span);
         for (_, copy) in self.mappings_in(span) {
             let Some(pair) = self.pairs.at_mut(copy).filter(|pair| pair.watch != Watch::Freed)
@@ -52,6 +53,12 @@ impl Ledger {
                 self.reports.freed_while_mapped(pc, &pair.subject());
             }
         }
+    }
+
+    pub fn found_accessible(&mut self, span: Span) {
+        let span = span.start..span.end.max(span.start.saturating_add(1));
+        self.accessible.cut(&span);
+        self.accessible.insert(span, ());
     }
 
     /// Stops watching host memory.

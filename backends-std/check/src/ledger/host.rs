@@ -126,7 +126,9 @@ impl Ledger {
     pub(super) fn host_reaches_device(&mut self, access: &Access) {
         let copy = self.pairs.at(access.span.start).map(|(copy, _)| copy);
         // The rest of an image is left to the host: a simulated device shares its libraries.
-        if (copy.is_some() || self.arena.holds(access.span.start)) && !self.unified_memory {
+        let is_data = copy.is_some() || self.arena.holds(access.span.start);
+        // A library, such as MPI, may be one that takes device pointers.
+        if is_data && !self.unified_memory && self.reports.object_at(access.pc).is_some() {
             let (subject, addr) = self.subject_near(access.span.start);
             self.reports.host_dereferences(access, addr, &subject);
         }

@@ -47,6 +47,8 @@ pub struct Ledger {
     statics: Spans<()>,
     /// The names of the variables in them.
     variables: Spans<Box<str>>,
+    /// Host memory that the program has been told kernels may use.
+    accessible: Spans<()>,
     /// The segments of device images.
     images: Spans<()>,
     /// All code that a return address may lie in.

@@ -80,7 +80,7 @@ fn frames(object: &Object, pc: usize) -> Option<Vec<(String, u32, u32)>> {
 }
 
 impl Reports {
-    pub(super) fn object_at(&self, pc: usize) -> Option<&Object> {
+    pub fn object_at(&self, pc: usize) -> Option<&Object> {
         self.objects.iter().rev().find(|object| object.placed.holds(pc)).map(AsRef::as_ref)
     }
 
