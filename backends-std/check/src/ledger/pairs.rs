@@ -39,7 +39,7 @@ pub struct History {
     pub made: Step,
     pub uploaded: Option<Step>,
     pub downloaded: Option<Step>,
-    /// The first kernel that named it since it was copied back, and the last two others.
+    /// The first kernel that named it since all of it was copied back, and the last two others.
     pub kernels: [Option<Step>; 3],
     /// The last construct whose `to`, or `from`, copied nothing since the mapping stayed.
     pub idle_to: Option<Step>,

@@ -97,12 +97,14 @@ impl Ledger {
         };
         copy_bytes(&copy, &host);
         pair.see_copy(&host);
-        (pair.history.downloaded, pair.history.idle_from) = (Some(step), None);
+        pair.history.downloaded = Some(step);
         let own = pair.copy;
         if pair.watch == Watch::Full {
             self.mark_download(&host, &copy, Some(implied), step);
         }
-        self.pairs.at_mut(own).into_iter().for_each(|pair| pair.history.kernels = [None; 3]);
+        if let Some(pair) = self.pairs.at_mut(own).filter(|pair| *pair.host() == host) {
+            (pair.history.kernels, pair.history.idle_from) = ([None; 3], None);
+        }
         for (part, other) in self.watched(&host).into_iter().filter(|&(_, other)| other != own) {
             self.rival_arrived(other, &part);
         }
