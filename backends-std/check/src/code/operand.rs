@@ -70,9 +70,11 @@ fn reading(code: &[Instruction], size: usize, factory: &mut InstructionInfoFacto
         return if is_bit_field { Use::Write } else { Use::Value };
     }
     // A copy between registers may come before the instruction that picks.
-    let picked = is_move(load) && rest.filter(reads).take(2).any(picks);
+    let users: Vec<_> = rest.filter(reads).take(if is_move(load) { 3 } else { 0 }).collect();
+    let picked = users.iter().take(2).copied().any(picks);
     match user {
         _ if size < 16 => Use::Value,
+        _ if users.len() > 1 && users.iter().copied().any(takes_odd_lanes) => Use::Lanes,
         Some(user) if picked || picks(user) => Use::Pick,
         Some(user) if !is_move(user) => Use::Lanes,
         _ => Use::Copy,
@@ -140,4 +142,9 @@ fn picks(instruction: &Instruction) -> bool {
         Vpmovqb, Vpmovdw, Vpmovdb, Vpmovwb, Vblendmps, Vblendmpd, Vpblendmd, Vpblendmq,
     ];
     PICKING.contains(&instruction.mnemonic())
+}
+
+/// SSE2 multiplies 32-bit lanes in two halves: the even ones in place, and the odd ones after this.
+fn takes_odd_lanes(instruction: &Instruction) -> bool {
+    instruction.mnemonic() == Mnemonic::Pshufd && instruction.immediate8() == 0b11_11_01_01
 }
