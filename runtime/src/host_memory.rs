@@ -68,13 +68,9 @@ impl Place {
 
     /// Whether kernels here can use `range` at the addresses that it has.
     pub fn reaches(self, range: HostRange) -> bool {
-        let reaches = self.special().is_none_or(|memory| {
+        self.special().is_none_or(|memory| {
             memory.reaches(range)
                 || library::snapshot().libraries.iter().any(|pin| pin.contents().unified_memory())
-        });
-        if reaches && matches!(self, Self::Device(_)) {
-            crate::tool::each(|tool| tool.found_accessible(range));
-        }
-        reaches
+        })
     }
 }

@@ -28,7 +28,10 @@ impl SpecialMemory for Shared {
 
     fn free_host(&self, HostAddr(addr): HostAddr) -> bool {
         let taken = ledger::with(|ledger| match ledger.shared.at(addr)? {
-            (span, Sharing::Allocated) if span.start == addr => ledger.shared.take(&span),
+            (span, Sharing::Allocated) if span.start == addr => {
+                ledger.host_released(&span, 0);
+                ledger.shared.take(&span)
+            }
             _ => None,
         });
         // SAFETY: `allocate_host` returned it, and it was not freed yet.
@@ -37,8 +40,9 @@ impl SpecialMemory for Shared {
 
     fn pin(&self, range: HostRange) -> Result<DeviceAddr, DeviceError> {
         let span = range.begin.0..range.end.0;
-        let whole = self.reaches(range);
         let pinned = ledger::with(|ledger| {
+            let whole =
+                ledger.shared.at(span.start).is_some_and(|(known, _)| span.end <= known.end);
             if !whole && ledger.shared.overlapping(&span).next().is_some() {
                 return Err(DeviceError::Unsupported("part of this memory is pinned already"));
             }
@@ -64,8 +68,9 @@ impl SpecialMemory for Shared {
         found.flatten().is_some()
     }
 
+    /// The simulator says yes to any memory, and a program that has asked may act on the answer.
     fn reaches(&self, range: HostRange) -> bool {
-        let end = ledger::with(|ledger| Some(ledger.shared.at(range.begin.0)?.0.end));
-        end.flatten().is_some_and(|end| range.end.0 <= end)
+        ledger::with(|ledger| ledger.found_accessible(range.begin.0..range.end.0));
+        true
     }
 }

@@ -122,10 +122,6 @@ impl Tool for Checker {
         });
     }
 
-    fn found_accessible(&self, host: lighter_core::HostRange) {
-        ledger::with(|ledger| ledger.found_accessible(host.begin.0..host.end.0));
-    }
-
     fn library_closing(&self, addresses: Range<usize>) {
         process::library_closing(&addresses);
     }

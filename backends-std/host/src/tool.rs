@@ -55,9 +55,6 @@ pub trait Tool: Sync {
     /// The program has been given the device address of the mapped `host`, by `omp_get_mapped_ptr`.
     fn address_taken(&self, device: Watched, host: HostAddr) {}
 
-    /// `omp_target_is_accessible` has told the program that kernels can use this host memory.
-    fn found_accessible(&self, host: HostRange) {}
-
     /// The library at these addresses is being closed, or the process is exiting. The tokens that
     /// point into it can be read now, and perhaps never again.
     fn library_closing(&self, addresses: Range<usize>) {}

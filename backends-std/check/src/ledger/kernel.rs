@@ -195,7 +195,8 @@ impl Ledger {
             self.reports.stop();
         }
         let (around, is_hosts) = self.surroundings(addr);
-        let allowed = self.shared.at(addr).is_some() || self.accessible.overlapping(&around).next().is_some();
+        let allowed =
+            self.shared.at(addr).is_some() || self.accessible.overlapping(&around).next().is_some();
         if is_hosts && !self.unified_memory && !allowed {
             self.follows_host_pointer(access, &around);
         }
