@@ -57,51 +57,64 @@ fn clang_19() {
 }
 
 #[test]
-fn clang_21() {
-    runs_the_programs(21);
-}
-
-#[test]
-fn clang_23() {
-    runs_the_programs(23);
-    run(23, "steps.c").succeeds().is_quiet();
-}
-
-#[test]
-fn virtual_calls_of_clang_23_stay_on_their_device() {
-    let flags = lighter().arg("link-flags").finish().succeeds().stdout;
-    let build = from_conda(23, "fixtures/compilers/indirect.cpp", flags.split_whitespace());
-    let program = build.flags(["-Wno-openmp-mapping"]).compile();
-    on_lighter(program).finish().succeeds().is_quiet();
-}
-
-#[test]
 fn ambiguous_descriptors_of_clang_22_are_read_rightly() {
     run(22, "matrices.c").succeeds().is_quiet();
 }
 
 #[test]
 fn a_malformed_descriptor_stops_the_program() {
-    for major in [19, 21] {
-        run(major, "member.c").fails().prints("clang before 22 emits a malformed descriptor");
-    }
-    for major in [22, 23] {
-        run(major, "member.c").succeeds().is_quiet();
-    }
+    check_strided_members(19, 22);
 }
 
 #[test]
 fn use_device_ptr_of_an_unmapped_pointer_gives_what_the_compilers_own_runtime_does() {
-    for (major, value) in [(19, "^null$"), (21, "^null$"), (22, "^unchanged$"), (23, "^unchanged$")]
-    {
-        run(major, "unmapped_pointer.c").succeeds().prints(value);
-    }
+    check_unmapped_pointers(19, 22);
 }
 
-#[test]
-fn a_later_libomp_reaches_the_uids_and_the_memory_spaces() {
-    run(21, "memory_spaces.c").succeeds().is_quiet();
-    run(23, "memory_spaces.c").succeeds().is_quiet();
-    let path = "programs/api/uids.c";
-    Case::read(path).run(&built_by(23, path));
+fn check_strided_members(older: u32, newer: u32) {
+    run(older, "member.c").fails().prints("clang before 22 emits a malformed descriptor");
+    run(newer, "member.c").succeeds().is_quiet();
+}
+
+fn check_unmapped_pointers(older: u32, newer: u32) {
+    run(older, "unmapped_pointer.c").succeeds().prints("^null$");
+    run(newer, "unmapped_pointer.c").succeeds().prints("^unchanged$");
+}
+
+/// `make test` leaves these out on a machine without micromamba.
+mod from_conda_forge {
+    use super::*;
+
+    #[test]
+    fn clang_21() {
+        runs_the_programs(21);
+    }
+
+    #[test]
+    fn clang_23() {
+        runs_the_programs(23);
+        run(23, "steps.c").succeeds().is_quiet();
+    }
+
+    #[test]
+    fn virtual_calls_of_clang_23_stay_on_their_device() {
+        let flags = lighter().arg("link-flags").finish().succeeds().stdout;
+        let build = from_conda(23, "fixtures/compilers/indirect.cpp", flags.split_whitespace());
+        let program = build.flags(["-Wno-openmp-mapping"]).compile();
+        on_lighter(program).finish().succeeds().is_quiet();
+    }
+
+    #[test]
+    fn clang_21_is_read_as_19_is_and_23_as_22() {
+        check_strided_members(21, 23);
+        check_unmapped_pointers(21, 23);
+    }
+
+    #[test]
+    fn a_later_libomp_reaches_the_uids_and_the_memory_spaces() {
+        run(21, "memory_spaces.c").succeeds().is_quiet();
+        run(23, "memory_spaces.c").succeeds().is_quiet();
+        let path = "programs/api/uids.c";
+        Case::read(path).run(&built_by(23, path));
+    }
 }
