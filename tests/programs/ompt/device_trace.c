@@ -1,10 +1,10 @@
 // A trace holds each selected record once, in small buffers, with times that nest and translate.
 // EXPECT: ^the last buffer came before the device's end$
 #include "check.h"
-#include <omp-tools.h>
 #include <omp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include "tool.h"
 
 #define ENTRY_POINTS(X)                                                                            \
   X(set_trace_ompt) X(start_trace) X(pause_trace) X(flush_trace) X(stop_trace)                     \
@@ -50,17 +50,9 @@ static void finalize(int number) {
 }
 
 static int start(ompt_function_lookup_t lookup, int initial, ompt_data_t *data) {
-  ompt_set_callback_t set = (ompt_set_callback_t)lookup("ompt_set_callback");
-  set(ompt_callback_device_initialize, (ompt_callback_t)initialize);
-  set(ompt_callback_device_finalize, (ompt_callback_t)finalize);
+  SET(device_initialize, initialize);
+  SET(device_finalize, finalize);
   return 1;
-}
-
-static void stop(ompt_data_t *data) {}
-
-ompt_start_tool_result_t *ompt_start_tool(unsigned version, const char *runtime) {
-  static ompt_start_tool_result_t result = {start, stop, {0}};
-  return &result;
 }
 
 static void empty(void) {
