@@ -1,5 +1,5 @@
 // ENV: OMP_NUM_THREADS=1
-// ENV: OMP_NUM_THREADS=4
+// ENV: OMP_NUM_THREADS=4 KMP_CONSISTENCY_CHECK=all
 // Every team that is asked for exists, and the teams divide loops and combine reductions.
 #include "check.h"
 

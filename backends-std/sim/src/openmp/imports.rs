@@ -31,7 +31,7 @@ fn entry_point(name: &str) -> Option<usize> {
         among!(name in league: __kmpc_push_num_teams __kmpc_push_num_teams_51),
         among!(name in worksharing:
             __kmpc_for_static_init_4 __kmpc_for_static_init_4u
-            __kmpc_for_static_init_8 __kmpc_for_static_init_8u
+            __kmpc_for_static_init_8 __kmpc_for_static_init_8u __kmpc_for_static_fini
             __kmpc_reduce __kmpc_end_reduce __kmpc_reduce_nowait __kmpc_end_reduce_nowait
         ),
         crate::flang_entry_points!(among! { name in flang: }),

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use lighter_host::log;
 
-/// A directive's place in the source, which only libomp reads.
+/// A directive's place in the source.
 pub type Location = *const c_void;
 /// The body of a `parallel` or `teams`. It takes two pointers to thread numbers, then its captures.
 pub type Microtask = usize;
@@ -44,6 +44,7 @@ functions! {
     [unsafe] fn __kmpc_end_reduce_nowait(Location, i32, usize);
     [unsafe] fn __kmpc_barrier(Location, i32);
     [unsafe] fn __kmpc_end_serialized_parallel(Location, i32);
+    [unsafe] fn __kmpc_for_static_fini(Location, i32);
     [unsafe] fn __kmpc_for_static_init_4(Location, i32, i32, *mut i32, *mut i32, *mut i32, *mut i32, i32, i32);
     [unsafe] fn __kmpc_for_static_init_4u(Location, i32, i32, *mut i32, *mut u32, *mut u32, *mut i32, i32, i32);
     [unsafe] fn __kmpc_for_static_init_8(Location, i32, i32, *mut i32, *mut i64, *mut i64, *mut i64, i64, i64);

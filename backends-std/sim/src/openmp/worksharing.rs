@@ -8,9 +8,10 @@ use super::libomp::{self, Location};
 use super::share::Share;
 use super::team;
 
-const STATIC: i32 = 34;
 const DISTRIBUTE_CHUNKED: i32 = 91;
 const DISTRIBUTE: i32 = 92;
+/// The flag in the location of a `distribute`.
+const IN_DISTRIBUTE: i32 = 0x800;
 
 /// A team's first run of a loop, and the way to its next, in the loop's own numbers.
 struct Part {
@@ -55,15 +56,15 @@ macro_rules! static_init {
             step: $signed,
             chunk: $signed,
         ) {
-            let init = libomp::get().$name;
-            let distributed = matches!(schedule, DISTRIBUTE | DISTRIBUTE_CHUNKED);
             // SAFETY: the arguments are the compiler's.
             unsafe {
-                // To libomp a `distribute` is a loop for a team of one, which gets all of it.
-                let kind = if distributed { STATIC } else { schedule };
-                init(location, thread, kind, has_last, lower, upper, stride, step, chunk);
+                if !matches!(schedule, DISTRIBUTE | DISTRIBUTE_CHUNKED) {
+                    let init = libomp::get().$name;
+                    return init(location, thread, schedule, has_last, lower, upper, stride, step, chunk);
+                }
                 let empty = if step > 0 { *upper < *lower } else { *lower < *upper };
-                if !distributed || empty || (schedule == DISTRIBUTE && team::current().count == 1) {
+                if empty {
+                    (*stride, *has_last) = (step, 0);
                     return;
                 }
                 let chunk = if schedule == DISTRIBUTE { 0 } else { chunk.max(1) as u64 };
@@ -80,6 +81,17 @@ static_init! {
     __kmpc_for_static_init_4u: u32, i32;
     __kmpc_for_static_init_8: i64, i64;
     __kmpc_for_static_init_8u: u64, i64;
+}
+
+/// libomp never heard of the start of a `distribute`, and so must not hear of its end.
+pub unsafe extern "C" fn __kmpc_for_static_fini(location: Location, thread: i32) {
+    // SAFETY: the arguments are the compiler's. A location's second word holds its flags.
+    unsafe {
+        if location.cast::<[i32; 2]>().as_ref().is_none_or(|[_, flags]| flags & IN_DISTRIBUTE == 0)
+        {
+            (libomp::get().__kmpc_for_static_fini)(location, thread);
+        }
+    }
 }
 
 /// libomp's answer that has the caller combine its copy with the original, by plain stores.
