@@ -67,7 +67,9 @@ fn threads_get_right_values_and_leave_nothing_behind() {
         }
     };
     let resident = soak::<HostLock>(16, time, sometimes_yield);
-    assert!(resident[2..].iter().all(|&kb| kb < resident[1] + SLACK_KB), "{resident:?}");
+    let is_flat = resident[2..].iter().all(|&kb| kb < resident[1] + SLACK_KB);
+    // A sanitizer keeps freed memory and the history of ended threads, so its process grows.
+    assert!(is_flat || option_env!("LIGHTER_SANITIZER").is_some(), "{resident:?}");
     // Spinning suits no more threads than cores.
     soak::<Spin>(2, time / 10, || {});
 }
