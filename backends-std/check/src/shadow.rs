@@ -52,9 +52,9 @@ pub mod device {
     pub const POISON: u8 = 0xa5;
 }
 
-/// What is added to an address before its bit is flipped. Without it, a byte and its state evict
-/// each other from caches that tell lines apart by a hash of the address's low bits.
-pub const SKEW: usize = PAGE;
+/// What is added once the bit is flipped. Without it, bytes and the states of their neighbours
+/// evict each other from caches that tell lines apart by a hash of an address's low bits.
+pub const SKEW: usize = 0x51840;
 
 static BIT: AtomicU8 = AtomicU8::new(0);
 
@@ -78,7 +78,7 @@ pub fn reserve() -> Result<(), String> {
     let step = [64, 32, 16, 8].into_iter().find(parts).ok_or("the address space is too full")?;
     for lower in (0..PIECES).filter(|piece| piece & step == 0) {
         let piece = if used[lower] { lower ^ step } else { lower };
-        map(piece * PIECE, PIECE, libc::MAP_FIXED_NOREPLACE)
+        map(piece * PIECE + SKEW / PAGE * PAGE, PIECE, libc::MAP_FIXED_NOREPLACE)
             .ok_or("there is a limit on address space (ulimit -v, vm.overcommit_memory=2)")?;
     }
     BIT.store((step * PIECE).ilog2() as u8, Relaxed);
@@ -98,13 +98,8 @@ pub fn map(near: usize, size: usize, flags: i32) -> Option<usize> {
 
 /// The addresses of the state of `span`.
 fn mirror(span: &Span) -> Span {
-    let start = span.start.wrapping_add(SKEW) ^ 1 << bit();
+    let start = (span.start ^ 1 << bit()).wrapping_add(SKEW);
     start..start + span.len()
-}
-
-/// The address whose state is at `state`.
-pub fn owner_of(state: usize) -> usize {
-    (state ^ 1 << bit()).wrapping_sub(SKEW)
 }
 
 /// The state of these addresses.
@@ -155,6 +150,7 @@ pub fn prefer_huge_pages(span: &Span) {
 pub fn discard(span: &Span) {
     let pages = span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE);
     advise(mirror(&pages), libc::MADV_DONTNEED);
+    [page_of(span.start), page_of(span.end - 1)].iter().for_each(|edge| state(edge).fill(0));
     advise(pages, libc::MADV_DONTNEED);
 }
 

@@ -151,18 +151,14 @@ impl<'a> Emitter<'a> {
         // push rax; pushfq
         self.code.extend(saved.clone().map(|(_, push, _)| push));
         let depth = skipped + 8 * saved.clone().count() as i32;
-        // lea register, [operand + SKEW]; btc register, bit
-        let mut skewed = *instruction;
-        skewed.set_memory_displacement64(
-            instruction.memory_displacement64().wrapping_add(shadow::SKEW as u64),
-        );
-        self.with_operand(0x48, 0x8d, register, &skewed, depth);
+        // lea register, [operand]; btc register, bit
+        self.with_operand(0x48, 0x8d, register, instruction, depth);
         self.code.extend([0x48 | register >> 3, 0x0f, 0xba, 0xf8 | register & 7, shadow::bit()]);
         let mut jumps = Vec::new();
         let mut done = 0;
         while done < size {
             let width = 1 << (size - done).min(8).ilog2();
-            self.compare(register, done as u8, width);
+            self.compare(register, done, width);
             // jne
             self.code.extend([0x0f, 0x85, 0, 0, 0, 0]);
             jumps.push(self.code.len());
@@ -174,13 +170,14 @@ impl<'a> Emitter<'a> {
         self.move_stack(skipped);
     }
 
-    /// `cmp [register + offset], state`, for the state that lets this side's code run on.
-    fn compare(&mut self, register: u8, offset: u8, width: usize) {
+    /// `cmp [register + SKEW + offset], state`, for the state that lets this side's code run on.
+    fn compare(&mut self, register: u8, offset: usize, width: usize) {
         self.code.extend((width == 2).then_some(0x66));
         let rex = if width == 8 { 0x48 } else { 0x40 } | register >> 3;
-        self.code.extend([rex, if width == 1 { 0x80 } else { 0x83 }, 0x78 | register & 7]);
+        self.code.extend([rex, if width == 1 { 0x80 } else { 0x83 }, 0xb8 | register & 7]);
         self.code.extend((register & 7 == RSP).then_some(0x24));
-        self.code.extend([offset, if self.side == Side::Host { 0 } else { device::VALID }]);
+        self.code.extend(((shadow::SKEW + offset) as u32).to_le_bytes());
+        self.code.push(if self.side == Side::Host { 0 } else { device::VALID });
     }
 
     /// Calls [`trap::failed`].

@@ -39,7 +39,7 @@ pub unsafe extern "C" fn route() {
 }
 
 /// Follows a failed check, and may change the flags. Above the return address are the distance
-/// from it to the original instruction, the packed access, and the address of the state.
+/// from it to the original instruction, the packed access, and the address with its bit flipped.
 ///
 /// A write that only makes bytes valid is settled here. All else goes to [`judge`].
 #[unsafe(naked)]
@@ -52,6 +52,7 @@ pub unsafe extern "C" fn failed() {
         "cmp byte ptr [rsp + 49], {write}",
         "jne 6f",
         "mov rsi, [rsp + 56]",
+        "add rsi, {skew}",
         "movzx ecx, byte ptr [rsp + 48]",
         // The new state, and the flags that must be in the old one as they are in the new.
         "xor eax, eax",
@@ -126,10 +127,11 @@ pub unsafe extern "C" fn failed() {
         host = const Side::Host as u8,
         host_flags = const u32::from_le_bytes([!host::WRONG; 4]),
         device_flags = const u32::from_le_bytes([device::WRITABLE; 4]),
+        skew = const shadow::SKEW,
         judge = sym judge,
     )
 }
 
-extern "C" fn judge(packed: u32, state: usize, pc: usize) {
-    ledger::with(|ledger| ledger.access(&Access::unpack(packed, shadow::owner_of(state), pc)));
+extern "C" fn judge(packed: u32, flipped: usize, pc: usize) {
+    ledger::with(|ledger| ledger.access(&Access::unpack(packed, flipped ^ 1 << shadow::bit(), pc)));
 }
