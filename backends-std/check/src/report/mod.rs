@@ -188,7 +188,9 @@ impl Reports {
             return known;
         }
         let variable = token::variable(name);
-        let named = variable.expression != lighter_core::text::source::UNKNOWN;
+        // For a variable in an included file, flang 22 gives a dump of its location.
+        let named = variable.expression != lighter_core::text::source::UNKNOWN
+            && !variable.expression.0.starts_with(b"loc(fused");
         let new =
             named.then(|| self.variable(variable.expression.to_string(), variable.declared.line));
         self.names.insert(name, new);
