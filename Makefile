@@ -19,7 +19,7 @@ demo: setup-demo build
 	OMP_TARGET_OFFLOAD=mandatory "$(RELEASE)/lighter" run "$(RELEASE)/heat"
 
 test: setup build
-	cargo test --workspace --locked -- $(if $(shell command -v micromamba),,--skip from_conda_forge)
+	cargo test --workspace --locked --no-fail-fast -- $(if $(shell command -v micromamba),,--skip from_conda_forge)
 
 # `make bench ONLY="launch_empty memory"` runs the workloads or tables that it names.
 bench: setup build

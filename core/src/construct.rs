@@ -176,7 +176,8 @@ impl<S: Storage> Construct<S> {
     pub(crate) fn add_item(&mut self, entry: Entry) -> Result<(), Error> {
         let Entry { base, begin, size, mut map, name } = entry;
         let host = begin.range(size);
-        if (size.cast_signed() <= 0 || host.end < begin) && !map.contains(MapType::LITERAL) {
+        // A literal's `begin` is its value, which the compiler may leave partly undefined.
+        if !map.contains(MapType::LITERAL) && (size.cast_signed() <= 0 || host.end < begin) {
             entry.check()?;
             map |= MapType::EMPTY;
         }
