@@ -12,3 +12,14 @@ static inline long resident_bytes(void) {
   fclose(file);
   return pages * sysconf(_SC_PAGESIZE);
 }
+
+// Unlike getrusage's figure, this one owes nothing to the process that started this one.
+static inline long peak_kilobytes(void) {
+  long kilobytes = -1;
+  char line[256];
+  FILE *file = fopen("/proc/self/status", "r");
+  while (file && fgets(line, sizeof line, file)) sscanf(line, "VmHWM: %ld", &kilobytes);
+  CHECK(kilobytes >= 0);
+  fclose(file);
+  return kilobytes;
+}

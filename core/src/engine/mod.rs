@@ -160,7 +160,7 @@ impl<P: Platform> Engine<P> {
     /// An engine with an empty table.
     pub fn new(device: P::Device, config: Config) -> Self {
         Self {
-            table: P::Storage::shards(|_| P::Locking::mutex(Shard::default())),
+            table: Table::new(),
             reserve: P::Locking::mutex(Reserve::default()),
             lanes: P::Storage::shards(|_| P::Locking::mutex(lease::Lane::default())),
             last_lane: AtomicU8::new(0),
@@ -263,7 +263,7 @@ impl<P: Platform> Engine<P> {
         work: impl FnOnce(&mut Shard<P::Storage>, &Source<'_, '_, P>) -> R,
     ) -> R {
         P::Locking::section(|token| {
-            work(&mut P::Locking::lock(&self.table.as_ref()[shard], token), &Source(self, token))
+            work(&mut P::Locking::lock(self.table.mutex(shard), token), &Source(self, token))
         })
     }
 

@@ -29,8 +29,8 @@ impl<P: Platform> Engine<P> {
     /// Runs a whole data construct, if it is that simple.
     #[inline(never)]
     pub(super) fn run_single(&self, construct: &Construct<P::Storage>) -> Option<()> {
-        let [item @ Item { host, base, .. }] = &construct.items[..] else { return None };
-        let narrow = ShardSet::is_narrow::<P::Storage>(host.begin.min(*base), host.last());
+        let [item @ Item { host, .. }] = &construct.items[..] else { return None };
+        let narrow = ShardSet::is_narrow::<P::Storage>(host.begin, host.last());
         (PLAIN.contains(construct.maps) && narrow).then_some(())?;
         let home = ShardSet::home::<P::Storage>(host.begin);
         self.in_shard(
@@ -65,6 +65,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
         (record.device, record.align_log2) = (block.addr.offset(fit.padding), fit.kept_log2);
         record.backing = Backing::Block(block.ticket);
         record.tally.add(Share { dynamic: 1, hold: 0 });
+        engine.table.note_base(self.home, &record);
         let made = self.copy(MapType::TO, record.device);
         let made = made.and_then(|()| self.shard.store(self.home, record, Some(place)).ok());
         if made.is_none() {
@@ -142,7 +143,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
         let Source(engine, token) = *self.source;
         match ShardSet::home::<P::Storage>(pointer.begin) {
             home if home == self.home => self.item.host.contains(pointer) || listed(self.shard),
-            other => P::Locking::try_lock(&engine.table.as_ref()[other], token)
+            other => P::Locking::try_lock(engine.table.mutex(other), token)
                 .is_none_or(|mut shard| listed(&mut shard)),
         }
     }

@@ -11,6 +11,7 @@ mod shard;
 
 use core::mem::ManuallyDrop;
 use core::ops::{Index, IndexMut};
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) use ranges::{Place, RangeMap, Span};
 pub(crate) use record::{Backing, PackId, Record, RecordId};
@@ -20,7 +21,36 @@ use crate::lock::Locking;
 use crate::storage::{Full, Storage};
 use crate::{HostAddr, HostRange};
 
-pub(crate) type Table<S, L> = <S as Storage>::Shards<<L as Locking>::Mutex<Shard<S>>>;
+pub(crate) struct Table<S: Storage, L: Locking> {
+    shards: S::Shards<L::Mutex<Shard<S>>>,
+    /// Whether each shard has ever had a section whose base is in an earlier region. A pointer
+    /// from there leads to it, though the pointer's own shard does not list it.
+    far_sections: S::Shards<AtomicBool>,
+}
+
+impl<S: Storage, L: Locking> Table<S, L> {
+    pub fn new() -> Self {
+        let shards = S::shards(|_| L::mutex(Shard::default()));
+        Self { shards, far_sections: S::shards(|_| AtomicBool::new(false)) }
+    }
+
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn mutex(&self, shard: usize) -> &L::Mutex<Shard<S>> {
+        &self.shards.as_ref()[shard]
+    }
+
+    /// Makes sure that a pointer to its base will find a new record of this shard.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn note_base(&self, shard: usize, record: &Record) {
+        if !ShardSet::is_narrow::<S>(record.base, record.host.begin) {
+            let flag = &self.far_sections.as_ref()[shard];
+            // A store would take the line from the threads that read it.
+            if !flag.load(Relaxed) {
+                flag.store(true, Relaxed);
+            }
+        }
+    }
+}
 
 type Held<'a, S, L> = Option<<L as Locking>::Guard<'a, Shard<S>>>;
 
@@ -77,7 +107,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn lock(&mut self, shards: ShardSet) {
         for shard in shards {
-            self.hold(shard, L::lock(&self.table.as_ref()[shard], self.token));
+            self.hold(shard, L::lock(self.table.mutex(shard), self.token));
         }
         self.held = shards;
     }
@@ -111,7 +141,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn add(&mut self, shard: usize) -> Result<(), Contended> {
-        let guard = match L::try_lock(&self.table.as_ref()[shard], self.token) {
+        let guard = match L::try_lock(self.table.mutex(shard), self.token) {
             Some(guard) => guard,
             None => self.wait_for(shard).ok_or(Contended(shard as u8))?,
         };
@@ -123,7 +153,7 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     #[cold]
     fn wait_for(&mut self, shard: usize) -> Held<'a, S, L> {
         self.contended = true;
-        self.held.precedes(shard).then(|| L::lock(&self.table.as_ref()[shard], self.token))
+        self.held.precedes(shard).then(|| L::lock(self.table.mutex(shard), self.token))
     }
 
     /// A shard that is locked.
@@ -169,30 +199,47 @@ impl<'a, 't, S: Storage, L: Locking> Locked<'a, 't, S, L> {
     /// The record that a pointer leads to: it points into it, or between its base and its start.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn pointed_at(&mut self, addr: HostAddr) -> Result<Option<RecordId>, Contended> {
-        let next = self.reach(ShardSet::home::<S>(addr))?.index.at_or_after(addr.0);
-        let Some(Span { begin, value: id, .. }) = next else { return Ok(None) };
-        Ok((begin <= addr.0 || self.record(id)?.base <= addr).then_some(id))
+        let mut next = self.reach(ShardSet::home::<S>(addr))?.index.at_or_after(addr.0);
+        match next {
+            Some(span) if span.begin <= addr.0 => return Ok(Some(span.value)),
+            Some(span) if ShardSet::is_narrow::<S>(addr, HostAddr(span.begin)) => {}
+            _ => next = self.nearest_far_section(addr)?,
+        }
+        let Some(Span { value: id, .. }) = next else { return Ok(None) };
+        Ok((self.record(id)?.base <= addr).then_some(id))
+    }
+
+    #[inline(never)]
+    fn nearest_far_section(&mut self, addr: HostAddr) -> Result<Option<Span<RecordId>>, Contended> {
+        let mut nearest = None;
+        for (shard, flag) in self.table.far_sections.as_ref().iter().enumerate() {
+            if flag.load(Relaxed) {
+                let next = self.reach(shard)?.index.at_or_after(addr.0);
+                nearest = nearest.into_iter().chain(next).min_by_key(|span: &Span<_>| span.begin);
+            }
+        }
+        Ok(nearest)
     }
 
     /// Stores a record. With the `place` that a search for it gave, the index finds it too: in
-    /// each shard with an address that leads to it.
+    /// each shard that has one of its bytes.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn store(&mut self, record: Record, place: Option<Place>) -> Result<RecordId, Refusal> {
-        let reach = HostRange { begin: record.base.min(record.host.begin), ..record.host };
-        let home = ShardSet::home::<S>(record.host.begin);
+        let (host, home) = (record.host, ShardSet::home::<S>(record.host.begin));
+        self.table.note_base(home, &record);
         let id = self.reach(home)?.store(home, record, place)?;
-        if place.is_some() && !ShardSet::is_narrow::<S>(reach.begin, reach.last()) {
-            self.list_beyond(id, reach)?;
+        if place.is_some() && !ShardSet::is_narrow::<S>(host.begin, host.last()) {
+            self.list_beyond(id)?;
         }
         Ok(id)
     }
 
-    /// Lists a new record in the further shards of `reach`, or else removes it.
+    /// Lists a new record in its further shards, or else removes it.
     #[cold]
-    fn list_beyond(&mut self, id: RecordId, reach: HostRange) -> Result<(), Refusal> {
+    fn list_beyond(&mut self, id: RecordId) -> Result<(), Refusal> {
         let span = self[id].span(id);
         let listed =
-            ShardSet::spanned::<S>(reach).without(self[id].listing).try_for_each(|shard| {
+            ShardSet::spanned::<S>(self[id].host).without(self[id].listing).try_for_each(|shard| {
                 self.reach(shard)?.index.insert(span)?;
                 let record = &mut self[id];
                 record.listing |= ShardSet::single(shard);

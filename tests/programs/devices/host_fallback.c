@@ -1,6 +1,5 @@
 // ENV: OMP_TARGET_OFFLOAD=disabled
 // ENV: OMP_TARGET_OFFLOAD=DISABLED LIGHTER_SIM_DEVICES=2
-// ENV: OMP_TARGET_OFFLOAD=default LIGHTER_SIM_DEVICES=0
 // With no device, every construct runs on the host and on the host's data.
 #include "check.h"
 

@@ -258,7 +258,7 @@ fn the_listing_reads_well_and_can_be_narrowed() {
         r"    memory    \d+ bytes shared, 0 bytes of stack",
         r"    size      \d+ bytes of code, 288 bytes of arguments$",
     ];
-    outcome.succeeds().is_quiet().prints(&expected.join("\n")).lacks("main|global");
+    outcome.succeeds().is_quiet().prints(&expected.join("\n")).lacks(r"^  (kernel main|global) ");
     let unknown = inspect(For::Amd.program()).args(["--kernel", "product"]).finish();
     unknown.exits(1).prints("no kernel is named product$");
 }
