@@ -7,8 +7,10 @@ use super::{masked, run_small, small};
 
 const DEBUG: &str = "LIBOMPTARGET_DEBUG";
 
+/// Without the pool's own allocations: which it makes depends on where the stack happens to lie.
 fn log(filter: &str) -> String {
-    masked(&run_small(&[(DEBUG, filter)]).stderr)
+    let all = masked(&run_small(&[(DEBUG, filter)]).stderr);
+    all.split_inclusive('\n').filter(|line| !line.starts_with("sim --> Allocated")).collect()
 }
 
 #[test]
