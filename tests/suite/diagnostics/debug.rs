@@ -16,7 +16,7 @@ fn log(filter: &str) -> String {
 #[test]
 fn zero_and_nothing_select_nothing() {
     for filter in ["", "0", " , "] {
-        assert_eq!(log(filter), "");
+        assert_eq!(run_small(&[(DEBUG, filter)]).stderr, "");
     }
 }
 
