@@ -7,7 +7,7 @@ FUZZ ?= 600
 SOAK ?= 600
 RELEASE := $(CARGO_TARGET_DIR)/release
 
-.PHONY: build demo test bench gpu-bundle lint install setup setup-demo
+.PHONY: build demo test bench gpu-bundle lint install package test-install setup setup-build setup-demo
 .PHONY: features firmware fuzz fuzz-brief soak sanitize planted-bugs
 .NOTPARALLEL:
 
@@ -20,6 +20,9 @@ demo: setup-demo build
 
 test: setup build
 	cargo test --workspace --locked --no-fail-fast -- $(if $(shell command -v micromamba),,--skip from_conda_forge)
+
+test-install: setup build
+	cargo test --workspace --locked --features lighter-tests/install --test install
 
 # `make bench ONLY="launch_empty memory"` runs the workloads or tables that it names.
 bench: setup build
@@ -58,7 +61,7 @@ planted-bugs:
 
 lint:
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --features lighter-tests/install --locked -- -D warnings
 	cd fuzz && cargo fmt --check && CUSTOM_LIBFUZZER_PATH=/unlinked.a cargo clippy -- -D warnings
 	cd tests/firmware && cargo fmt --all --check && ../../scripts/cargo-with-std clippy --locked \
 	  -Zbuild-std=core --target thumbv6m-none-eabi -- -D warnings
@@ -72,20 +75,28 @@ for file in $(1); do \
 done
 endef
 
+complete = "$(RELEASE)/lighter" completions $(1) | install -D -m 644 /dev/stdin "$(DESTDIR)$(PREFIX)/share/$(2)"
+
 # After `make build`. Running the command makes its folders of links while they can be written.
 install:
 	install -D -m 755 -t "$(DESTDIR)$(PREFIX)/bin" "$(RELEASE)/lighter"
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/lib/lighter" "$(RELEASE)/liblighter_abi.so" "$(RELEASE)/liblighter_abi.a"
-	"$(DESTDIR)$(PREFIX)/bin/lighter" lib-dir
-	"$(DESTDIR)$(PREFIX)/bin/lighter" link-flags --static >/dev/null
+	umask 022 && "$(DESTDIR)$(PREFIX)/bin/lighter" link-flags --static >/dev/null
 	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/include" include/lighter.h
 	$(call configure,lighter.pc lighter-static.pc,lib/pkgconfig)
 	$(call configure,lighter-config.cmake lighter-config-version.cmake,lib/cmake/lighter)
+	$(call complete,bash,bash-completion/completions/lighter)
+	$(call complete,zsh,zsh/site-functions/_lighter)
+	$(call complete,fish,fish/vendor_completions.d/lighter.fish)
+	install -D -m 644 -t "$(DESTDIR)$(PREFIX)/share/doc/lighter" LICENSE
+
+package: setup-build build
+	packaging/package "$(RELEASE)" "$(CARGO_TARGET_DIR)/package"
 
 setup:
 	scripts/setup
 	scripts/setup-gpu
 	scripts/setup-compilers
 
-setup-demo:
-	scripts/setup demo
+setup-build setup-demo:
+	scripts/setup $(@:setup-%=%)

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, ExitCode};
 
-use crate::library::{self, Linkage, SONAMES};
+use crate::library::{SHARED, SONAMES};
 use crate::sigpipe;
 use crate::vet::vet;
 
@@ -15,6 +15,7 @@ use crate::vet::vet;
 pub struct CommandLine {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
     words: Vec<OsString>,
 }
 
@@ -53,7 +54,7 @@ impl CommandLine {
         if let Ok(path) = which::which(name) {
             vet(&path, &self.words)?;
         }
-        redirect_loader(&mut command, &library::folder(Linkage::Shared)?);
+        redirect_loader(&mut command, &SHARED.folder()?.0);
         // SAFETY: `exec` does not fork, so the hook runs in this process, as any function does.
         unsafe {
             command.pre_exec(|| {

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 
 use crate::library::SONAMES;
 use crate::program::{self, Runtime};
+use crate::warn;
 
 /// Commands that may start a program without this environment, here or on another machine.
 const LAUNCHERS: [&str; 14] = [
@@ -93,8 +94,4 @@ fn drops_environment<'a>(words: &[&'a str]) -> Option<&'a str> {
             _ => (command == "LD_PRELOAD" || LAUNCHERS.contains(&command)).then_some(command),
         }
     })
-}
-
-fn warn(text: String) {
-    eprintln!("lighter: warning: {text}");
 }

@@ -2,8 +2,16 @@
 
 use std::io::Write;
 
-use crate::library::{self, Linkage};
+use crate::library::SHARED;
+use crate::store::Life;
 
 pub fn main() -> anyhow::Result<()> {
-    Ok(writeln!(std::io::stdout(), "{}", library::folder(Linkage::Shared)?)?)
+    let (folder, life) = SHARED.folder()?;
+    if life == Life::Temporary {
+        crate::warn(format!(
+            "{folder} is temporary and on this machine alone, so do not save its path or pass it \
+             to another; set XDG_CACHE_HOME to a private folder that lasts"
+        ));
+    }
+    Ok(writeln!(std::io::stdout(), "{folder}")?)
 }

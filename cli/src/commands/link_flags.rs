@@ -1,14 +1,12 @@
 //! `lighter link-flags`
 
-use std::fs;
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
-use anyhow::Context;
+use anyhow::ensure;
 
-use crate::library::{self, Linkage};
+use crate::library::{SHARED, STATIC};
 use crate::program::MARK_OF_LIGHTER;
+use crate::store::Life;
 
 /// What libomp and images find at run time, and so only if the program exports it.
 const LOOKED_UP: [&str; 15] = [
@@ -38,33 +36,25 @@ pub struct Args {
 
 /// The compiler adds `-lomptarget` itself, so the flags only say where it is.
 pub fn main(args: &Args) -> anyhow::Result<()> {
+    let (shared, life) = SHARED.folder()?;
     let flags = if args.statically {
         let exports =
             LOOKED_UP.map(|symbol| format!("-Wl,-u,{symbol},--export-dynamic-symbol={symbol}"));
-        let (archive, shared) =
-            (library::folder(Linkage::Static)?, library::folder(Linkage::Shared)?);
+        let (archive, _) = STATIC.folder()?;
         // The link of an image for the simulator is handed every library of the program's, and
         // must not copy the runtime. It gets no linker script, so there the shared library comes
         // first; in the program's link the archive does, and leaves that one unneeded.
-        let script = archive_script(&archive)?;
+        let script = format!("{archive}/archive.ld");
         let first =
             format!("{script},--push-state,--as-needed,{shared}/libomptarget.so,--pop-state");
         format!("-L{archive} -Wl,{first} {}", exports.join(" "))
     } else {
-        format!("-L{0} -Wl,-rpath,{0}", library::folder(Linkage::Shared)?)
+        ensure!(
+            life == Life::Lasting,
+            "a program must not look for its runtime in {shared}, which another user could make \
+             once it is cleared away; set XDG_CACHE_HOME to a private folder that lasts, or use --static"
+        );
+        format!("-L{shared} -Wl,-rpath,{shared}")
     };
     Ok(writeln!(std::io::stdout(), "{flags}")?)
-}
-
-/// A linker script in `folder` that stands for the archive. It gets its name only when it is whole.
-fn archive_script(folder: &str) -> anyhow::Result<String> {
-    let path = format!("{folder}/archive.ld");
-    if !Path::new(&path).exists() {
-        let draft = format!("{path}.{}", std::process::id());
-        let written = fs::write(&draft, "INPUT(-l:libomptarget.a)\n")
-            .and_then(|()| fs::set_permissions(&draft, PermissionsExt::from_mode(0o644)))
-            .and_then(|()| fs::rename(&draft, &path));
-        written.with_context(|| format!("cannot write {path:?}"))?;
-    }
-    Ok(path)
 }

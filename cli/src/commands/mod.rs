@@ -1,6 +1,7 @@
 //! One module per subcommand.
 
 pub mod check;
+pub mod completions;
 pub mod devices;
 pub mod inspect;
 pub mod lib_dir;

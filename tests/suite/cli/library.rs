@@ -33,9 +33,13 @@ impl Copy {
         self.root.path().canonicalize().unwrap().join("cache")
     }
 
+    fn temporary(&self) -> PathBuf {
+        self.cache().with_file_name("tmp")
+    }
+
     fn lighter(&self) -> Command {
         let mut lighter = command(self.folder.join("lighter"));
-        lighter.env("XDG_CACHE_HOME", self.cache());
+        lighter.env("XDG_CACHE_HOME", self.cache()).env("TMPDIR", self.temporary());
         lighter
     }
 
@@ -75,13 +79,14 @@ fn many_processes_make_the_folder_at_once() {
 #[test]
 fn an_installation_may_move() {
     let root = scratch();
-    let [before, after] = ["before", "after"].map(|name| root.path().join(name));
+    let [before, after] = ["be fore", "after"].map(|name| root.path().join(name));
     let mut make = command("make");
     make.current_dir(source("..")).arg("install").env_remove("MAKEFLAGS");
     make.arg(format!("RELEASE={}", built("").display()))
         .arg(format!("PREFIX={}", before.display()));
-    make.finish().succeeds();
+    make.env("XDG_CACHE_HOME", root.path()).finish().succeeds();
     fs::rename(&before, &after).unwrap();
+    assert!(after.join("lib/lighter/lighter-static/archive.ld").exists());
     let folder = printed(command(after.join("bin/lighter")).arg("lib-dir").finish());
     let installed = after.canonicalize().unwrap().join("lib/lighter");
     assert!(folder.starts_with(&installed));
@@ -98,11 +103,12 @@ fn an_awkward_path_gets_its_links_in_the_cache() {
 }
 
 #[test]
-fn an_awkward_cache_as_well_is_refused() {
+fn awkward_paths_everywhere_are_refused() {
     let copy = Copy::at("with:colon");
     let mut run = copy.lighter();
     run.env("XDG_CACHE_HOME", copy.root.path().join("a b")).args(["run", "echo", "started"]);
-    run.finish().exits(125).prints("':' in .*' ' in .*XDG_CACHE_HOME").lacks("started");
+    run.env("TMPDIR", copy.root.path().join("a,b"));
+    run.finish().exits(125).prints("':' in .*' ' in .*',' in .*XDG_CACHE_HOME").lacks("started");
 }
 
 #[test]
@@ -120,7 +126,11 @@ fn links_that_others_can_replace_are_not_used() {
     chmod(&printed(copy.lib_dir()), 0o1777);
     assert!(printed(copy.lib_dir()).starts_with(copy.cache()));
     chmod(&copy.cache(), 0o777);
-    copy.lib_dir().exits(1).prints("other users can write to .*cache");
+    let temporary = copy.lib_dir().succeeds().prints("warning: .* is temporary").stdout;
+    assert!(Path::new(&temporary).starts_with(copy.temporary()));
+    copy.lighter().arg("link-flags").finish().exits(1).prints("must not look for its runtime");
+    chmod(&copy.temporary(), 0o777);
+    copy.lib_dir().exits(1).prints("can write to .*cache.* other users can write to .*tmp");
 }
 
 #[test]

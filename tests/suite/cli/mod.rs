@@ -1,6 +1,7 @@
 //! The `lighter` command.
 
 mod devices;
+mod help;
 mod library;
 mod run;
 
