@@ -49,8 +49,8 @@ Examples:
 
 pub const LINK_FLAGS: &str = "\
 Examples:
-  clang-22 -fopenmp --offload-arch=sm_90 solver.c $(lighter link-flags)
-  clang-22 -fopenmp --offload-arch=sm_90 solver.c $(lighter link-flags --static)";
+  clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu solver.c $(lighter link-flags)
+  clang-22 -fopenmp -fopenmp-targets=x86_64-pc-linux-gnu solver.c $(lighter link-flags --static)";
 
 pub const COMPLETIONS: &str = "\
 Examples:
