@@ -81,6 +81,7 @@ impl Device {
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
         accelerator.set_number(number);
+        lighter_host::TRIM_ALL.get_or_init(|| trim_all);
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {

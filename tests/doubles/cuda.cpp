@@ -288,6 +288,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
     launch.arguments.assign((uint64_t *)extra[1], (uint64_t *)extra[1] + *(size_t *)extra[3] / 8);
   }
   REQUIRE(!function.program->is_elf() || parameter_bytes(function) == 8 * launch.arguments.size());
+  if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
   return queue(stream, function.program->launching(launch));
 }

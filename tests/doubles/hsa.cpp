@@ -82,6 +82,7 @@ void dispatch(Queue &queue, const hsa_kernel_dispatch_packet_t &packet) {
   size_t size = read_at<uint32_t>(descriptor, 8), hidden = size >= 256 ? size - 256 : size;
   REQUIRE(kernel.program->device == queue.device && packet.setup >= 1 && packet.setup <= 3 && !packet.reserved0 && !packet.reserved2);
   REQUIRE(packet.group_segment_size >= read_at<uint32_t>(descriptor, 0) && packet.private_segment_size >= read_at<uint32_t>(descriptor, 4));
+  value("stack") = packet.private_segment_size;
   value("launch")++, value("shared") = packet.group_segment_size - read_at<uint32_t>(descriptor, 0);
   start(queue.barrier, packet.completion_signal, [=, device = queue.device] {
     auto *bytes = (const char *)packet.kernarg_address;

@@ -204,6 +204,7 @@ TABLE(CommandList, command_list,
     CALL("launch");
     auto &[module, launch, unset, indirect] = get<Kernel>(handle);
     REQUIRE(unset.empty() && indirect && module->program->device == get<List>(list).device);
+    if (lacks_scratch()) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
     memcpy(launch.blocks, groups, sizeof launch.blocks);
     return append(list, done, count, after, module->program->launching(launch));
   })

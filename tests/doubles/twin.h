@@ -167,6 +167,9 @@ class Program {
     if (value("fault")) return void(value("dead") = 1);
     if (launch.kernel.ends_with("init") || launch.kernel.ends_with("fini")) return check_structors(launch);
     check_environment(launch);
+    publish("__omp_rtl_device_memory_pool", 8, "heap");
+    publish("__omp_rtl_device_environment", 24, "indirect_table");
+    publish("__omp_rtl_device_environment", 32, "indirect_count");
     value("clock") += value("kernel_us");
     if (launch.kernel == "nothing") return;  // The bare driver's benchmark has no twin.
     REQUIRE(in_twin(launch.kernel));
@@ -179,6 +182,11 @@ class Program {
     auto kernel = (void (*)(Word, Word, Word, Word, Word, Word, Rest))dlsym(twin, launch.kernel.c_str());
     Unlocked unlocked;
     kernel(all.first[0], all.first[1], all.first[2], all.first[3], all.first[4], all.first[5], all.rest);
+  }
+
+  // Shows a word of one of the device runtime's globals, if lighter has asked for that.
+  void publish(const char *global, size_t offset, const char *counter) {
+    if (globals.count(global)) value(counter) = *(long *)(globals[global] + offset);
   }
 
   // The twin runs its own when it is loaded and unloaded. NVIDIA's need a sorted array.

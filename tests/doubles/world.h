@@ -130,13 +130,16 @@ inline Region remove_region(uintptr_t at, std::set<Memory> kinds) {
   return node.mapped();
 }
 
+// Whether a launch finds no room for the `scratch` bytes that its kernel needs.
+inline bool lacks_scratch() { return value("scratch") > value("memory") - value("used"); }
+
 // Allocations touch each other, as a real driver's do, and no address is used twice.
 inline uintptr_t allocate(Region region) {
   constexpr size_t ARENA = 1UL << 38, POISONED = 1 << 20;
   static auto next = (uintptr_t)mmap(nullptr, ARENA, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(next != (uintptr_t)MAP_FAILED);
-  if (region.size > size_t(value("memory") - value("used"))) return 0;
+  if (region.kind != Memory::Global && long(std::min(region.size, ARENA)) > value("memory") - value("used")) return 0;
   value("used") += region.size;
   uintptr_t at = next;
   next += (region.size + 255) & ~255UL;

@@ -84,12 +84,15 @@ impl<S: Signals> Chain<S> {
     /// The same, with a signal that no other operation uses. There is a wait between any two.
     pub fn push_stamped(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
         self.prepare()?;
-        let stamp = match self.stamp {
-            Some(stamp) => self.source.reset(stamp).map(|()| stamp)?,
-            None => self.source.create(STAMP)?,
-        };
-        self.stamp = Some(std::mem::replace(&mut self.signals[self.used], stamp));
-        self.stamped = Some(self.used);
+        // After a failure to submit, it is in its place already.
+        if self.stamped.is_none() {
+            let stamp = match self.stamp {
+                Some(stamp) => self.source.reset(stamp).map(|()| stamp)?,
+                None => self.source.create(STAMP)?,
+            };
+            self.stamp = Some(std::mem::replace(&mut self.signals[self.used], stamp));
+            self.stamped = Some(self.used);
+        }
         self.link(submit)
     }
 

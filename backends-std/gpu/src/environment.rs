@@ -67,6 +67,6 @@ impl<D: Driver> Environment<D> {
             return Ok(block.addr);
         }
         *self = Self::NONE;
-        Ok(self.block.insert(Block::new(driver, Memory::Device, size)?).addr)
+        Ok(self.block.insert(Block::own(driver, Memory::Device, size)?).addr)
     }
 }

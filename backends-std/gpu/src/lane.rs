@@ -10,6 +10,7 @@ use lighter_host::{Progress, Running};
 
 use crate::device::Gpu;
 use crate::environment::{self, Environment};
+use crate::memory::with_room;
 use crate::module::Kernel;
 use crate::pipe::Pipe;
 use crate::plan::Plan;
@@ -250,13 +251,11 @@ impl<D: Driver> Lane<D> {
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
         let queue = if self.timed { D::Stream::launch_timed } else { D::Stream::launch };
-        queue(
-            &mut self.pipe.stream,
-            &kernel.function,
-            launch.grid,
-            launch.shared_bytes,
-            &self.arguments,
-        )
+        let (stream, Launch { grid, shared_bytes, .. }) = (&mut self.pipe.stream, *launch);
+        // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
+        with_room(self.gpu.driver(), || {
+            queue(stream, &kernel.function, grid, shared_bytes, &self.arguments)
+        })
     }
 
     fn download(&mut self) -> Result {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
-use lighter_host::{HostKind, SpecialMemory};
+use lighter_host::{HostKind, SpecialMemory, TRIM_ALL};
 use parking_lot::RwLock;
 
 use crate::device::Gpu;
@@ -25,6 +25,22 @@ impl<D: Driver> Block<D> {
         let addr = driver.allocate(memory, size)?;
         trace!(Alloc, 2, "Allocated {size} bytes of {memory:?} memory at {addr:#x}");
         Ok(Self { driver, memory, addr, size })
+    }
+
+    /// The same for memory that the engine has not asked for, and so will not make room for.
+    pub fn own(driver: &'static D, memory: Memory, size: usize) -> Result<Self> {
+        with_room(driver, || Self::new(driver, memory, size))
+    }
+}
+
+/// Makes a call again if it runs out of memory, after the pools have given back theirs.
+pub fn with_room<D: Driver, T>(driver: &D, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+    match call() {
+        Err(DeviceError::OutOfMemory) if let Some(trim_all) = TRIM_ALL.get() => {
+            trim_all();
+            driver.enter().and_then(|()| call())
+        }
+        result => result,
     }
 }
 
@@ -106,7 +122,7 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
             HostKind::Managed => Memory::Managed,
         };
         self.driver().enter()?;
-        let block = Block::new(self.driver(), memory, size)?;
+        let block = Block::own(self.driver(), memory, size)?;
         let addr = block.addr;
         self.state().visible.write().insert(addr, size, Visible::Allocated(block));
         Ok(HostAddr(addr))

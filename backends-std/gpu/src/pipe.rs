@@ -10,7 +10,7 @@ use lighter_core::strided::Dim;
 use lighter_core::{DeviceAddr, DeviceRange, HostAddr};
 
 use crate::library::tolerate;
-use crate::memory::Block;
+use crate::memory::{Block, with_room};
 use crate::plan::Plan;
 use crate::{Direction, Driver, MARKS, Memory, Move, Result, Stream};
 
@@ -51,7 +51,7 @@ pub struct Pipe<D: Driver> {
 
 impl<D: Driver> Pipe<D> {
     pub fn new(driver: &'static D) -> Result<Self> {
-        let (stream, segments) = (driver.stream()?, Default::default());
+        let (stream, segments) = (with_room(driver, || driver.stream())?, Default::default());
         Ok(Self { driver, stream, ring: None, segments, current: 0, used: 0, active: false })
     }
 
@@ -61,7 +61,7 @@ impl<D: Driver> Pipe<D> {
         if wanted > self.segment_size() {
             self.ring = None;
             let size = wanted.next_power_of_two().max(MIN_SEGMENT) * MARKS;
-            self.ring = Some(Block::new(self.driver, Memory::Pinned, size)?);
+            self.ring = Some(Block::own(self.driver, Memory::Pinned, size)?);
         }
         self.active = true;
         Ok(())

@@ -1,6 +1,7 @@
 //! A device on a host: the engine's [`Device`], and all that the engine does not need.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
 use lighter_core::device::{Batch, KernelId, Launch};
 use lighter_core::geometry::{GridLimits, KernelBounds};
@@ -12,6 +13,10 @@ use crate::log::Component;
 
 /// More devices than any machine has.
 pub const MOST_DEVICES: usize = 256;
+
+/// Has every device give back the idle memory that it keeps. A back end may call it while it runs
+/// a batch or a copy, but not from [`Device::allocate`], where the engine holds locks.
+pub static TRIM_ALL: OnceLock<fn()> = OnceLock::new();
 
 /// A kind of device, and the way to find those that this machine has.
 #[derive(Clone, Copy, Debug)]

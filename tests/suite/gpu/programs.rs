@@ -26,6 +26,7 @@ for_each_vendor!(
     constructs_make_few_driver_calls,
     a_fault_names_the_kernel,
     nowait_constructs_overlap,
+    idle_memory_makes_room_for_a_batch,
 );
 
 /// `build` of `path` on lighter and the vendor's double.
@@ -70,6 +71,31 @@ fn a_fault_names_the_kernel(vendor: Vendor) {
 
 fn nowait_constructs_overlap(vendor: Vendor) {
     vendor.judge(Clang::V22, "fixtures/gpu/nowait.c");
+}
+
+fn idle_memory_makes_room_for_a_batch(vendor: Vendor) {
+    vendor.judge(Clang::V22, "fixtures/gpu/full.c");
+}
+
+#[test]
+fn the_stack_and_the_heap_are_set() {
+    for vendor in [Vendor::Nvidia, Vendor::Amd] {
+        vendor.judge(Clang::V19, "fixtures/gpu/limits.c");
+    }
+}
+
+#[test]
+fn kernels_print_on_cuda() {
+    for clang in [Clang::V19, Clang::V22] {
+        Vendor::Nvidia.judge(clang, "fixtures/gpu/printf.c");
+    }
+}
+
+#[test]
+fn virtual_tables_reach_the_device_runtime() {
+    for vendor in [Vendor::Nvidia, Vendor::Amd] {
+        vendor.judge(Clang::V22, "fixtures/gpu/vtable.c");
+    }
 }
 
 #[test]
