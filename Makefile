@@ -48,7 +48,8 @@ fuzz: setup
 fuzz-brief: setup
 	scripts/fuzz brief
 
-soak:
+soak: setup build
+	LIGHTER_SOAK_SECONDS=$(SOAK) cargo test --locked -p lighter-tests --test suite soak:: -- --nocapture
 	LIGHTER_SOAK_SECONDS=$(SOAK) cargo test --locked -p lighter-core --test soak -- --nocapture
 
 sanitize: setup build

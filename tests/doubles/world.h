@@ -57,10 +57,17 @@ struct Unlocked {
 EXPORT long double_get(const char *name) { return Locked(), value(name); }
 EXPORT void double_set(const char *name, long to) { Locked(), value(name) = to; }
 
+// Faults for one thread: its nth call from now fails, or its nth allocation finds no memory.
+// Zero is no fault. Each returns what was left of the earlier count.
+inline thread_local long own_calls, own_allocations;
+EXPORT long double_fail_own(long nth) { return std::exchange(own_calls, nth); }
+EXPORT long double_refuse_own(long nth) { return std::exchange(own_allocations, nth); }
+inline bool runs_out(long &count) { return count && !--count; }
+
 // Counts a call of some kind, and says whether it is the one that must fail.
 inline bool fails(const char *kind) {
   ++value(kind);
-  bool chosen = ++value("calls") == value("fail");
+  bool chosen = ++value("calls") == value("fail") || runs_out(own_calls);
   value("failed") += chosen;
   return chosen;
 }
@@ -135,10 +142,11 @@ inline bool lacks_scratch() { return value("scratch") > value("memory") - value(
 
 // Allocations touch each other, as a real driver's do, and no address is used twice.
 inline uintptr_t allocate(Region region) {
-  constexpr size_t ARENA = 1UL << 38, POISONED = 1 << 20;
+  constexpr size_t ARENA = 1UL << 42, POISONED = 1 << 20;
   static auto next = (uintptr_t)mmap(nullptr, ARENA, PROT_READ | PROT_WRITE,
                                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   REQUIRE(next != (uintptr_t)MAP_FAILED);
+  if (region.kind != Memory::Global && runs_out(own_allocations)) return value("refused")++, 0;
   if (region.kind != Memory::Global && long(std::min(region.size, ARENA)) > value("memory") - value("used")) return 0;
   value("used") += region.size;
   uintptr_t at = next;
@@ -151,7 +159,11 @@ inline uintptr_t allocate(Region region) {
 inline void deallocate(uintptr_t at, std::set<Memory> kinds) {
   size_t size = remove_region(at, kinds).size;
   value("used") -= size;
-  uintptr_t first = (at + 4095) & ~4095UL, last = (at + size) & ~4095UL;
+  // Each page goes back to the system with the last allocation on it.
+  uintptr_t first = at & ~4095UL, last = (at + size + 4095) & ~4095UL;
+  auto above = forever<Regions>().upper_bound(at), below = above;
+  if (above != forever<Regions>().end() && above->first < last) last -= 4096;
+  if (above != forever<Regions>().begin() && (--below)->first + below->second.size > first) first += 4096;
   if (first < last) madvise((void *)first, last - first, MADV_DONTNEED);
 }
 

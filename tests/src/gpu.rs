@@ -1,7 +1,6 @@
 //! Programs for GPUs, and the driver doubles that run them.
 
 use std::env;
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -141,9 +140,13 @@ impl Vendor {
     }
 
     /// Makes `command` find the double in place of the driver, and the double find `twins`.
+    /// A command may get several vendors' doubles.
     pub fn install(self, command: &mut Command, twins: &[PathBuf]) {
         let double = self.double();
-        let mut folders = vec![OsString::from(double.parent().unwrap())];
+        let earlier = command.get_envs().find(|(name, _)| *name == "LD_LIBRARY_PATH");
+        let earlier = earlier.and_then(|(_, folders)| folders).into_iter();
+        let mut folders: Vec<_> = earlier.flat_map(env::split_paths).collect();
+        folders.push(double.parent().unwrap().into());
         if self == Self::Intel {
             folders.push(gpu_tool("debian/usr/lib/x86_64-linux-gnu").into());
             command.env("ZE_ENABLE_ALT_DRIVERS", &double);

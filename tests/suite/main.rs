@@ -14,6 +14,7 @@ mod linking;
 mod offload;
 mod ompt;
 mod profile;
+mod soak;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -1,0 +1,76 @@
+//! One program with 16 threads on the simulator's devices and on all three driver doubles.
+//!
+//! `LIGHTER_SOAK_SECONDS` sets how long it runs.
+
+use std::env;
+use std::process::Command;
+use std::time::Duration;
+
+use lighter_tests::{Build, Clang, Finish, HOST_OFFLOAD, Vendor, gpu_tool, on_lighter};
+use regex_lite::Regex;
+
+const PROGRAM: &str = "fixtures/soak/soak.c";
+const VERSION: &str = "-fopenmp-version=51";
+/// Four of the simulator, and two of each double.
+const DEVICES: usize = 10;
+/// What the process may gain after the first two rounds, as streams and queues reach their peak.
+const SLACK_KB: usize = 16 << 10;
+
+/// The program, with an image for each back end.
+fn for_every_device() -> Build {
+    let cuda = format!("--cuda-path={}", gpu_tool("cuda"));
+    Clang::V22
+        .openmp(PROGRAM)
+        .flags([format!("{HOST_OFFLOAD},nvptx64-nvidia-cuda,amdgcn-amd-amdhsa,spirv64-intel")])
+        .flags([VERSION, "-nogpulib", &cuda, "-Wno-unknown-cuda-version"])
+        .flags(["-Xopenmp-target=nvptx64-nvidia-cuda", "-march=sm_90"])
+        .flags(["-Xopenmp-target=amdgcn-amd-amdhsa", "-march=gfx90a"])
+        .flags(["-Xoffload-linker-nvptx64-nvidia-cuda", &gpu_tool("llvm22/libomptarget-nvptx.bc")])
+        .flags(["-Xoffload-linker-amdgcn-amd-amdhsa", &gpu_tool("llvm22/libomptarget-amdgpu.bc")])
+        .flags(["-Xoffload-linker-spirv64-intel", "--allow-partial-linkage"])
+}
+
+fn on_every_double() -> Command {
+    let mut command = on_lighter(for_every_device().compile());
+    let twins = [Clang::V22.twin(PROGRAM).flags([VERSION, "-DTWIN"]).compile()];
+    for vendor in [Vendor::Nvidia, Vendor::Amd, Vendor::Intel] {
+        vendor.install(&mut command, &twins);
+    }
+    command
+}
+
+#[test]
+fn threads_get_right_values_and_leave_nothing_behind() {
+    let seconds = env::var("LIGHTER_SOAK_SECONDS").map_or(2, |text| text.parse().unwrap());
+    let mut command = on_every_double();
+    // libomp's helper threads hang when so many threads give them tasks, on LLVM's runtime too.
+    command.arg(seconds.to_string()).env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
+    let outcome = command.finish_within(Duration::from_secs(seconds + 120)).succeeds();
+    let (rounds, tables): (Vec<_>, Vec<_>) =
+        outcome.stdout.lines().partition(|line| line.starts_with("devices "));
+    println!("{}", rounds.join("\n"));
+    assert_eq!(tables.len(), DEVICES * rounds.len(), "{tables:#?}");
+    assert!(tables.iter().all(|line| line.ends_with("mappings table empty")), "{tables:#?}");
+
+    let by_round = |figure: &str| -> Vec<usize> {
+        let words = rounds.iter().flat_map(|round| round.split(' '));
+        let pairs = words.clone().zip(words.skip(1));
+        pairs.filter(|&(name, _)| name == figure).map(|(_, n)| n.parse().unwrap()).collect()
+    };
+    let at_end = |figure| by_round(figure).pop().unwrap();
+    assert_eq!(at_end("devices"), DEVICES);
+    assert!(at_end("failed_calls") > 0 && at_end("refused_allocations") > 0);
+
+    let resident = by_round("resident_kb");
+    assert!(resident[2..].iter().all(|&kb| kb < resident[1] + SLACK_KB), "{resident:?}");
+
+    // Each routine that failed said why, and nothing else was said.
+    let mut lines: Vec<_> = outcome.stderr.lines().collect();
+    let mut take = |pattern| {
+        let pattern = Regex::new(pattern).unwrap();
+        lines.extract_if(.., |line| pattern.is_match(line)).count()
+    };
+    assert_eq!(take("^omptarget error: omp_target_"), at_end("errors"));
+    take("^omptarget warning: ");
+    assert_eq!(lines, [""; 0]);
+}
