@@ -1,13 +1,12 @@
 //! The real table and counts under shuttle, which switches threads at each lock and each copy.
 
 use lighter_core::Directive::{Enter, Exit, Update};
-use lighter_core::lock::Locking;
 use lighter_core::{Entry, HostAddr, HostRange, MapType};
 use lighter_model::crowd::{self, Member};
+use lighter_model::schedule::{self, Shuttle};
 use lighter_model::{Dice, Fault, Mode, REGION, entry};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
-use shuttle::sync::{Mutex, MutexGuard};
-use shuttle::{Config, Runner, thread};
+use shuttle::thread;
 
 const SCHEDULES: usize = 150;
 
@@ -21,54 +20,15 @@ const OTHER: HostRange = HostAddr(3 * REGION).range(64);
 /// A structure that starts with a pointer.
 const NODE: HostRange = HostAddr(0x1000).range(32);
 
-struct Shuttle;
-
-impl Locking for Shuttle {
-    type Mutex<T> = Mutex<T>;
-    type Token<'t> = ();
-    type Guard<'a, T: 'a> = MutexGuard<'a, T>;
-
-    fn mutex<T>(value: T) -> Mutex<T> {
-        Mutex::new(value)
-    }
-
-    fn section<R>(work: impl FnOnce(()) -> R) -> R {
-        work(())
-    }
-
-    fn lock<'a, 't: 'a, T>(mutex: &'a Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
-        mutex.lock().unwrap()
-    }
-
-    fn try_lock<'a, 't: 'a, T>(
-        mutex: &'a Mutex<T>,
-        (): Self::Token<'t>,
-    ) -> Option<Self::Guard<'a, T>> {
-        mutex.try_lock().ok()
-    }
-
-    fn pause(_rounds: u32) -> bool {
-        thread::yield_now();
-        true
-    }
-}
-
 type Rig = lighter_model::Rig<Shuttle>;
 
 /// Runs a scenario in each mode, under seeded schedules: some that switch threads all the time,
 /// and some that switch only a few times. It must leave nothing mapped.
 fn explore(variables: Vec<HostRange>, scenario: fn(&Rig)) {
-    let mut config = Config::new();
-    config.stack_size = 1 << 20;
     for mode in Mode::ALL {
-        let variables = variables.clone();
-        let run = move || {
-            let rig = Rig::new(mode, &variables, || thread::sleep(Default::default()));
-            scenario(&rig);
-            rig.assert_empty();
-        };
-        Runner::new(RandomScheduler::new_from_seed(1, SCHEDULES), config.clone()).run(run.clone());
-        Runner::new(PctScheduler::new_from_seed(1, 3, SCHEDULES), config.clone()).run(run);
+        let setting = || (mode, variables.clone());
+        schedule::explore(RandomScheduler::new_from_seed(1, SCHEDULES), setting(), scenario);
+        schedule::explore(PctScheduler::new_from_seed(1, 3, SCHEDULES), setting(), scenario);
     }
 }
 

@@ -34,3 +34,14 @@ fn on_growing_storage() {
 fn on_fixed_storage() {
     compare(lighter_model::on_fixed, &["full"]);
 }
+
+#[test]
+fn with_many_mappings() {
+    let most = |seed| {
+        let mut program = [0; 256];
+        fastrand::Rng::with_seed(seed).fill(&mut program);
+        lighter_model::with_many(&program)[0]
+    };
+    // An index gets its third level at 33 leaves.
+    assert!((0..12).map(most).max() > Some(33 * 24));
+}

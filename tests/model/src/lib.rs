@@ -2,7 +2,8 @@
 //!
 //! [`on_growing`] and [`on_fixed`] read any bytes as a program of constructs and routines, run it
 //! on the engine and on the model, and panic at the first difference. The property test feeds them
-//! seeded noise, and the fuzzer its inputs. For threads there are a [`Rig`] and a [`crowd`].
+//! seeded noise, and the fuzzer its inputs. [`with_many`] does the same with over a thousand
+//! mappings. For threads there are a [`Rig`], a [`crowd`] and a [`schedule`].
 
 #![forbid(unsafe_code)]
 
@@ -12,8 +13,10 @@ mod dice;
 mod fake;
 mod memory;
 mod model;
+mod multitude;
 mod plan;
 mod rig;
+pub mod schedule;
 mod trial;
 
 use core::marker::PhantomData;
@@ -52,4 +55,10 @@ pub fn on_growing(program: &[u8]) -> Tally {
 /// Runs a program on storage so small that each of its lists fills up at times.
 pub fn on_fixed(program: &[u8]) -> Tally {
     trial::run::<Fixed<14, 10, 1, 0, 44>>(Dice::new(program))
+}
+
+/// Runs a program with many mappings on each storage. Returns the most that each held at once.
+pub fn with_many(program: &[u8]) -> [usize; 2] {
+    let runs = [multitude::run::<Growing>, multitude::run::<Fixed<300, 8, 14, 1, 52>>];
+    runs.map(|run| run(Dice::new(program)))
 }
