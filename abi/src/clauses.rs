@@ -100,6 +100,11 @@ impl Given<'_> {
         Origin::at(self.arrays.types.addr())
     }
 
+    /// Before clang 22, `use_device_ptr` of an unmapped pointer gives null.
+    fn wants_null(&self) -> bool {
+        self.origin().clang.is_before(22) == Some(true)
+    }
+
     /// Decodes one entry at a time, whatever it is.
     #[inline(never)]
     fn decode_any(
@@ -134,10 +139,7 @@ impl Given<'_> {
             if device.always_attach && entry.map.contains(MapType::ATTACH) {
                 entry.map |= MapType::ALWAYS;
             }
-            // Before clang 22, `use_device_ptr` of an unmapped pointer gives null.
-            if entry.map.contains(MapType::RETURN_PARAM)
-                && self.origin().clang.is_before(22) == Some(true)
-            {
+            if entry.map.contains(MapType::RETURN_PARAM) && self.wants_null() {
                 entry.map |= MapType::NULL_IF_ABSENT;
             }
             self.add(construct, index, entry)?;
@@ -183,7 +185,7 @@ impl Clauses for Given<'_> {
             for index in 0..given.count {
                 construct.add(given.entry(index), &Process)?;
             }
-            if !construct.maps().contains(MapType::RETURN_PARAM) {
+            if !construct.maps().contains(MapType::RETURN_PARAM) || !self.wants_null() {
                 return Ok(());
             }
             construct.restart();

@@ -10,7 +10,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 
-use lighter_runtime::library;
+use lighter_runtime::{dynamic_loader, library};
 use object::read::elf::{FileHeader, SectionHeader};
 use object::{LittleEndian, ReadCache, ReadRef};
 
@@ -62,7 +62,7 @@ impl Origin {
 
     #[cold]
     fn read(addr: usize) -> Option<Self> {
-        let (path, addresses) = library::object_at(addr)?;
+        let (path, addresses) = dynamic_loader::object_at(addr)?;
         let mut versions: Vec<_> =
             library::images_at(addr).into_iter().filter_map(signatures).flatten().collect();
         if versions.is_empty() {

@@ -2,26 +2,19 @@
 
 use std::ffi::{CStr, CString, c_char};
 use std::ptr::null;
-use std::sync::{Mutex, PoisonError};
+use std::sync::OnceLock;
 
+use lighter_host::MOST_DEVICES;
 use lighter_runtime::{info, roster};
 
 const HOST_UID: &CStr = c"HOST";
 const INVALID_DEVICE: i32 = -2;
 
-fn uid(device: usize) -> Option<CString> {
-    CString::new(roster::get(device)?.accelerator.info().uid?).ok()
-}
-
-/// A copy of `text` that lives as long as the process. Equal texts share one.
-fn intern(text: CString) -> *const c_char {
-    static KEPT: Mutex<Vec<CString>> = Mutex::new(Vec::new());
-    let mut kept = KEPT.lock().unwrap_or_else(PoisonError::into_inner);
-    let index = kept.iter().position(|other| *other == text).unwrap_or_else(|| {
-        kept.push(text);
-        kept.len() - 1
-    });
-    kept[index].as_ptr()
+/// The name of the device with this number, which lives as long as the process.
+fn uid(device: usize) -> Option<&'static CStr> {
+    static UIDS: [OnceLock<Option<CString>>; MOST_DEVICES] = [const { OnceLock::new() }; _];
+    let read = || CString::new(roster::get(device)?.accelerator.info().uid?).ok();
+    UIDS[..roster::count()].get(device)?.get_or_init(read).as_deref()
 }
 
 export! {
@@ -50,7 +43,7 @@ export! {
         if device == -1 || device as usize == roster::count() {
             return HOST_UID.as_ptr();
         }
-        uid(device as usize).map_or(null(), intern)
+        uid(device as usize).map_or(null(), CStr::as_ptr)
     }
 
     /// The number of the device with that name, or `omp_invalid_device`.
@@ -60,7 +53,7 @@ export! {
         }
         // SAFETY: the program's promise.
         let (name, count) = (unsafe { CStr::from_ptr(name) }, roster::count());
-        let found = (0..count).find(|&device| uid(device).as_deref() == Some(name));
+        let found = (0..count).find(|&device| uid(device) == Some(name));
         found.or((name == HOST_UID).then_some(count)).map_or(INVALID_DEVICE, |device| device as i32)
     }
 

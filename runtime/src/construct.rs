@@ -52,10 +52,7 @@ pub trait Clauses {
 /// the address of a C string in the calling library.
 #[inline(always)]
 pub unsafe fn run(call: Call, region: Option<Region>, clauses: &impl Clauses) -> bool {
-    let number = if call.device == -1 { libomp::default_device().into() } else { call.device };
-    let Some(device) = device::ready(number).or_else(|| select(number, call.site)) else {
-        return false;
-    };
+    let Some(device) = select(call.device, call.site) else { return false };
     let outcome = match info::is_on() {
         false => Job { device, call, region, clauses, watcher: None }.execute(),
         true => Job { device, call, region, clauses, watcher: None }.execute_aloud(),
@@ -66,18 +63,26 @@ pub unsafe fn run(call: Call, region: Option<Region>, clauses: &impl Clauses) ->
     true
 }
 
-/// The device for a construct, or `None` for the host.
-#[cold]
+/// The device for a construct with this `device` clause, where -1 is none; `None` for the host.
+#[inline(always)]
 pub fn select(number: i64, site: Site) -> Option<&'static Device> {
+    let number = if number == -1 { libomp::default_device().into() } else { number };
+    device::ready(number).or_else(|| select_other(number, site))
+}
+
+/// For the host, or a device that is not ready.
+#[inline(never)]
+fn select_other(number: i64, site: Site) -> Option<&'static Device> {
     let fail =
         |failure: Failure| -> ! { failure::of_construct(&failure, None, Directive::Target, site) };
     let count = roster::count();
-    match libomp::policy() {
-        Policy::Mandatory if count == 0 => fail(Failure::NoDevices),
-        Policy::Default if count == 0 => warn_of_fallback(),
-        Policy::Disabled => {}
-        _ if number == -1 || number == count as i64 => {}
-        _ => {
+    // With offload disabled there are no devices.
+    match (count == 0).then(libomp::policy) {
+        Some(Policy::Mandatory) => fail(Failure::NoDevices),
+        Some(Policy::Default) => warn_of_fallback(),
+        Some(Policy::Disabled) => {}
+        None if number == -1 || number == count as i64 => {}
+        None => {
             return device::open(number)
                 .unwrap_or_else(|f| fail(f))
                 .or_else(|| fail(Failure::NoSuchDevice(number)));

@@ -9,7 +9,7 @@ pub use lighter_host::tool::Hosted;
 use lighter_host::tool::Watched;
 use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
 
-use crate::loader::Images;
+use crate::loader::Slots;
 use crate::roster::{self, Listed, MOST_DEVICES};
 use crate::{Failure, direct, library, tool};
 
@@ -32,7 +32,9 @@ pub struct Device {
     pub always_attach: bool,
     /// The generation of libraries whose globals are in the table.
     pub(crate) synced: AtomicUsize,
-    pub(crate) images: Mutex<Images>,
+    pub(crate) slots: Mutex<Slots>,
+    /// How many images it has ever loaded.
+    pub(crate) images_loaded: AtomicUsize,
     /// Held while the globals of libraries that have gone leave the table.
     pub(crate) unloading: Mutex<()>,
 }
@@ -108,7 +110,8 @@ impl Device {
             always_attach: settings::flag("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS")
                 .unwrap_or(false),
             synced: AtomicUsize::new(0),
-            images: Mutex::default(),
+            slots: Mutex::default(),
+            images_loaded: AtomicUsize::new(0),
             unloading: Mutex::default(),
         };
         let device: &'static Self = Box::leak(Box::new(device));

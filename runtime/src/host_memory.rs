@@ -4,8 +4,9 @@ use lighter_core::{DeviceAddr, HostAddr, HostRange};
 use lighter_host::tool::Caller;
 use lighter_host::{HostKind, SpecialMemory, debug};
 
-use crate::memory::Place;
-use crate::{Failure, device, library};
+use crate::device::{self, Device};
+use crate::memory::{self, Place};
+use crate::{Failure, info, library};
 
 /// The special memory of each device that is in use.
 fn started() -> impl Iterator<Item = &'static dyn SpecialMemory> {
@@ -43,7 +44,9 @@ impl Place {
     /// # Safety
     /// As for [`free`](Self::free).
     pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
-        if free(HostAddr(addr)) {
+        // The commonest case, with no tool to tell.
+        let is_own = |device: &Device| !info::is_on() && memory::release(device, DeviceAddr(addr));
+        if matches!(self, Self::Device(device) if is_own(device)) || free(HostAddr(addr)) {
             return Ok(());
         }
         let owner = device::started()
@@ -68,9 +71,7 @@ impl Place {
 
     /// Whether kernels here can use `range` at the addresses that it has.
     pub fn reaches(self, range: HostRange) -> bool {
-        self.special().is_none_or(|memory| {
-            memory.reaches(range)
-                || library::snapshot().libraries.iter().any(|pin| pin.contents().unified_memory())
-        })
+        self.special()
+            .is_none_or(|memory| memory.reaches(range) || library::snapshot().unified_memory())
     }
 }

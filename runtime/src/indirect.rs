@@ -12,8 +12,8 @@ use lighter_core::HostAddr;
 use lighter_core::device::{Batch, Transfer};
 use lighter_host::{Accelerator, Error, Module};
 
-use crate::library::{self, Contents};
-use crate::{loader, lock};
+use crate::library::Contents;
+use crate::{dynamic_loader, image, lock};
 
 /// A host address and the device's.
 pub(crate) type Pair = [usize; 2];
@@ -28,7 +28,7 @@ pub(crate) fn table(
     let mut downloads = Vec::new();
     for (address, (_, name)) in addresses.iter_mut().zip(indirect) {
         let host = HostAddr(std::ptr::from_mut(address) as usize);
-        downloads.push(Transfer { host, device: loader::global(module, name, size)?, size });
+        downloads.push(Transfer { host, device: image::global(module, name, size)?, size });
     }
     if !downloads.is_empty() {
         device.run(&Batch { downloads: &downloads, ..Batch::default() })?;
@@ -57,7 +57,7 @@ pub(crate) struct Published(Arc<[Pair]>);
 impl Published {
     /// For an image that this process has mapped, and that holds `addr`.
     pub fn new(addr: usize, table: Vec<Pair>) -> Option<Self> {
-        let (extent, table) = (library::object_at(addr)?.1, Arc::<[Pair]>::from(table));
+        let (extent, table) = (dynamic_loader::object_at(addr)?.1, Arc::<[Pair]>::from(table));
         lock(&TABLES).insert(0, (extent, table.clone()));
         EDITION.fetch_add(1, Release);
         Some(Self(table))

@@ -6,7 +6,7 @@ use lighter_core::{DeviceError, Directive, Site};
 use lighter_host::{Handles, Interop, debug};
 
 use crate::device::Device;
-use crate::{Failure, construct, failure, libomp, lock, source};
+use crate::{Failure, construct, failure, lock, source};
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -24,12 +24,14 @@ impl Object {
     /// An object for the device with this number, where -1 is the default device. `None` for the
     /// host and for a device with no driver; a failure ends the program.
     pub fn new(number: i64, site: Site) -> Option<Self> {
-        let number = if number == -1 { libomp::default_device().into() } else { number };
         let device = construct::select(number, site)?;
-        let at = source::location(site);
         debug!(
             Omptarget,
-            Interop, 1, "The construct at {at} asks for the handles of device {number}"
+            Interop,
+            1,
+            "The construct at {} asks for the handles of device {}",
+            source::location(site),
+            device.number
         );
         let foreign =
             device.accelerator().interop(true).unwrap_or_else(|e| fail(device, e, site))?;

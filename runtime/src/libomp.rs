@@ -5,6 +5,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null;
+use std::sync::atomic::{AtomicPtr, Ordering::Release};
 
 /// What `OMP_TARGET_OFFLOAD` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,11 +18,16 @@ pub enum Policy {
     Mandatory,
 }
 
-/// The address of one of libomp's functions. Without it the program cannot go on.
-pub fn symbol(name: &CStr) -> *mut c_void {
-    lighter_host::libomp::find(name).unwrap_or_else(|| {
+/// Looks up one of libomp's functions, without which the program cannot go on. That takes the
+/// dynamic loader's lock, whose holder may want the same function, so no thread waits for another.
+#[cold]
+pub fn symbol(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
+    let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("one NUL");
+    let found = lighter_host::libomp::find(name).unwrap_or_else(|| {
         crate::fatal(format_args!("cannot find {name:?}: link the program with libomp (-fopenmp)"))
-    })
+    });
+    known.store(found, Release);
+    found
 }
 
 /// Declares functions of libomp.
@@ -30,15 +36,15 @@ macro_rules! libomp {
     ($($visibility:vis fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[inline]
         $visibility unsafe fn $name($($argument: $type),*) $(-> $result)? {
+            use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
             type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
-            static FUNCTION: std::sync::LazyLock<Function> = std::sync::LazyLock::new(|| {
-                let name = concat!(stringify!($name), "\0").as_bytes();
-                let name = std::ffi::CStr::from_bytes_with_nul(name).expect("one NUL");
-                // SAFETY: libomp's function of this name has the declared type.
-                unsafe { std::mem::transmute::<_, Function>($crate::libomp::symbol(name)) }
-            });
-            // SAFETY: the caller keeps the function's contract.
-            unsafe { FUNCTION($($argument),*) }
+            static KNOWN: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(std::ptr::null_mut());
+            let mut function = KNOWN.load(Acquire);
+            if function.is_null() {
+                function = $crate::libomp::symbol(concat!(stringify!($name), "\0"), &KNOWN);
+            }
+            // SAFETY: libomp's function has the declared type, and the caller keeps its contract.
+            unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(function)($($argument),*) }
         }
     )*};
 }

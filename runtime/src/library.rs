@@ -7,7 +7,7 @@
 //! The dynamic loader's lock is held while a library registers or unregisters, and loading an
 //! image takes that lock. So nothing here waits for a thread that loads.
 
-use std::ffi::{CStr, CString, c_int, c_void};
+use std::ffi::{CStr, CString, c_void};
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -16,9 +16,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use lighter_core::{HostAddr, HostRange};
 use lighter_host::debug;
+use lighter_image::{Image, ImageError, Target};
 use lighter_jit::Compiled;
 use rustc_hash::FxHashMap;
 
+use crate::dynamic_loader::object_at;
 use crate::lock;
 use crate::requires::{self, Requirements};
 
@@ -47,11 +49,15 @@ impl Contents {
 
 pub(crate) struct Library {
     key: usize,
+    /// Greater than that of each earlier library.
+    pub serial: usize,
     /// Empty for the executable.
     pub path: CString,
     /// Where it is mapped.
     pub addresses: Range<usize>,
     contents: Contents,
+    /// What each of its images is for, or why that is not known.
+    pub targets: Vec<Result<Target, ImageError>>,
     /// What the JIT has made of its images.
     pub compiled: Compiled,
     by_address: OnceLock<FxHashMap<HostAddr, &'static CStr>>,
@@ -85,7 +91,9 @@ pub unsafe fn register(key: usize, contents: Contents) {
         describe(&path)
     );
     requires::check(&describe(&path), &contents);
-    crate::roster::open_drivers(&contents.images);
+    let target = |bytes: &&[u8]| Ok(Image::parse(bytes)?.target().clone());
+    let targets: Vec<_> = contents.images.iter().map(target).collect();
+    crate::roster::open_drivers(targets.iter().flatten());
     let mut libraries = lock(&LIBRARIES);
     for earlier in libraries.iter().filter(|earlier| earlier.closing.load(Relaxed)) {
         // An earlier copy of this library, or one whose place it has taken.
@@ -95,25 +103,36 @@ pub unsafe fn register(key: usize, contents: Contents) {
     }
     libraries.retain(|library| !library.gone.load(Relaxed));
     let (compiled, by_address, closing, gone) = Default::default();
-    let library = Library { key, path, addresses, contents, compiled, by_address, closing, gone };
-    libraries.push(Arc::new(library));
+    let serial = generation();
+    libraries.push(Arc::new(Library {
+        key,
+        serial,
+        path,
+        addresses,
+        contents,
+        targets,
+        compiled,
+        by_address,
+        closing,
+        gone,
+    }));
     GENERATION.fetch_add(1, Release);
 }
 
 /// Notes that a library is being closed, or that the process is exiting.
 pub fn unregister(key: usize) {
-    let open = || {
-        lock(&LIBRARIES).iter().filter(|l| !l.closing.load(Relaxed)).cloned().collect::<Vec<_>>()
-    };
-    let open = open();
-    let Some(library) = open.iter().find(|library| library.key == key) else { return };
+    let libraries = lock(&LIBRARIES);
+    let mut open = libraries.iter().filter(|library| !library.closing.load(Relaxed));
+    let Some(library) = open.clone().rfind(|library| library.key == key).cloned() else { return };
+    let is_last = open.nth(1).is_none();
+    drop(libraries);
     debug!(Omptarget, Deinit, 1, "Unregistering {}", describe(&library.path));
-    crate::loader::destruct(library);
-    if open.len() == 1 {
+    crate::loader::destruct(&library);
+    if is_last {
         crate::info::final_tables();
     }
     crate::tool::each(|tool| tool.library_closing(library.addresses.clone()));
-    if open.len() == 1 {
+    if is_last {
         crate::tool::each(|tool| tool.last_library_closing());
     }
     library.closing.store(true, Release);
@@ -126,20 +145,30 @@ pub(crate) fn describe(path: &CStr) -> String {
     if path.is_empty() { "the program".into() } else { path.to_string_lossy().into() }
 }
 
-/// The libraries that are loaded. None of them is unloaded while this lives.
+/// The libraries that are loaded.
 pub(crate) struct Snapshot {
-    pub libraries: Vec<Pinned>,
+    pub libraries: Vec<Arc<Library>>,
     /// The generation that it stands for. While a library is closing but still there, none.
     pub generation: Option<usize>,
 }
 
 pub(crate) fn snapshot() -> Snapshot {
-    let generation = generation();
-    let listed = lock(&LIBRARIES).clone();
-    let libraries: Vec<_> = listed.into_iter().filter_map(Pinned::new).collect();
-    let settled =
-        !libraries.iter().any(|pin| pin.handle.is_some() && pin.library.closing.load(Acquire));
+    let (generation, mut settled) = (generation(), true);
+    let mut libraries = lock(&LIBRARIES).clone();
+    libraries.retain(|library| {
+        if library.closing.load(Acquire) && !library.is_gone() {
+            settled &= Pinned::new(library).is_none_or(|pin| pin.handle.is_none());
+        }
+        !library.is_gone()
+    });
     Snapshot { libraries, generation: settled.then_some(generation) }
+}
+
+impl Snapshot {
+    /// Whether any of them requires unified shared memory.
+    pub fn unified_memory(&self) -> bool {
+        self.libraries.iter().any(|library| library.contents.unified_memory())
+    }
 }
 
 /// The library of the kernel that `id` stands for, and the kernel's name. The caller is about to
@@ -172,7 +201,9 @@ pub(crate) struct Pinned {
 }
 
 impl Pinned {
-    fn new(library: Arc<Library>) -> Option<Self> {
+    /// `None` if it has gone.
+    pub fn new(library: &Arc<Library>) -> Option<Self> {
+        let library = library.clone();
         if library.path.is_empty() {
             return Some(Self { library, handle: None });
         }
@@ -203,36 +234,8 @@ impl Library {
     pub fn is_gone(&self) -> bool {
         self.gone.load(Acquire)
     }
-}
 
-/// The path and the extent of the loaded object that holds `addr`.
-pub fn object_at(addr: usize) -> Option<(CString, Range<usize>)> {
-    type Search = (usize, Option<(CString, Range<usize>)>);
-
-    unsafe extern "C" fn visit(
-        info: *mut libc::dl_phdr_info,
-        _: usize,
-        search: *mut c_void,
-    ) -> c_int {
-        // SAFETY: the loader describes an object, and passes on the pointer that it was given.
-        let (info, (addr, found)) = unsafe { (&*info, &mut *search.cast::<Search>()) };
-        // SAFETY: the object has this many program headers.
-        let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let segments =
-            headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(|header| {
-                let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-                start..start + header.p_memsz as usize
-            });
-        let extent = segments.reduce(|first, last| first.start..last.end).unwrap_or_default();
-        // SAFETY: the name is a C string.
-        *found = extent
-            .contains(addr)
-            .then(|| (unsafe { CStr::from_ptr(info.dlpi_name) }.into(), extent));
-        found.is_some().into()
+    pub fn has_globals(&self) -> bool {
+        !self.contents.globals.is_empty()
     }
-
-    let mut search: Search = (addr, None);
-    // SAFETY: `visit` takes a pointer to a `Search`.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut search).cast()) };
-    search.1
 }

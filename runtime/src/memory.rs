@@ -202,10 +202,15 @@ fn allocate_aloud(device: &'static Device, size: usize, caller: Caller) -> usize
     addr
 }
 
+/// Frees a block of the device's own memory; false if `addr` is anything else.
+#[inline(always)]
+pub(crate) fn release(device: &Device, addr: DeviceAddr) -> bool {
+    device.engine.free(addr, thread::lane()).is_ok()
+}
+
 #[inline(always)]
 fn free(device: &'static Device, addr: DeviceAddr) -> Result<(), Failure> {
-    let freed = device.engine.free(addr, thread::lane()).is_ok()
-        || crate::host_memory::free(HostAddr(addr.0));
+    let freed = release(device, addr) || crate::host_memory::free(HostAddr(addr.0));
     if freed { Ok(()) } else { Err(bad_free(addr.0, Place::Device(device))) }
 }
 

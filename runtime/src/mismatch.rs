@@ -1,35 +1,29 @@
 //! Says which images a program has, and which the devices run, when the two do not meet.
 
-use lighter_host::{Backend, Devices, Error, log};
-use lighter_image::{Image, Target};
+use std::sync::Arc;
 
-use crate::library::{self, Pinned};
+use lighter_host::{Backend, Devices, Error, log};
+use lighter_image::{ImageError, Target};
+
+use crate::library::{self, Library};
 use crate::roster;
 
-fn images<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> Vec<Result<Target, String>> {
-    let images = libraries.into_iter().flat_map(|pin| &pin.contents().images);
-    let read = |bytes| Image::parse(bytes).map(|image| image.target().clone());
-    images.map(|bytes| read(bytes).map_err(|error| error.0)).collect()
-}
-
-/// What images a library has: `1 image(s): (sm_90)`.
-pub fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Pinned>) -> String {
-    let describe = |image: Result<Target, _>| image.map_or_else(|why| why, |t| t.to_string());
-    let found: Vec<_> = images(libraries).into_iter().map(describe).collect();
+/// What images some libraries have: `1 image(s): (sm_90)`.
+pub fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Arc<Library>>) -> String {
+    let images = libraries.into_iter().flat_map(|library| &library.targets);
+    let found =
+        images.map(|image| image.as_ref().map_or_else(|why| why.0.clone(), Target::to_string));
+    let found: Vec<_> = found.collect();
     format!("{} image(s): ({})", found.len(), found.join(", "))
 }
 
 /// Warns of what would otherwise pass unnoticed, because the program runs without it: a damaged
 /// image, or a back end whose devices suit none of the images that are meant for it.
-pub fn warn_of_unused(libraries: &[Pinned], targets: &[Target]) {
-    if targets.len() < libraries.iter().map(|pin| pin.contents().images.len()).sum() {
-        for pin in libraries {
-            let library = library::describe(&pin.library.path);
-            for why in images([pin]).into_iter().filter_map(Result::err) {
-                log::warning_once(format_args!(
-                    "Ignoring a device image of {library}: it is {why}."
-                ));
-            }
+pub fn warn_of_unused(libraries: &[Arc<Library>], targets: &[Target]) {
+    for library in libraries {
+        for ImageError(why) in library.targets.iter().filter_map(|target| target.as_ref().err()) {
+            let library = library::describe(&library.path);
+            log::warning_once(format_args!("Ignoring a device image of {library}: it is {why}."));
         }
     }
     let concerned = roster::backends().filter(|(backend, _)| targets.iter().any(backend.handles));
@@ -47,7 +41,8 @@ pub fn warn_of_unused(libraries: &[Pinned], targets: &[Target]) {
 /// without devices is mentioned only if an image is meant for it.
 pub fn explain_absence() -> Vec<String> {
     let libraries = library::snapshot().libraries;
-    let (images, found) = (images(&libraries), images_of(&libraries));
+    let images: Vec<_> = libraries.iter().flat_map(|library| &library.targets).collect();
+    let found = images_of(&libraries);
     if images.is_empty() {
         return Vec::new();
     }
@@ -55,7 +50,7 @@ pub fn explain_absence() -> Vec<String> {
         vec![format!("No images found compatible with the installed hardware. Found {found}")];
     for (backend, devices) in roster::backends() {
         let has_devices = devices().as_ref().is_ok_and(|devices| !devices.is_empty());
-        if has_devices || images.iter().flatten().any(backend.handles) {
+        if has_devices || images.iter().copied().flatten().any(backend.handles) {
             lines.extend(describe(backend, devices()));
         }
     }

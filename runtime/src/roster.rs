@@ -8,7 +8,7 @@ use std::sync::{Mutex, OnceLock};
 
 pub(crate) use lighter_host::MOST_DEVICES;
 use lighter_host::{Accelerator, Backend, Devices, Error, debug};
-use lighter_image::{Family, Image, Target};
+use lighter_image::{Family, Target};
 
 use crate::libomp::{self, Policy};
 use crate::{BACKENDS, library, lock};
@@ -40,11 +40,9 @@ pub fn backends()
 
 /// Opens the GPU drivers for a library that is about to register. A driver stops serving in an
 /// exit handler that it sets when it is opened, and that must run after the library's destructors.
-pub(crate) fn open_drivers(images: &[&[u8]]) {
-    let targets =
-        images.iter().filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone()));
+pub(crate) fn open_drivers<'a>(targets: impl Iterator<Item = &'a Target>) {
     for target in targets.filter(|target| target.family() != Some(Family::X86_64)) {
-        let own = backends().filter(|(backend, _)| lighter_jit::handles(backend, &target));
+        let own = backends().filter(|(backend, _)| lighter_jit::handles(backend, target));
         for (_, devices) in own.filter(|_| libomp::policy() != Policy::Disabled) {
             devices();
             crate::nowait::enable();
@@ -78,9 +76,12 @@ fn recount() {
     let snapshot = library::snapshot();
     // A program that uses only liboffload has no libomp to ask.
     if !snapshot.libraries.is_empty() && libomp::policy() != Policy::Disabled {
-        let images = snapshot.libraries.iter().flat_map(|pin| &pin.contents().images);
-        let targets: Vec<_> =
-            images.filter_map(|bytes| Some(Image::parse(bytes).ok()?.target().clone())).collect();
+        let mut targets = Vec::new();
+        for target in snapshot.libraries.iter().flat_map(|library| &library.targets).flatten() {
+            if !targets.contains(target) {
+                targets.push(target.clone());
+            }
+        }
         for (backend, devices) in backends()
             .filter(|(backend, _)| targets.iter().any(|t| lighter_jit::handles(backend, t)))
         {

@@ -7,13 +7,11 @@ use lighter_core::Construct;
 use lighter_core::event::{Event, Observer};
 use lighter_core::storage::Growing;
 use lighter_host::debug;
-use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Start, Tool, Watcher};
+use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Tool, Watcher};
 
 use crate::{Failure, libomp, roster};
 
-/// Every tool, outermost first. Devices are wrapped in the opposite order.
-const TOOLS: &[Start] = &[ompt, lighter_profile::start, lighter_check::start];
-
+/// Outermost first. Devices are wrapped in the opposite order.
 static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
 
 /// Runs after the destructors of the program, and of every library that is linked to this one.
@@ -28,8 +26,14 @@ extern "C" fn at_exit() {
 /// Starts the tools that are asked for, once. Counting devices is too early for this: libomp does
 /// that while it is still starting its own tool.
 pub(crate) fn start() {
+    if ACTIVE.get().is_some() {
+        return;
+    }
+    // This may wait for the dynamic loader's lock, whose holder may be about to start them too.
+    let connect = lighter_host::libomp::find(c"ompt_libomp_connect");
     ACTIVE.get_or_init(|| {
-        let tools: Vec<_> = TOOLS.iter().filter_map(|start| start()).collect();
+        let tools = [connect.and_then(ompt), lighter_profile::start(), lighter_check::start()];
+        let tools: Vec<_> = tools.into_iter().flatten().collect();
         debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
         if !tools.is_empty() {
             crate::info::attend_to_tools();
@@ -38,8 +42,7 @@ pub(crate) fn start() {
     });
 }
 
-fn ompt() -> Option<&'static dyn Tool> {
-    let connect = lighter_host::libomp::find(c"ompt_libomp_connect")?;
+fn ompt(connect: *mut c_void) -> Option<&'static dyn Tool> {
     lighter_ompt::start(lighter_ompt::Host {
         // SAFETY: libomp's function of this name has that type.
         connect: unsafe { std::mem::transmute::<*mut c_void, lighter_ompt::Connect>(connect) },

@@ -40,8 +40,7 @@ impl Drop for Queue {
 /// Puts a job on the queue, or without one does it now.
 pub fn run(queue: Option<Arc<Queue>>, job: impl FnOnce() -> Result + Send + 'static) -> Result {
     let Some(queue) = queue else { return job() };
-    queue.progress.submit(job);
-    Ok(())
+    queue.progress.submit(job)
 }
 
 impl Session {
@@ -77,7 +76,7 @@ api! {
     fn olCreateQueue(device: usize, out: Out<'_, usize>) {
         let (device, out) = (Device::of(device)?, required(out, "Queue")?);
         device.place()?;
-        let queue = Arc::new(Queue { device, progress: Progress::start()? });
+        let queue = Arc::new(Queue { device, progress: Arc::default() });
         session::with(|session| {
             session.active.retain(|progress| !progress.is_over());
             session.active.push(queue.progress.clone());

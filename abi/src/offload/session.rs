@@ -1,7 +1,7 @@
 //! All that the program owns between `olInit` and `olShutDown`, and the handles to it.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use lighter_runtime::lock;
@@ -28,6 +28,8 @@ pub struct Session {
 }
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
+/// Whether there is one, for calls that need nothing of it.
+static OPEN: AtomicBool = AtomicBool::new(false);
 
 fn uninitialized() -> Error {
     Code::Uninitialized.because("olInit has not been called")
@@ -40,7 +42,7 @@ pub fn with<T>(work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
 
 /// Fails before `olInit`.
 pub fn check() -> Result {
-    with(|_| Ok(()))
+    OPEN.load(Relaxed).then_some(()).ok_or_else(uninitialized)
 }
 
 /// Objects of one kind. No handle is ever used twice, so a stale one is refused.
@@ -93,7 +95,9 @@ api! {
             registrations: BTreeMap::new(),
             active: Vec::new(),
         };
-        lock(&SESSION).get_or_insert_with(new).users += 1;
+        let mut current = lock(&SESSION);
+        current.get_or_insert_with(new).users += 1;
+        OPEN.store(true, Relaxed);
         Ok(())
     }
 
@@ -102,6 +106,7 @@ api! {
         let mut current = lock(&SESSION);
         current.as_mut().ok_or_else(uninitialized)?.users -= 1;
         let ended = current.take_if(|session| session.users == 0);
+        OPEN.store(current.is_some(), Relaxed);
         drop(current);
         let queues = ended.iter().flat_map(|session| &session.active);
         queues.map(|progress| progress.drain()).fold(Ok(()), Result::and)

@@ -1,8 +1,10 @@
 //! The thread behind a queue, which does its jobs in order.
 
 use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use lighter_runtime::lock;
 
@@ -10,6 +12,8 @@ use super::error::{Code, Error, Result};
 
 /// Simulated kernels and host functions run on it, so it is as large as a main thread's.
 const STACK_BYTES: usize = 8 << 20;
+/// A thread polls for about as long as it would take to wake it, and then sleeps.
+const POLLING: Duration = Duration::from_micros(50);
 
 type Job = Box<dyn FnOnce() -> Result + Send>;
 
@@ -17,6 +21,8 @@ type Job = Box<dyn FnOnce() -> Result + Send>;
 #[derive(Default)]
 pub struct Progress {
     state: Mutex<State>,
+    /// Counts the changes, for threads that poll.
+    edition: AtomicU32,
     changed: Condvar,
 }
 
@@ -28,17 +34,15 @@ struct State {
     /// The first failure that no drain has reported, and the mark after its job.
     failure: Option<(u64, Error)>,
     closed: bool,
+    sleepers: u32,
 }
 
 impl Progress {
-    pub fn start() -> Result<Arc<Self>> {
-        let progress = Arc::new(Self::default());
-        let shared = progress.clone();
+    fn start(self: Arc<Self>) -> Result {
         let builder = thread::Builder::new().name("lighter-queue".into()).stack_size(STACK_BYTES);
-        builder.spawn(move || shared.work()).map_err(|error| {
+        builder.spawn(move || self.work()).map(drop).map_err(|error| {
             Code::OutOfResources.because(format_args!("cannot start the queue's thread: {error}"))
-        })?;
-        Ok(progress)
+        })
     }
 
     fn work(&self) {
@@ -48,25 +52,54 @@ impl Progress {
             let mut state = lock(&self.state);
             state.done += 1;
             state.failure = state.failure.take().or(result.err().map(|error| (state.done, error)));
+            self.announce(state);
+        }
+    }
+
+    fn announce(&self, state: MutexGuard<'_, State>) {
+        let asleep = state.sleepers > 0;
+        drop(state);
+        self.edition.fetch_add(1, Relaxed);
+        if asleep {
             self.changed.notify_all();
         }
     }
 
     fn until(&self, ready: impl Fn(&State) -> bool) -> MutexGuard<'_, State> {
-        let waited = self.changed.wait_while(lock(&self.state), |state| !ready(state));
-        waited.unwrap_or_else(PoisonError::into_inner)
+        let (mut state, mut since) = (lock(&self.state), None);
+        while !ready(&state) {
+            let (seen, since) =
+                (self.edition.load(Relaxed), *since.get_or_insert_with(Instant::now));
+            if since.elapsed() < POLLING {
+                drop(state);
+                while self.edition.load(Relaxed) == seen && since.elapsed() < POLLING {
+                    thread::yield_now();
+                }
+                state = lock(&self.state);
+            } else {
+                state.sleepers += 1;
+                state = self.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+                state.sleepers -= 1;
+            }
+        }
+        state
     }
 
     /// Adds a job. The queue is not closed, or it has work left.
     fn push(&self, mut state: MutexGuard<'_, State>, job: Job) {
         state.jobs.push_back(job);
         state.submitted += 1;
-        self.changed.notify_all();
+        self.announce(state);
     }
 
-    /// Adds a job to a queue that is not closed.
-    pub fn submit(&self, job: impl FnOnce() -> Result + Send + 'static) {
-        self.push(lock(&self.state), Box::new(job));
+    /// Adds a job to a queue that is not closed. The first one starts the thread.
+    pub fn submit(self: &Arc<Self>, job: impl FnOnce() -> Result + Send + 'static) -> Result {
+        let state = lock(&self.state);
+        if state.submitted == 0 {
+            self.clone().start()?;
+        }
+        self.push(state, Box::new(job));
+        Ok(())
     }
 
     /// Keeps `value` until the jobs so far are done.
@@ -83,8 +116,9 @@ impl Progress {
 
     /// Lets the thread end when it has no more jobs.
     pub fn close(&self) {
-        lock(&self.state).closed = true;
-        self.changed.notify_all();
+        let mut state = lock(&self.state);
+        state.closed = true;
+        self.announce(state);
     }
 
     /// Whether it is closed and has done all its jobs.

@@ -18,9 +18,6 @@ use lighter_image::Image;
 use crate::lock::HostLock;
 use crate::{Accelerator, Backend, Character, Kernel, Module};
 
-/// Makes a tool if its settings ask for it. It is called once, before any device is started.
-pub type Start = fn() -> Option<&'static dyn Tool>;
-
 /// Something that watches a process. Any thread may call any method, with no table lock held.
 #[allow(unused_variables)]
 pub trait Tool: Sync {

@@ -41,6 +41,11 @@ fn vector_bytes() -> u32 {
 /// The properties that all simulated devices share. A kernel is one call on one thread, which
 /// starts further threads through the host's OpenMP runtime.
 pub fn info() -> DeviceInfo<'static> {
+    static INFO: LazyLock<DeviceInfo<'static>> = LazyLock::new(describe);
+    *INFO
+}
+
+fn describe() -> DeviceInfo<'static> {
     let mut float = FloatCapability::all() - FloatCapability::SOFT_FLOAT;
     float.set(FloatCapability::FMA, is_x86_feature_detected!("fma"));
     let native_half = is_x86_feature_detected!("avx512fp16");

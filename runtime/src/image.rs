@@ -1,0 +1,230 @@
+//! Puts one image on a device: opens it, and sets up its environment and its globals.
+
+use std::ffi::CStr;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lighter_core::device::{Batch, Transfer};
+use lighter_core::event::{Direction, Event};
+use lighter_core::{Cause, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner};
+use lighter_host::{Error, Module, debug, settings};
+use lighter_image::{Image, Target};
+use lighter_jit::Compiled;
+
+use crate::device::{self, Device};
+use crate::indirect::{self, Pair, Published};
+use crate::library::{self, Library, Pinned};
+use crate::{dump, info, roster, tool};
+
+/// An image that the back end has loaded, with all that it had to be asked for. That may take the
+/// dynamic loader's lock, and setting the image up does not.
+pub(crate) struct Opened<'a> {
+    image: &'a [u8],
+    jitted: Jitted,
+    module: Box<dyn Module>,
+    indirect: Vec<Pair>,
+    environment: Option<DeviceRange>,
+    /// Where each of the library's globals is.
+    globals: Vec<DeviceAddr>,
+}
+
+/// An image that is ready for launches.
+pub(crate) struct Loaded {
+    pub module: Box<dyn Module>,
+    /// The globals that it put in the table.
+    globals: Vec<HostAddr>,
+    indirect_table: Option<DeviceAddr>,
+    _published: Option<Published>,
+}
+
+/// What the JIT made, if an image was bitcode.
+type Jitted = Option<Arc<[u8]>>;
+
+/// `__omp_rtl_device_environment`, which the device's own runtime reads.
+#[repr(C)]
+struct Environment {
+    debug_kind: u32,
+    device_count: u32,
+    device_number: u32,
+    shared_bytes: u32,
+    clock_hz: u64,
+    indirect_table: usize,
+    indirect_count: usize,
+    parallelism: u64,
+}
+
+impl Device {
+    /// Hands an image to the back end. Bitcode is compiled first, and the result comes back too.
+    pub(crate) fn load_module(
+        &self,
+        image: &Image<'_>,
+        compiled: &Compiled,
+    ) -> Result<(Box<dyn Module>, Jitted), Error> {
+        let index = self.images_loaded.fetch_add(1, Relaxed);
+        let (target, size) = (image.target(), image.bytes().len());
+        debug!(
+            Omptarget,
+            Module, 1, "Loading image {index} ({target}, {size} bytes) on device {}", self.number
+        );
+        dump::image(dump::Stage::Input, index, image.bytes());
+        let jitted = compiled.get(self.accelerator(), image)?;
+        jitted.iter().for_each(|bytes| dump::image(dump::Stage::Jitted, index, bytes));
+        let native = jitted.as_deref().map(Image::parse).transpose()?;
+        let image = native.as_ref().unwrap_or(image);
+        dump::image(dump::Stage::Loaded, index, image.bytes());
+        let module = self.accelerator().load(image).or_else(|error| match error {
+            Error::Device(DeviceError::OutOfMemory) => {
+                device::trim_all();
+                self.accelerator().load(image)
+            }
+            _ => Err(error),
+        });
+        Ok((module?, jitted))
+    }
+
+    pub(crate) fn open_image<'a>(
+        &self,
+        pin: &Pinned,
+        image: &'a [u8],
+    ) -> Result<Opened<'a>, Error> {
+        let (module, jitted) = self.load_module(&Image::parse(image)?, &pin.library.compiled)?;
+        let indirect = indirect::table(self.accelerator(), &*module, pin.contents())?;
+        let environment = module.global(c"__omp_rtl_device_environment")?;
+        let globals = pin.contents().globals.iter();
+        let globals = globals.map(|(host, name)| global(&*module, name, host.size()));
+        let globals = globals.collect::<Result<_, _>>()?;
+        Ok(Opened { image, jitted, module, indirect, environment, globals })
+    }
+
+    pub(crate) fn set_up(&self, pin: &Pinned, opened: Opened<'_>) -> Result<Loaded, Error> {
+        let Opened { image, jitted, module, indirect, environment, globals } = opened;
+        let image = Image::parse(jitted.as_deref().unwrap_or(image))?;
+        let first = indirect.first().filter(|_| *image.target() == Target::X86_64);
+        let _published = first.and_then(|&[_, addr]| Published::new(addr, indirect.clone()));
+        let mut loaded = Loaded { module, globals: Vec::new(), indirect_table: None, _published };
+        let mut fill = || {
+            if let Some(environment) = environment {
+                self.write_environment(environment, &indirect, &mut loaded)?;
+            }
+            for (&(host, name), &device) in pin.contents().globals.iter().zip(&globals) {
+                self.add_global(pin, &mut loaded, (host, device), name)?;
+            }
+            self.announce(pin, &image, &loaded);
+            loaded.module.construct()
+        };
+        fill().inspect_err(|_| self.unload(&pin.library, &loaded))?;
+        dump::entries(self.number, pin.contents());
+        Ok(loaded)
+    }
+
+    fn announce(&self, pin: &Pinned, image: &Image<'_>, loaded: &Loaded) {
+        let Some(device) = device::if_started(self.number) else { return };
+        tool::each(|tool| {
+            let mapping = |&addr| self.engine.mapping_at(addr);
+            let image = lighter_host::tool::Loaded {
+                path: &pin.library.path,
+                image,
+                module: &*loaded.module,
+                globals: &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>(),
+                unified_memory: pin.contents().unified_memory(),
+            };
+            tool.image_loaded(device.watched(), &image);
+        });
+    }
+
+    fn write_environment(
+        &self,
+        global: DeviceRange,
+        table: &[Pair],
+        loaded: &mut Loaded,
+    ) -> Result<(), Error> {
+        if !table.is_empty() {
+            let addr = self.engine.allocate(size_of_val(table), 0).map_err(engine_error)?;
+            loaded.indirect_table = Some(addr);
+            self.send(table, addr.range(size_of_val(table)), c"IndirectCallTable")?;
+        }
+        let environment = Environment {
+            debug_kind: settings::mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
+            device_count: roster::count() as u32,
+            device_number: self.number as u32,
+            shared_bytes: self.shared_bytes,
+            clock_hz: self.character.clock_hz,
+            indirect_table: loaded.indirect_table.unwrap_or_default().0,
+            indirect_count: table.len(),
+            parallelism: self.character.parallelism,
+        };
+        self.send(&environment, global, c"DeviceEnvironment")
+    }
+
+    fn add_global(
+        &self,
+        pin: &Pinned,
+        loaded: &mut Loaded,
+        (host, device): (HostRange, DeviceAddr),
+        name: &'static CStr,
+    ) -> Result<(), Error> {
+        if pin.contents().unified_memory() {
+            self.upload(Transfer { host: host.begin, device, size: host.size() }, name)?;
+        }
+        debug!(
+            Omptarget,
+            Module, 2, "Global {name:?} at {} is at {device} on device {}", host.begin, self.number
+        );
+        match self.engine.associate(host, device, Name(name.as_ptr() as usize), Owner::Image) {
+            Ok(()) => loaded.globals.push(host.begin),
+            // Several libraries define an inline variable, and the first one's copy serves.
+            Err(lighter_core::Error { cause: Cause::Overlap(first), .. }) if first.host == host => {
+            }
+            Err(error) => return Err(engine_error(error)),
+        }
+        Ok(())
+    }
+
+    /// Writes as much of a value as fits in `to`.
+    fn send<T: ?Sized>(
+        &self,
+        value: &T,
+        to: DeviceRange,
+        name: &'static CStr,
+    ) -> Result<(), Error> {
+        let host = HostAddr(std::ptr::from_ref(value).cast::<u8>() as usize);
+        self.upload(
+            Transfer { host, device: to.begin, size: size_of_val(value).min(to.size()) },
+            name,
+        )
+    }
+
+    fn upload(&self, transfer: Transfer, name: &'static CStr) -> Result<(), Error> {
+        let name = Name(name.as_ptr() as usize);
+        info::tell(self.number, || Event::Copy { direction: Direction::ToDevice, transfer, name });
+        Ok(self.accelerator().run(&Batch { uploads: &[transfer], ..Batch::default() })?)
+    }
+
+    /// Takes what `set_up` entered out of the engine.
+    pub(crate) fn unload(&self, library: &Library, loaded: &Loaded) {
+        let library = library::describe(&library.path);
+        debug!(
+            Omptarget,
+            Deinit, 1, "Unloading the image of {library} from device {}", self.number
+        );
+        // Neither can fail: both were entered when the image was loaded.
+        loaded.globals.iter().for_each(|&addr| _ = self.engine.disassociate(addr, Owner::Image));
+        _ = loaded.indirect_table.map(|addr| self.engine.free(addr, 0));
+    }
+}
+
+/// The address of a global that the host knows with this size.
+pub(crate) fn global(module: &dyn Module, name: &CStr, size: usize) -> Result<DeviceAddr, Error> {
+    match module.global(name)? {
+        Some(range) if range.size() >= size => Ok(range.begin),
+        Some(range) => Err(Error::Other(format!(
+            "the global {name:?} has {size} bytes on the host and {} in the image",
+            range.size()
+        ))),
+        None => Err(Error::Other(format!("the image has no global {name:?}"))),
+    }
+}
+
+fn engine_error(error: lighter_core::Error) -> Error {
+    Error::Other(crate::failure::summary(&error))
+}
