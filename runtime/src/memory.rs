@@ -87,8 +87,12 @@ impl Place {
     }
 
     /// The address here of the host's `addr`.
+    #[inline(always)]
     pub fn translate(self, addr: HostAddr) -> Option<usize> {
         let Self::Device(device) = self else { return Some(addr.0) };
+        if !info::is_on() {
+            return device.engine.translate(addr).map(|copy| copy.0);
+        }
         look_up(device, addr)
             .inspect(|_| tool::each(|tool| tool.address_taken(device.watched(), addr)))
     }

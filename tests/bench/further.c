@@ -1,4 +1,4 @@
-// More of what programs do. These have no goals: they show whether the speed is general.
+// Patterns that programs are made of.
 #include "workload.h"
 
 // A data region around two launches, as a solver's step has.
@@ -25,6 +25,7 @@ static double update_halo(void) {
   CHECK(PEEK(grid[1][0]) == reps);
   return secs / reps;
 }
+static double update_halo_floor(void) { return 2 * round_trip(4096); }
 
 // A 16 x 16 x 16 block of a 64 x 64 x 64 array.
 static double update_block(void) {
@@ -103,14 +104,6 @@ static double present_among_2k(void) {
   return secs / reps;
 }
 
-// A 1 MiB array copied in and out around each launch.
-static double copy_1m(void) {
-  static long a[1 << 17];
-  TIMED(PRAGMA(omp target map(tofrom: a)) a[77]++);
-  CHECK(a[77] == reps);
-  return secs / reps;
-}
-
 // A present struct with four attached arrays, named member by member.
 static double members_present(void) {
   long a[64] = {0}, b[64] = {1}, c[64] = {1}, d[64] = {1};
@@ -136,31 +129,6 @@ static double global_update(void) {
     PRAGMA(omp target) counter++;
     PRAGMA(omp target update from(counter)));
   CHECK(counter == reps);
-  return secs / reps;
-}
-
-// 64 bytes to the device and back.
-static double memcpy_small(void) {
-  int device = omp_get_default_device(), host = omp_get_initial_device();
-  long out[8] = {0}, back[8];
-  void *block = omp_target_alloc(sizeof out, device);
-  TIMED(
-    out[0]++;
-    omp_target_memcpy(block, out, sizeof out, 0, 0, device, host);
-    omp_target_memcpy(back, block, sizeof out, 0, 0, host, device));
-  CHECK(back[0] == reps);
-  return secs / reps;
-}
-
-// A 64 x 16 tile of a matrix.
-static double memcpy_rect(void) {
-  static double m[128][128] = {[40][20] = 5};
-  const size_t shape[2] = {128, 128}, tile[2] = {64, 16}, at[2] = {8, 8};
-#pragma omp target enter data map(alloc: m)
-  int device = omp_get_default_device(), host = omp_get_initial_device();
-  void *copy = mapped(m);
-  TIMED(omp_target_memcpy_rect(copy, m, sizeof **m, 2, tile, at, at, shape, shape, device, host));
-  CHECK(PEEK(m[40][20]) == 5);
   return secs / reps;
 }
 
@@ -193,10 +161,10 @@ static double threads_unrelated(void) {
 }
 
 static const Workload workloads[] = {
-  WORKLOAD(data_region), WORKLOAD(update_halo), WORKLOAD(update_block), WORKLOAD(firstprivate),
+  WORKLOAD(data_region), BOUND(update_halo, "memcpy"), WORKLOAD(update_block), WORKLOAD(firstprivate),
   WORKLOAD(scalars_24), WORKLOAD(kernels_64), WORKLOAD(present_large), WORKLOAD(present_among_2k),
-  WORKLOAD(copy_1m), WORKLOAD(members_present), WORKLOAD(use_device_ptr), WORKLOAD(global_update),
-  WORKLOAD(memcpy_small), WORKLOAD(memcpy_rect), WORKLOAD(all_devices), WORKLOAD(threads_unrelated), {0},
+  WORKLOAD(members_present), WORKLOAD(use_device_ptr), WORKLOAD(global_update),
+  WORKLOAD(all_devices), WORKLOAD(threads_unrelated), {0},
 };
 
-int main(int argc, char **argv) { return run_workload(workloads, argv[1]); }
+int main(int argc, char **argv) { return run_workload(workloads, argc, argv); }

@@ -56,6 +56,13 @@ static double launch_reduce(void) {
   return secs / reps;
 }
 
+static double launch_reduce_floor(void) {
+  double *x = opaque(calloc(512, sizeof *x)), sum = 0;
+  TIMED(PRAGMA(omp parallel for reduction(+: sum)) for (int i = 0; i < 512; i++) sum += x[i] * x[i]);
+  CHECK(sum == 0);
+  return secs / reps;
+}
+
 static void read_shared(const long *table, long *own) {
 #pragma omp target map(to: table[:32]) map(tofrom: own[:1])
   own[0] += table[1];
@@ -173,28 +180,31 @@ static double copy_128m(void) {
   CHECK(p[n - 1] == (char)(reps + 2) && p[n / 2] == 1);
   return secs / reps;
 }
+static double copy_128m_floor(void) { return round_trip(128 << 20); }
 
-static void chain(long *x) {
+static void chain(long *x, int device) {
   for (int i = 0; i < 100; i++) {
-#pragma omp target nowait depend(inout: x[0]) map(tofrom: x[:1])
+#pragma omp target nowait depend(inout: x[0]) map(tofrom: x[:1]) device(device)
     x[0]++;
   }
 #pragma omp taskwait
 }
 // Dependent nowait launches, per launch. The host runtime's tasking is most of this.
-static double nowait_chain(void) {
+static double chains(int device) {
   long x[1] = {0};
-  TIMED(chain(x));
+  TIMED(chain(x, device));
   CHECK(x[0] == 100 * reps);
   return secs / reps / 100;
 }
+static double nowait_chain(void) { return chains(omp_get_default_device()); }
+static double nowait_chain_floor(void) { return chains(omp_get_initial_device()); }
 
 static const Workload workloads[] = {
   WORKLOAD(startup),
   WORKLOAD(launch_empty), WORKLOAD(launch_present8), WORKLOAD(launch_copy8), WORKLOAD(launch_attach),
-  WORKLOAD(launch_reduce), WORKLOAD(launch_threads), WORKLOAD(enter_exit), WORKLOAD(lookup_200k),
+  BOUND(launch_reduce, "libomp's fork"), WORKLOAD(launch_threads), WORKLOAD(enter_exit), WORKLOAD(lookup_200k),
   WORKLOAD(churn_200k), WORKLOAD(update_strided), WORKLOAD(mapper_10k), WORKLOAD(alloc_free),
-  WORKLOAD(copy_128m), WORKLOAD(nowait_chain), {0},
+  BOUND(copy_128m, "memcpy"), BOUND(nowait_chain, "libomp's tasks"), {0},
 };
 
-int main(int argc, char **argv) { return run_workload(workloads, argv[1]); }
+int main(int argc, char **argv) { return run_workload(workloads, argc, argv); }

@@ -1,21 +1,45 @@
 // What the timed programs share. Each is ordinary OpenMP, so one binary runs on any runtime.
-//   PROGRAM         lists its workloads
-//   PROGRAM NAME    prints nanoseconds per operation, or fails if a result is wrong
+//   PROGRAM              lists its workloads, each with what bounds it if it has a floor
+//   PROGRAM NAME         prints nanoseconds per operation, or fails if a result is wrong
+//   PROGRAM NAME floor   the same for the part of the work that no offload runtime can avoid
 #pragma once
 
 #include <string.h>
+#include <time.h>
 
 #include "check.h"
+
+static inline double now(void) {
+  struct timespec t;
+  clock_gettime(CLOCK_MONOTONIC, &t);
+  return t.tv_sec + t.tv_nsec * 1e-9;
+}
 
 // Runs the statement in growing batches for 0.15 s; `reps` counts the runs.
 #define TIMED(...) \
   long reps = 0; double secs; \
-  { double t0 = omp_get_wtime(); \
-    for (long batch = 1; (secs = omp_get_wtime() - t0) < 0.15; batch += batch < 4096 ? batch : 0) \
+  { double t0 = now(); \
+    for (long batch = 1; (secs = now() - t0) < 0.15; batch += batch < 4096 && secs < 0.03 ? batch : 0) \
       for (long k = 0; k < batch; k++, reps++) { __VA_ARGS__; } }
+
+// Hides a pointer, and what it leads to, from the optimiser.
+static inline void *opaque(void *p) {
+  __asm__ volatile("" : "+r"(p) : : "memory");
+  return p;
+}
+
+static inline char *filled(size_t size) { return (char *)opaque(memset(malloc(size), 1, size)); }
+
+// The floor of a workload that copies `size` bytes out and back.
+static inline double round_trip(size_t size) {
+  char *a = filled(size), *b = filled(size);
+  TIMED(memcpy(opaque(b), a, size); memcpy(opaque(a), b, size));
+  return secs / reps;
+}
 
 static inline unsigned next_random(unsigned *s) { return (*s = *s * 1664525u + 1013904223u) >> 8; }
 
+#ifdef _OPENMP
 static inline void enter(char *p, long n) {
 #pragma omp target enter data map(alloc: p[:n])
 }
@@ -30,15 +54,23 @@ static inline void start_device(void) {
   on_host = omp_is_initial_device();
   CHECK(!on_host);
 }
+#else
+// A program without OpenMP that uses `run_workload` has its own.
+void start_device(void);
+#endif
 
-// `run` gives seconds per operation. A list ends with a null name.
-typedef struct { const char *name; double (*run)(void); } Workload;
-#define WORKLOAD(f) {#f, f}
+// The functions give seconds per operation. A list ends with a null name.
+typedef struct { const char *name; double (*run)(void), (*floor)(void); const char *bound; } Workload;
+#define WORKLOAD(f) {#f, f, 0, ""}
+#define BOUND(f, by) {#f, f, f##_floor, by}
 
-static inline int run_workload(const Workload *list, const char *name) {
+static inline int run_workload(const Workload *list, int argc, char **argv) {
   for (; list->name; list++) {
-    if (!name) puts(list->name);
-    else if (!strcmp(name, list->name)) return start_device(), printf("%.2f\n", list->run() * 1e9), 0;
+    if (argc < 2) printf("%s\t%s\n", list->name, list->bound);
+    else if (!strcmp(argv[1], list->name)) {
+      start_device();
+      return printf("%.2f\n", (argc > 2 && list->floor ? list->floor : list->run)() * 1e9), 0;
+    }
   }
-  return name ? fprintf(stderr, "no workload named %s\n", name), 2 : 0;
+  return argc < 2 ? 0 : (fprintf(stderr, "no workload named %s\n", argv[1]), 2);
 }

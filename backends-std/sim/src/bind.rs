@@ -17,12 +17,15 @@ pub struct Bound<'a> {
     pub bytes: Cow<'a, [u8]>,
     /// Whether it calls any of the device's OpenMP routines.
     pub uses_openmp: bool,
+    /// Whether all of its imports allow quiet teams.
+    pub allows_quiet: bool,
 }
 
 impl<'a> Bound<'a> {
     pub fn new(image: &Image<'a>) -> object::Result<Self> {
         let original = image.bytes();
-        let mut bound = Self { original, bytes: original.into(), uses_openmp: false };
+        let mut bound =
+            Self { original, bytes: original.into(), uses_openmp: false, allows_quiet: true };
         if let Some(elf) = image.elf() {
             bound.bind_imports(elf)?;
             bound.drop_other_runtime(elf)?;
@@ -43,7 +46,10 @@ impl<'a> Bound<'a> {
         let symbols = elf.elf_dynamic_symbol_table();
         for symbol in symbols.iter().filter(|symbol| symbol.is_undefined(E)) {
             let name = str::from_utf8(symbols.symbol_name(E, symbol)?).unwrap_or_default();
-            let Some(address) = openmp::replacement(name) else { continue };
+            let Some(address) = openmp::replacement(name) else {
+                self.allows_quiet &= openmp::allows_quiet(name);
+                continue;
+            };
             self.uses_openmp = true;
             self.edit(symbol, |symbol| {
                 symbol.st_other = STV_HIDDEN.into();

@@ -3,11 +3,13 @@
 use lighter_core::device::{KernelId, Launch};
 
 use crate::call;
-use crate::openmp::{self, DeviceId, flang};
+use crate::openmp::{self, DeviceId, Origin, flang};
 
 /// The kind is in the bits from here up, which no address has.
 const KIND_SHIFT: u32 = 62;
-const ADDRESS: usize = (1 << KIND_SHIFT) - 1;
+/// The bit below says that the image allows quiet teams.
+const QUIET: usize = 1 << (KIND_SHIFT - 1);
+const ADDRESS: usize = QUIET - 1;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -19,8 +21,12 @@ pub enum Kind {
     Team,
 }
 
-pub fn identify(address: usize, kind: Kind) -> KernelId {
-    KernelId(address | (kind as usize) << KIND_SHIFT)
+pub fn identify(address: usize, kind: Kind, allows_quiet: bool) -> KernelId {
+    KernelId(address | (kind as usize) << KIND_SHIFT | if allows_quiet { QUIET } else { 0 })
+}
+
+fn origin(device: DeviceId, kernel: KernelId) -> Origin {
+    Origin { device, allows_quiet: kernel.0 & QUIET != 0 }
 }
 
 fn address(kernel: KernelId) -> usize {
@@ -34,9 +40,11 @@ pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
     // SAFETY: the caller's promise.
     unsafe {
         match launch.kernel.0 >> KIND_SHIFT {
-            kind if kind == Kind::Plain as usize => call::kernel(launch.kernel.0, launch),
+            kind if kind == Kind::Plain as usize => call::kernel(address(launch.kernel), launch),
             kind if kind == Kind::Region as usize => {
-                openmp::region(device, || call::kernel(address(launch.kernel), launch));
+                openmp::region(origin(device, launch.kernel), || {
+                    call::kernel(address(launch.kernel), launch)
+                });
             }
             _ => run_teams(device, launch),
         }
@@ -47,5 +55,5 @@ pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
 unsafe fn run_teams(device: DeviceId, launch: &Launch<'_>) {
     // SAFETY: as for `run`.
     let team = || unsafe { call::kernel(address(launch.kernel), launch) };
-    openmp::region(device, || flang::launch(&launch.grid, team));
+    openmp::region(origin(device, launch.kernel), || flang::launch(&launch.grid, team));
 }

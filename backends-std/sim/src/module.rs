@@ -15,13 +15,13 @@ use rustc_hash::FxHashMap;
 
 use crate::bind::Bound;
 use crate::kernel::{self, Kind};
-use crate::openmp::{self, DeviceId};
+use crate::openmp::{self, DeviceId, Origin};
 
 /// The bound that flang gives a kernel that has no clause about threads.
 const NO_THREAD_LIMIT: u32 = 256;
 
 pub struct Loaded {
-    device: DeviceId,
+    origin: Origin,
     handle: NonNull<c_void>,
     /// The sizes of the globals that it exports.
     sizes: FxHashMap<Box<[u8]>, usize>,
@@ -38,12 +38,13 @@ unsafe impl Sync for Loaded {}
 impl Loaded {
     pub fn new(device: DeviceId, image: &Image<'_>) -> Result<Self, Error> {
         let damaged = |error| Error::Other(format!("the image's imports are damaged: {error}"));
-        let Bound { bytes, uses_openmp, .. } = Bound::new(image).map_err(damaged)?;
+        let Bound { bytes, uses_openmp, allows_quiet, .. } = Bound::new(image).map_err(damaged)?;
+        let origin = Origin { device, allows_quiet };
         let failed =
             |error| Error::Other(format!("cannot put the image in a memory file: {error}"));
         let (file, path) = in_memory(&bytes).map_err(failed)?;
         let open = || open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error);
-        let handle = openmp::region(device, open)?;
+        let handle = openmp::region(origin, open)?;
         debug!(Sim, Module, 2, "Loaded {} bytes as {path:?}", image.bytes().len());
         let symbols = image.elf().into_iter().flat_map(|elf| elf.dynamic_symbols());
         let sizes = symbols
@@ -51,7 +52,7 @@ impl Loaded {
             .filter_map(|symbol| {
                 Some((Box::<[u8]>::from(symbol.name_bytes().ok()?), symbol.size() as usize))
             });
-        Ok(Self { device, handle, sizes: sizes.collect(), uses_openmp, _file: file })
+        Ok(Self { origin, handle, sizes: sizes.collect(), uses_openmp, _file: file })
     }
 
     fn symbol(&self, name: &CStr) -> Option<usize> {
@@ -128,7 +129,7 @@ impl Module for Loaded {
         let max_threads =
             given.and_then(|bounds| bounds.max_threads).filter(|&most| most != NO_THREAD_LIMIT);
         let bounds = KernelBounds { mode, min_threads: None, max_threads };
-        Ok(Kernel { id: kernel::identify(address, kind), bounds })
+        Ok(Kernel { id: kernel::identify(address, kind, self.origin.allows_quiet), bounds })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
@@ -141,6 +142,6 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         debug!(Sim, Deinit, 2, "Unloading an image");
         // SAFETY: the handle is open, and its kernels are not used after this.
-        openmp::region(self.device, || unsafe { libc::dlclose(self.handle.as_ptr()) });
+        openmp::region(self.origin, || unsafe { libc::dlclose(self.handle.as_ptr()) });
     }
 }

@@ -5,6 +5,7 @@
 //! and only then changes any count (`lifetime`). `steps` puts these in order for each directive.
 //! Long transfers and all kernels run with no lock held.
 
+mod allocations;
 mod attach;
 mod lease;
 mod lifetime;
@@ -17,7 +18,7 @@ mod steps;
 mod strided;
 mod transfer;
 
-use core::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, Ordering::Relaxed};
 
 pub(crate) use lease::Leased;
 pub use routines::Owner;
@@ -58,6 +59,8 @@ pub struct Engine<P: Platform> {
     reserve: Mutex<P, Reserve<P::Storage>>,
     lanes: <P::Storage as Storage>::Shards<Mutex<P, lease::Lane<P::Storage>>>,
     last_lane: AtomicU8,
+    /// The shards in which the program has ever allocated. It changes under the reserve's lock.
+    allocating: AtomicU16,
     device: P::Device,
     config: Config,
     unified_memory: AtomicBool,
@@ -164,6 +167,7 @@ impl<P: Platform> Engine<P> {
             reserve: P::Locking::mutex(Reserve::default()),
             lanes: P::Storage::shards(|_| P::Locking::mutex(lease::Lane::default())),
             last_lane: AtomicU8::new(0),
+            allocating: AtomicU16::new(0),
             device,
             config,
             unified_memory: AtomicBool::new(false),
@@ -267,22 +271,24 @@ impl<P: Platform> Engine<P> {
         })
     }
 
-    /// Runs `work` until it gets its locks and meets no transfer in flight.
-    fn attempt<R>(
+    /// Runs `work` until it gets its locks and meets no transfer in flight. If it fails, the
+    /// `error` of its `state` says why.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn persist<T, R>(
         &self,
-        mut work: impl FnMut(&mut View<'_, '_, P>) -> Result<Result<R, Error>, Stop>,
-    ) -> Result<R, Error> {
-        let (mut retry, mut error) = (Retry::default(), Cause::Busy.into());
+        state: &mut T,
+        error: impl Fn(&mut T) -> &mut Error,
+        work: impl for<'a, 't> Fn(&'a Self, &mut View<'a, 't, P>, &mut T) -> Result<R, Stop>,
+    ) -> Result<R, Failed> {
+        let mut retry = Retry::default();
         loop {
-            let look = |_: &Self, table: &mut View<'_, '_, P>| {
-                work(table).map_err(|stop| (stop, table.held()))
-            };
-            match self.locked(retry.shards, look) {
-                Ok(done) => return done,
-                Err((stop, held)) => {
-                    retry.shards = held;
-                    self.prepare(&mut retry, stop, &mut error).map_err(|Failed| error)?;
-                }
+            let stop = self.locked(retry.shards, |engine, table| {
+                table.contended = retry.shards != ShardSet::EMPTY;
+                work(engine, table, state).inspect_err(|_| retry.shards = table.held())
+            });
+            match stop {
+                Ok(done) => return Ok(done),
+                Err(stop) => self.prepare(&mut retry, stop, error(state))?,
             }
         }
     }

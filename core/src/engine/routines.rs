@@ -1,11 +1,10 @@
 //! What the device memory routines and the loader ask of the table.
 
-use super::place::preferred_alignment;
-use super::{Engine, Platform, Source, Stop};
+use super::{Engine, Failed, Platform, Source, Stop, View};
 use crate::count::Tally;
-use crate::pool::{Block, Supply};
-use crate::table::{Backing, Record, Search, ShardSet, Span};
-use crate::{Cause, DeviceAddr, DeviceRange, Error, HostAddr, HostRange, Mapping, Name, Site};
+use crate::pool::Supply;
+use crate::table::{Backing, Record, Search, ShardSet};
+use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +29,17 @@ impl<P: Platform> Engine<P> {
         ShardSet::all::<P::Storage>()
     }
 
+    /// Takes a look at the table for a routine, as often as it must.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn attempt<R>(
+        &self,
+        work: impl Fn(&mut View<'_, '_, P>) -> Result<Result<R, Error>, Stop>,
+    ) -> Result<R, Error> {
+        let mut error = Cause::Busy.into();
+        let done = self.persist(&mut error, |error| error, |_, table, _| work(table));
+        done.map_err(|Failed| error)?
+    }
+
     /// Whether `addr` is mapped.
     #[inline]
     pub fn is_present(&self, addr: HostAddr) -> bool {
@@ -37,6 +47,19 @@ impl<P: Platform> Engine<P> {
         self.in_shard(home, |shard, _| {
             shard.index.at_or_after(addr.0).is_some_and(|s| s.begin <= addr.0)
         })
+    }
+
+    /// The device's address for `addr`, if that is mapped.
+    #[inline]
+    pub fn translate(&self, addr: HostAddr) -> Option<DeviceAddr> {
+        let home = ShardSet::home::<P::Storage>(addr);
+        let near = self.in_shard(home, |shard, _| {
+            let id = shard.index.at_or_after(addr.0).filter(|span| span.begin <= addr.0)?.value;
+            let record = shard.records.get(id.index()).filter(|_| id.shard() == home);
+            Some(record.map(|record| record.device.offset(addr.since(record.host.begin))))
+        })?;
+        // A mapping that starts in another region may have its record in another shard.
+        near.or_else(|| Some(self.mapping_at(addr)?.translate(addr)))
     }
 
     /// The mapping that contains `addr`.
@@ -47,65 +70,6 @@ impl<P: Platform> Engine<P> {
             Search::Vacant(_) => Ok(Err(Cause::Absent.into())),
         });
         found.ok()
-    }
-
-    /// Allocates `size` bytes, more than zero, for the program. `lane` is any number that tends to
-    /// differ between threads.
-    #[inline]
-    pub fn allocate(&self, size: usize, lane: usize) -> Result<DeviceAddr, Error> {
-        let attempt = || {
-            self.in_shard(lane % ShardSet::count::<P::Storage>(), |shard, source| {
-                let block = shard.slabs.allocate(size, preferred_alignment(size), source)?;
-                let span =
-                    Span { begin: block.addr.0, end: block.addr.0 + size, value: block.ticket };
-                shard.allocations.insert(span).inspect_err(|_| shard.slabs.free(block, source))?;
-                Ok::<_, Error>(block.addr)
-            })
-        };
-        attempt().or_else(|error| {
-            if !error.is_out_of_memory() {
-                return Err(error);
-            }
-            self.trim();
-            attempt()
-        })
-    }
-
-    /// Frees what [`allocate`](Self::allocate) returned, and refuses any other address.
-    #[inline]
-    pub fn free(&self, addr: DeviceAddr, lane: usize) -> Result<(), Error> {
-        let shards = ShardSet::count::<P::Storage>();
-        let freed = (0..shards).any(|step| {
-            self.in_shard(lane.wrapping_add(step) % shards, |shard, source| {
-                let span =
-                    shard.allocations.at_or_after(addr.0).filter(|span| span.begin == addr.0)?;
-                shard.allocations.remove(span.end);
-                shard
-                    .slabs
-                    .free(Block { addr, size: span.end - span.begin, ticket: span.value }, source);
-                Some(())
-            })
-            .is_some()
-        });
-        if freed { Ok(()) } else { Err(Cause::NotAllocated.into()) }
-    }
-
-    /// The block that the program has allocated around `addr`.
-    pub fn allocation_at(&self, addr: DeviceAddr) -> Option<DeviceRange> {
-        let found = |shard| self.in_shard(shard, |shard, _| shard.allocations.at_or_after(addr.0));
-        let span = Self::all_shards().filter_map(found).find(|span| span.begin <= addr.0)?;
-        Some(DeviceAddr(span.begin).range(span.end - span.begin))
-    }
-
-    /// Calls `visit` with each block that the program has allocated and not freed. `visit` runs
-    /// under a lock, so it must not use the engine.
-    pub fn allocations(&self, mut visit: impl FnMut(DeviceRange)) {
-        for index in Self::all_shards() {
-            self.in_shard(index, |shard, _| {
-                let spans = shard.allocations.spans();
-                spans.for_each(|span| visit(DeviceAddr(span.begin).range(span.end - span.begin)));
-            });
-        }
     }
 
     /// Maps `host`, which is not empty, to memory that is there already, until it is
@@ -148,7 +112,9 @@ impl<P: Platform> Engine<P> {
             }
             table.need(record.shards)?;
             table.unlist(id);
-            self.revoke(id, &mut table[id]);
+            if record.lessees != ShardSet::EMPTY {
+                self.revoke(id, &mut table[id]);
+            }
             table[id].tally = Tally::default();
             if table[id].pins == 0 {
                 table.shard(id.shard()).records.remove(id.index());
@@ -179,6 +145,7 @@ impl<P: Platform> Engine<P> {
         }
         for index in Self::all_shards() {
             self.in_shard(index, |shard, source: &Source<'_, '_, P>| {
+                shard.release_freed(source);
                 shard.slabs.trim(source);
                 source.with_reserve(|reserve| reserve.shrink(0, &self.device));
             });

@@ -2,11 +2,10 @@
 
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::{Engine, Failed, Platform, Retry, Step, Stop};
+use super::{Engine, Failed, Platform, Step, Stop};
 use crate::event::{Audience, Event};
 use crate::plan::{Effects, Item};
 use crate::storage::{Buffer, Full};
-use crate::table::ShardSet;
 use crate::{Construct, Device, DeviceError, Directive, MapType};
 
 /// Copies of up to this many bytes take less time than another round of locking would.
@@ -24,18 +23,12 @@ impl<P: Platform> Engine<P> {
         observed: bool,
         work: impl Fn(&mut Step<'_, '_, '_, P>) -> Result<R, Stop>,
     ) -> Result<R, Failed> {
-        let mut retry = Retry::default();
-        loop {
-            let stop = self.locked(retry.shards, |engine, table| {
-                table.contended = retry.shards != ShardSet::EMPTY;
-                let done = work(&mut Step { engine, table, construct, observed });
-                done.inspect_err(|_| retry.shards = table.held())
-            });
-            match stop {
-                Ok(done) => return Ok(done),
-                Err(stop) => self.prepare(&mut retry, stop, &mut construct.error)?,
-            }
-        }
+        self.persist(
+            construct,
+            |construct| &mut construct.error,
+            #[cfg_attr(feature = "inline", inline(always))]
+            |engine, table, construct| work(&mut Step { engine, table, construct, observed }),
+        )
     }
 
     /// Runs `work` with the locks that the construct's records need.

@@ -3,7 +3,7 @@
 use core::num::NonZeroU16;
 use core::ops::{BitOr, BitOrAssign};
 
-use super::{Place, RangeMap, Record, RecordId};
+use super::{Place, RangeMap, Record, RecordId, Span};
 use crate::pool::{Block, Slabs, Ticket};
 use crate::storage::{Arena, Full, Storage};
 use crate::{DeviceAddr, HostAddr, HostRange};
@@ -31,6 +31,8 @@ pub(crate) struct Shard<S: Storage> {
     pub slabs: Slabs<S>,
     /// What the program allocated itself, by device address.
     pub allocations: RangeMap<S, Ticket>,
+    /// The small one of those that it freed last, which a loop is about to ask for again.
+    pub freed: Option<Span<Ticket>>,
 }
 
 impl<S: Storage> Default for Shard<S> {
@@ -42,6 +44,7 @@ impl<S: Storage> Default for Shard<S> {
             packs: Arena::default(),
             slabs: Slabs::default(),
             allocations: RangeMap::default(),
+            freed: None,
         }
     }
 }
@@ -72,7 +75,7 @@ impl<S: Storage> Shard<S> {
 
 /// Some of the shards. It iterates in ascending order, which is the order of locking.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct ShardSet(u16);
+pub(crate) struct ShardSet(pub u16);
 
 impl ShardSet {
     pub const EMPTY: Self = Self(0);

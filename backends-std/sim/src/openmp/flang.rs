@@ -8,9 +8,9 @@ use lighter_core::geometry::Grid;
 
 use super::fork::{self, Body};
 use super::league::{self, Clauses};
-use super::libomp::{Location, Microtask};
+use super::libomp::{self, Location, Microtask};
 use super::share::Share;
-use super::team;
+use super::team::{self, Limits};
 
 /// Calls a kernel once for each team that `grid` asks for.
 pub(crate) fn launch(grid: &Grid, kernel: impl Fn() + Sync) {
@@ -20,7 +20,9 @@ pub(crate) fn launch(grid: &Grid, kernel: impl Fn() + Sync) {
     }
     // It may have no `teams` construct, so the device's settings for those do not apply.
     if clauses.thread_limit > 0 {
-        team::limit(clauses.thread_limit, clauses.thread_limit);
+        let (most, usual) =
+            (clauses.thread_limit, team::current().origin.device.settings().threads);
+        team::limit(Limits { stated: most, most, usual });
     }
     kernel();
 }
@@ -65,28 +67,17 @@ pub unsafe extern "C" fn __kmpc_parallel_60(
     count: usize,
     _strict: i32,
 ) {
-    let (libomp, _) = team::open();
     let threads = if condition == 0 { 1 } else { threads };
+    if threads > 0 {
+        fork::__kmpc_push_num_threads(location, thread, threads);
+    }
     // SAFETY: the caller's promise.
     unsafe {
-        if threads > 0 {
-            (libomp.__kmpc_push_num_threads)(location, thread, threads);
-        }
         if binding >= 0 {
-            (libomp.__kmpc_push_proc_bind)(location, thread, binding);
+            (team::open().0.__kmpc_push_proc_bind)(location, thread, binding);
         }
         fork::parallel(location, Body::new(microtask, captures, count));
     }
-}
-
-fn of_team() -> Share {
-    let team = team::current();
-    Share::new(team.number, team.count)
-}
-
-fn of_thread() -> Share {
-    let (libomp, _) = team::open();
-    Share::new((libomp.omp_get_thread_num)(), (libomp.omp_get_num_threads)())
 }
 
 /// Each calls `body` with the caller's share of the numbers below `trips`.
@@ -103,7 +94,7 @@ macro_rules! loops {
             trips: $index,
             chunk: $index,
         ) {
-            for run in of_team().of(0..trips.into(), chunk.into()) {
+            for run in Share::of_team().of(0..trips.into(), chunk.into()) {
                 // SAFETY: the caller's promise.
                 run.for_each(|index| unsafe { body(index as $index, captures) });
             }
@@ -121,12 +112,12 @@ macro_rules! loops {
             _threads: $index,
             chunk: $index,
         ) {
-            for run in of_thread().of(0..trips.into(), chunk.into()) {
+            for run in Share::of_thread().of(0..trips.into(), chunk.into()) {
                 // SAFETY: the caller's promise.
                 run.for_each(|index| unsafe { body(index as $index, captures) });
             }
             // flang leaves out the barrier that ends the loop, whether it has `nowait` or not.
-            let (libomp, _) = team::open();
+            let libomp = libomp::get();
             // SAFETY: every thread of the team reaches the loop.
             unsafe { (libomp.__kmpc_barrier)(location, libomp.thread()) }
         }
@@ -144,7 +135,7 @@ macro_rules! loops {
             team_chunk: $index,
             thread_chunk: $index,
         ) {
-            let (thread, of_team) = (of_thread(), of_team().of(0..trips.into(), team_chunk.into()));
+            let (thread, of_team) = (Share::of_thread(), Share::of_team().of(0..trips.into(), team_chunk.into()));
             for run in of_team.flat_map(|run| thread.of(run, thread_chunk.into())) {
                 // SAFETY: the caller's promise.
                 run.for_each(|index| unsafe { body(index as $index, captures) });

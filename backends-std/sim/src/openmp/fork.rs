@@ -4,7 +4,7 @@ use std::arch::naked_asm;
 
 use smallvec::SmallVec;
 
-use super::libomp::{Libomp, Location, Microtask, nowhere};
+use super::libomp::{self, Libomp, Location, Microtask, nowhere};
 use super::team::{self, UNLIMITED};
 use crate::call;
 
@@ -49,6 +49,9 @@ pub fn threads<F: Fn(i32, i32) + Sync>(libomp: &Libomp, location: Location, work
 
 /// Runs a `parallel` construct, whose clauses libomp has been given.
 pub fn parallel(location: Location, body: Body<'_>) {
+    if team::quiet_parallel(|| body.run(libomp::get().thread(), 0)) {
+        return;
+    }
     let (libomp, _) = team::open();
     let (team, room) = (team::current(), (libomp.omp_get_thread_limit)());
     threads(libomp, location, move |thread, in_team| {
@@ -61,6 +64,14 @@ pub fn parallel(location: Location, body: Body<'_>) {
         }
         body.run(thread, in_team);
     });
+}
+
+/// A `num_threads` clause, which a quiet team has no use for.
+pub extern "C" fn __kmpc_push_num_threads(location: Location, thread: i32, threads: i32) {
+    if !team::is_quiet() {
+        // SAFETY: the arguments are the compiler's.
+        unsafe { (team::open().0.__kmpc_push_num_threads)(location, thread, threads) }
+    }
 }
 
 /// Defines `fn(location, count, microtask, captures...)`, which calls `$target` with a pointer to
@@ -119,12 +130,9 @@ pub unsafe extern "C" fn __kmpc_fork_call_if(
     condition: i32,
     capture: usize,
 ) {
-    let (libomp, _) = team::open();
-    // SAFETY: the arguments are the compiler's.
-    unsafe {
-        if condition == 0 {
-            (libomp.__kmpc_push_num_threads)(location, libomp.thread(), 1);
-        }
-        fork_call(location, count.min(1), microtask, &raw const capture);
+    if condition == 0 {
+        __kmpc_push_num_threads(location, libomp::get().thread(), 1);
     }
+    // SAFETY: the arguments are the compiler's.
+    unsafe { fork_call(location, count.min(1), microtask, &raw const capture) }
 }

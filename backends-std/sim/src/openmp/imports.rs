@@ -24,10 +24,18 @@ pub fn replacement(name: &str) -> Option<usize> {
     }
 }
 
+/// Whether a quiet team may call `name`, an import with no replacement: it is not libomp's, or it
+/// does the same in any team of one thread.
+pub fn allows_quiet(name: &str) -> bool {
+    let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    !is_any(&["__kmpc_", "omp_", "ompx_", "kmp_"])
+        || is_any(&["__kmpc_atomic_", "__kmpc_barrier", "__kmpc_flush", "omp_get_wti"])
+}
+
 fn entry_point(name: &str) -> Option<usize> {
     let choices = [
         among!(name in routines: __kmpc_global_thread_num),
-        among!(name in fork: __kmpc_fork_call __kmpc_fork_call_if __kmpc_fork_teams),
+        among!(name in fork: __kmpc_fork_call __kmpc_fork_call_if __kmpc_fork_teams __kmpc_push_num_threads),
         among!(name in league: __kmpc_push_num_teams __kmpc_push_num_teams_51),
         among!(name in worksharing:
             __kmpc_for_static_init_4 __kmpc_for_static_init_4u

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use super::fork::{self, Body};
 use super::libomp::{Location, Microtask, nowhere};
-use super::team::{self, Team, UNLIMITED};
+use super::team::{self, Limits, Team, UNLIMITED};
 
 /// Clauses may ask for more threads than there are processors, up to this many in a league.
 const OVERSUBSCRIBED_THREADS: i32 = 64;
+/// About how often each thread of a large league comes back for more teams.
+const TURNS: i32 = 8;
 
 /// A `teams` construct's clauses. A number that is not positive stands for no clause.
 #[derive(Clone, Copy, Default)]
@@ -40,7 +42,8 @@ impl Plan {
 /// Runs `body` once for each team.
 pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let (libomp, base) = team::open();
-    let device = team::current().device;
+    let origin = team::current().origin;
+    let device = origin.device;
     let given =
         |clause, setting: &AtomicI32| [clause, setting.load(Relaxed)].into_iter().find(|&n| n > 0);
     // The other threads of the host's team may be running leagues too.
@@ -50,26 +53,35 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let thread_limit = given(clauses.thread_limit, &device.settings().teams_thread_limit)
         .or(Some(base.thread_limit).filter(|&limit| limit != UNLIMITED))
         .unwrap_or(plan.most_threads);
+    let limits = Limits { stated: thread_limit, most: plan.most_threads, usual: plan.threads };
     let work = || {
-        team::limit(thread_limit, plan.most_threads);
-        (libomp.omp_set_num_threads)(plan.threads.min(thread_limit));
+        team::limit(limits);
         body();
     };
     if teams == 1 {
         return work();
     }
+    let quiet = origin.allows_quiet && limits.most.min(limits.stated) == 1;
     let next = AtomicU32::new(0);
     let concurrent = plan.abreast > 1;
-    let take_teams = |_thread, _in_team| {
-        let numbers = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        for number in numbers.take_while(|&number| number < teams as u32) {
-            Team::only(device).in_league(number as i32, teams, concurrent).run(work);
+    // Taking one team at a time would cost a small team more than its work does.
+    let (count, at_once) = (teams as u32, (teams / plan.abreast / TURNS).max(1) as u32);
+    let take_teams = || {
+        let firsts = std::iter::repeat_with(|| next.fetch_add(at_once, Relaxed));
+        let taken = firsts.take_while(|&first| first < count);
+        for number in taken.flat_map(|first| first..count.min(first + at_once)) {
+            let team = Team::only(origin).in_league(number as i32, teams, concurrent);
+            if quiet { team.quietly(limits).run(&body) } else { team.run(work) }
         }
     };
     (libomp.omp_set_max_active_levels)(base.active_level + 1);
     // SAFETY: the number is this thread's.
     unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
-    fork::threads(libomp, nowhere(), take_teams);
+    fork::threads(
+        libomp,
+        nowhere(),
+        |_, _| if quiet { team::apart(take_teams) } else { take_teams() },
+    );
 }
 
 thread_local! {

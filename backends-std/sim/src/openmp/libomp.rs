@@ -44,11 +44,6 @@ functions! {
     [unsafe] fn __kmpc_end_reduce_nowait(Location, i32, usize);
     [unsafe] fn __kmpc_barrier(Location, i32);
     [unsafe] fn __kmpc_end_serialized_parallel(Location, i32);
-    [unsafe] fn __kmpc_for_static_fini(Location, i32);
-    [unsafe] fn __kmpc_for_static_init_4(Location, i32, i32, *mut i32, *mut i32, *mut i32, *mut i32, i32, i32);
-    [unsafe] fn __kmpc_for_static_init_4u(Location, i32, i32, *mut i32, *mut u32, *mut u32, *mut i32, i32, i32);
-    [unsafe] fn __kmpc_for_static_init_8(Location, i32, i32, *mut i32, *mut i64, *mut i64, *mut i64, i64, i64);
-    [unsafe] fn __kmpc_for_static_init_8u(Location, i32, i32, *mut i32, *mut u64, *mut u64, *mut i64, i64, i64);
     [unsafe] fn __kmpc_fork_call(Location, i32, Microtask, ...);
     fn __kmpc_global_thread_num(Location) -> i32;
     [unsafe] fn __kmpc_push_num_threads(Location, i32, i32);

@@ -16,6 +16,6 @@ mod share;
 mod team;
 mod worksharing;
 
-pub use imports::replacement;
+pub use imports::{allows_quiet, replacement};
 pub use settings::{DeviceId, MOST_DEVICES};
-pub use team::region;
+pub use team::{Origin, region};

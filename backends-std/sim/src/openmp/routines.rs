@@ -2,9 +2,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::libomp::Location;
+use super::libomp::{self, Location};
 use super::settings::Settings;
-use super::team::{current, open};
+use super::team::{current, is_quiet, open};
 
 /// Routines that are libomp's own, once it knows of the team.
 macro_rules! in_own_team {
@@ -17,8 +17,6 @@ macro_rules! in_own_team {
 }
 
 in_own_team! {
-    // The compiler calls it before any other entry point that takes the thread's number.
-    fn __kmpc_global_thread_num(location: Location) -> i32;
     [unsafe] fn omp_aligned_alloc(alignment: usize, size: usize, allocator: usize) -> usize;
     [unsafe] fn omp_aligned_calloc(alignment: usize, count: usize, size: usize, allocator: usize) -> usize;
     [unsafe] fn omp_alloc(size: usize, allocator: usize) -> usize;
@@ -26,9 +24,7 @@ in_own_team! {
     fn omp_get_default_allocator() -> usize;
     fn omp_get_dynamic() -> i32;
     fn omp_get_max_threads() -> i32;
-    fn omp_get_num_threads() -> i32;
     fn omp_get_schedule(kind: &mut u32, chunk: &mut i32);
-    fn omp_get_thread_num() -> i32;
     fn omp_in_explicit_task() -> i32;
     fn omp_in_final() -> i32;
     [unsafe] fn omp_set_default_allocator(allocator: usize);
@@ -38,8 +34,21 @@ in_own_team! {
     fn omp_set_schedule(kind: u32, chunk: i32);
 }
 
+/// The compiler calls it before any other entry point that takes the thread's number.
+pub extern "C" fn __kmpc_global_thread_num(_: Location) -> i32 {
+    if is_quiet() { libomp::get() } else { open().0 }.thread()
+}
+
+pub extern "C" fn omp_get_thread_num() -> i32 {
+    if is_quiet() { 0 } else { (open().0.omp_get_thread_num)() }
+}
+
+pub extern "C" fn omp_get_num_threads() -> i32 {
+    if is_quiet() { 1 } else { (open().0.omp_get_num_threads)() }
+}
+
 fn device() -> &'static Settings {
-    current().device.settings()
+    current().origin.device.settings()
 }
 
 pub extern "C" fn omp_is_initial_device() -> i32 {
@@ -47,7 +56,7 @@ pub extern "C" fn omp_is_initial_device() -> i32 {
 }
 
 pub extern "C" fn omp_get_device_num() -> i32 {
-    current().device.number()
+    current().origin.device.number()
 }
 
 pub extern "C" fn omp_get_team_num() -> i32 {

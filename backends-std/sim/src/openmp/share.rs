@@ -2,16 +2,29 @@
 
 use std::ops::Range;
 
+use super::{routines, team};
+
 /// One of several that divide a loop.
 #[derive(Clone, Copy)]
 pub struct Share {
-    number: u64,
-    count: u64,
+    pub number: u64,
+    pub count: u64,
 }
 
 impl Share {
-    pub fn new(number: i32, count: i32) -> Self {
+    fn new(number: i32, count: i32) -> Self {
         Self { number: number as u64, count: count as u64 }
+    }
+
+    /// The calling team, in its league.
+    pub fn of_team() -> Self {
+        let team = team::current();
+        Self::new(team.number, team.count)
+    }
+
+    /// The calling thread, in its team.
+    pub fn of_thread() -> Self {
+        Self::new(routines::omp_get_thread_num(), routines::omp_get_num_threads())
     }
 
     /// Its runs of `all`: chunks that are dealt in turn or, if `chunk` is zero, one even part.

@@ -3,6 +3,10 @@
 //! To libomp, a team's initial thread is inside a parallel region of one thread. That gives it a
 //! task and settings of its own, and nobody to share loops and barriers with. What remains is to
 //! count the levels of nesting from there.
+//!
+//! Opening such a region costs more than a small team's work. So a team that can only ever have
+//! one thread is *quiet*: libomp hears neither of it nor of its `parallel` until a routine needs
+//! their levels or settings. That is sound only if the image has no way to libomp but ours.
 
 use std::cell::Cell;
 
@@ -13,10 +17,34 @@ pub const UNLIMITED: i32 = i32::MAX;
 /// `omp_default_mem_alloc`
 const DEFAULT_ALLOCATOR: usize = 1;
 
+/// The code that a region runs, and where.
+#[derive(Clone, Copy)]
+pub struct Origin {
+    pub device: DeviceId,
+    /// Whether the image's imports allow quiet teams.
+    pub allows_quiet: bool,
+}
+
+/// The threads that a team of a league gets.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    /// What `omp_get_thread_limit` says.
+    pub stated: i32,
+    pub most: i32,
+    /// Unless a clause says otherwise.
+    pub usual: i32,
+}
+
+#[derive(Clone, Copy)]
+struct Quiet {
+    limits: Limits,
+    in_parallel: bool,
+}
+
 /// What all the threads of a team know of it.
 #[derive(Clone, Copy)]
 pub struct Team {
-    pub device: DeviceId,
+    pub origin: Origin,
     /// Its place in the league, and the league's size.
     pub number: i32,
     pub count: i32,
@@ -24,6 +52,7 @@ pub struct Team {
     pub concurrent: bool,
     /// `None` until libomp has been told of it.
     base: Option<Base>,
+    quiet: Option<Quiet>,
 }
 
 /// Where a team's initial thread stands in libomp.
@@ -40,8 +69,8 @@ pub struct Base {
 }
 
 struct Place {
-    /// The device of a region that has not needed a team yet. It overrides `team`.
-    untouched: Cell<Option<DeviceId>>,
+    /// A region that has not needed a team yet. It overrides `team`.
+    untouched: Cell<Option<Origin>>,
     /// A worker keeps it after its part of a parallel region, for the tasks that are left.
     team: Cell<Team>,
 }
@@ -56,16 +85,16 @@ thread_local! {
             thread_limit: UNLIMITED,
             outer_allocator: DEFAULT_ALLOCATOR,
         };
-        let team = Team { base: Some(base), ..Team::only(DeviceId(0)) };
+        let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), allows_quiet: false }) };
         Place { untouched: Cell::new(None), team: Cell::new(team) }
     };
 }
 
-/// Runs an image's code as a target region on `device`.
+/// Runs an image's code as a target region.
 #[inline(always)]
-pub fn region<R>(device: DeviceId, work: impl FnOnce() -> R) -> R {
+pub fn region<R>(origin: Origin, work: impl FnOnce() -> R) -> R {
     PLACE.with(|place| {
-        let outer = place.untouched.replace(Some(device));
+        let outer = place.untouched.replace(Some(origin));
         let result = work();
         if place.untouched.replace(outer).is_none() {
             end(place);
@@ -87,24 +116,68 @@ pub fn open() -> (&'static Libomp, Base) {
     (libomp, current().base.unwrap_or_else(|| begin(libomp)))
 }
 
-/// Lets the calling thread's team, which has forked nothing yet, have at most `most` threads.
-pub fn limit(thread_limit: i32, most: i32) {
+/// Whether the calling thread's team is quiet, and so has one thread.
+#[inline]
+pub fn is_quiet() -> bool {
+    current().quiet.is_some()
+}
+
+/// Sets the limits of the calling thread's team, which has forked nothing yet.
+pub fn limit(Limits { stated, most, usual }: Limits) {
     let (libomp, base) = open();
-    let thread_limit = thread_limit.min(base.thread_limit);
+    let thread_limit = stated.min(base.thread_limit);
     Team { base: Some(Base { thread_limit, ..base }), ..current() }.join();
     // SAFETY: the number is this thread's, and the setting ends with the team.
     unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), libomp.thread(), most.min(thread_limit)) }
+    (libomp.omp_set_num_threads)(usual.min(stated));
+}
+
+/// Runs `work` as a `parallel` construct if that can be done quietly, and else returns false.
+#[inline]
+pub fn quiet_parallel(work: impl FnOnce()) -> bool {
+    let team = current();
+    let Some(quiet) = team.quiet.filter(|quiet| !quiet.in_parallel) else { return false };
+    Team { quiet: Some(Quiet { in_parallel: true, ..quiet }), ..team }.join();
+    work();
+    if is_quiet() {
+        team.join()
+    } else {
+        leave_serial(libomp::get())
+    }
+    true
+}
+
+/// Runs `work` inside a parallel region of one thread, where quiet teams meet no other's barriers.
+pub fn apart(work: impl FnOnce()) {
+    enter_serial(libomp::get());
+    work();
+    leave_serial(libomp::get());
+}
+
+fn enter_serial(libomp: &Libomp) {
+    // SAFETY: the number is this thread's.
+    unsafe { (libomp.__kmpc_serialized_parallel)(nowhere(), libomp.thread()) }
+}
+
+fn leave_serial(libomp: &Libomp) {
+    // SAFETY: each call here answers an `enter_serial` on the same thread.
+    unsafe { (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread()) }
 }
 
 impl Team {
     /// The one team of a region that has no others.
-    pub const fn only(device: DeviceId) -> Self {
-        Self { device, number: 0, count: 1, concurrent: false, base: None }
+    pub const fn only(origin: Origin) -> Self {
+        Self { origin, number: 0, count: 1, concurrent: false, base: None, quiet: None }
     }
 
     /// The same, as one of `count`.
     pub fn in_league(self, number: i32, count: i32, concurrent: bool) -> Self {
         Self { number, count, concurrent, ..self }
+    }
+
+    /// The same, quiet. It must run [`apart`], and these limits must allow one thread.
+    pub fn quietly(self, limits: Limits) -> Self {
+        Self { quiet: Some(Quiet { limits, in_parallel: false }), ..self }
     }
 
     /// Runs `work` as the initial thread of this team, which is new.
@@ -129,8 +202,7 @@ impl Team {
 #[inline(never)]
 fn begin(libomp: &Libomp) -> Base {
     let neighbours = (libomp.omp_get_num_threads)();
-    // SAFETY: the number is this thread's, and `end` ends the parallel region.
-    unsafe { (libomp.__kmpc_serialized_parallel)(nowhere(), libomp.thread()) };
+    enter_serial(libomp);
     let base = Base {
         level: (libomp.omp_get_level)(),
         active_level: (libomp.omp_get_active_level)(),
@@ -139,7 +211,8 @@ fn begin(libomp: &Libomp) -> Base {
         thread_limit: (libomp.omp_get_thread_limit)(),
         outer_allocator: (libomp.omp_get_default_allocator)(),
     };
-    let initial = current().device.settings();
+    let team = current();
+    let initial = team.origin.device.settings();
     // This call also has libomp save all of the task's settings, for the region's end.
     (libomp.omp_set_dynamic)(initial.dynamic.into());
     (libomp.omp_set_num_threads)(initial.threads);
@@ -147,17 +220,20 @@ fn begin(libomp: &Libomp) -> Base {
     (libomp.omp_set_schedule)(initial.schedule.0, initial.schedule.1);
     // SAFETY: the allocator is a predefined one.
     unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
-    Team { base: Some(base), ..current() }.join();
-    base
+    Team { base: Some(base), quiet: None, ..team }.join();
+    let Some(Quiet { limits, in_parallel }) = team.quiet else { return base };
+    limit(limits);
+    if in_parallel {
+        enter_serial(libomp);
+    }
+    open().1
 }
 
-#[inline(never)]
+#[inline]
 fn end(place: &Place) {
     let Some(base) = place.team.get().base else { return };
     let libomp = libomp::get();
-    // SAFETY: `begin` started the parallel region on this thread, which had that allocator.
-    unsafe {
-        (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread());
-        (libomp.omp_set_default_allocator)(base.outer_allocator);
-    }
+    leave_serial(libomp);
+    // SAFETY: the thread had that allocator before.
+    unsafe { (libomp.omp_set_default_allocator)(base.outer_allocator) };
 }

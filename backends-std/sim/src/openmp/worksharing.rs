@@ -1,77 +1,76 @@
-//! What the teams of a league do together: `distribute`, and reductions.
+//! Static schedules, of teams and of threads, and reductions between teams.
 
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::libomp::{self, Location};
 use super::share::Share;
 use super::team;
 
+/// The schedules that clang gives. Any other is a `static` with no chunk size.
+const CHUNKED: i32 = 33;
+const SIMD_CHUNKED: i32 = 45;
 const DISTRIBUTE_CHUNKED: i32 = 91;
 const DISTRIBUTE: i32 = 92;
-/// The flag in the location of a `distribute`.
-const IN_DISTRIBUTE: i32 = 0x800;
+/// `monotonic` and `nonmonotonic`, which change nothing here.
+const MODIFIERS: i32 = 3 << 29;
 
-/// A team's first run of a loop, and the way to its next, in the loop's own numbers.
+/// The first run of a loop that falls to a team or a thread, and the way to its next.
 struct Part {
-    lower: i128,
-    upper: i128,
-    stride: i128,
+    run: Range<u64>,
+    stride: u64,
     has_last: bool,
 }
 
-/// The calling team's part of the loop from `lower` to `upper`, which is not empty.
-fn distribute(lower: i128, upper: i128, step: i128, chunk: u64) -> Part {
-    let team = team::current();
-    let trips = ((upper - lower) / step + 1) as u64;
-    let first = Share::new(team.number, team.count).of(0..trips, chunk).next();
-    let run = first.clone().unwrap_or(trips..trips);
+/// The caller's part of a loop of `trips` iterations, more than zero.
+#[inline]
+fn part(schedule: i32, trips: u64, chunk: u64) -> Part {
+    let share = match schedule {
+        DISTRIBUTE | DISTRIBUTE_CHUNKED => Share::of_team(),
+        _ => Share::of_thread(),
+    };
+    let chunk = match schedule {
+        CHUNKED | DISTRIBUTE_CHUNKED => chunk,
+        SIMD_CHUNKED => trips.div_ceil(share.count).div_ceil(chunk).saturating_mul(chunk),
+        _ => 0,
+    };
+    let first = share.of(0..trips, chunk).next();
     let (stride, has_last) = match (trips - 1).checked_div(chunk) {
         Some(last) => {
-            let teams = team.count as u64;
-            (chunk.saturating_mul(teams).min(trips), last % teams == team.number as u64)
+            (chunk.saturating_mul(share.count).min(trips), last % share.count == share.number)
         }
-        None => (trips, first.is_some() && run.end == trips),
+        None => (trips, first.as_ref().is_some_and(|run| run.end == trips)),
     };
-    Part {
-        lower: lower + i128::from(run.start) * step,
-        upper: lower + (i128::from(run.end) - 1) * step,
-        stride: i128::from(stride) * step,
-        has_last,
-    }
+    Part { run: first.unwrap_or(trips..trips), stride, has_last }
 }
 
 macro_rules! static_init {
     ($($name:ident: $index:ty, $signed:ty;)*) => {$(
         #[allow(clippy::too_many_arguments)]
-        pub unsafe extern "C" fn $name(
-            location: Location,
-            thread: i32,
+        pub extern "C" fn $name(
+            _: Location,
+            _thread: i32,
             schedule: i32,
-            has_last: *mut i32,
-            lower: *mut $index,
-            upper: *mut $index,
-            stride: *mut $signed,
+            has_last: &mut i32,
+            lower: &mut $index,
+            upper: &mut $index,
+            stride: &mut $signed,
             step: $signed,
             chunk: $signed,
         ) {
-            // SAFETY: the arguments are the compiler's.
-            unsafe {
-                if !matches!(schedule, DISTRIBUTE | DISTRIBUTE_CHUNKED) {
-                    let init = libomp::get().$name;
-                    return init(location, thread, schedule, has_last, lower, upper, stride, step, chunk);
-                }
-                let empty = if step > 0 { *upper < *lower } else { *lower < *upper };
-                if empty {
-                    (*stride, *has_last) = (step, 0);
-                    return;
-                }
-                let chunk = if schedule == DISTRIBUTE { 0 } else { chunk.max(1) as u64 };
-                let part = distribute((*lower).into(), (*upper).into(), step.into(), chunk);
-                (*lower, *upper) = (part.lower as $index, part.upper as $index);
-                (*stride, *has_last) = (part.stride as $signed, part.has_last.into());
+            let (first, last) = if step > 0 { (*lower, *upper) } else { (*upper, *lower) };
+            if last < first {
+                (*stride, *has_last) = (step, 0);
+                return;
             }
+            let trips = u64::from(last.abs_diff(first) / step.unsigned_abs()) + 1;
+            let part = part(schedule & !MODIFIERS, trips, chunk.max(1) as u64);
+            let steps = |count: u64| (count as $signed).wrapping_mul(step);
+            *upper = lower.wrapping_add(steps(part.run.end.wrapping_sub(1)) as $index);
+            *lower = lower.wrapping_add(steps(part.run.start) as $index);
+            (*stride, *has_last) = (steps(part.stride), part.has_last.into());
         }
     )*};
 }
@@ -83,16 +82,8 @@ static_init! {
     __kmpc_for_static_init_8u: u64, i64;
 }
 
-/// libomp never heard of the start of a `distribute`, and so must not hear of its end.
-pub unsafe extern "C" fn __kmpc_for_static_fini(location: Location, thread: i32) {
-    // SAFETY: the arguments are the compiler's. A location's second word holds its flags.
-    unsafe {
-        if location.cast::<[i32; 2]>().as_ref().is_none_or(|[_, flags]| flags & IN_DISTRIBUTE == 0)
-        {
-            (libomp::get().__kmpc_for_static_fini)(location, thread);
-        }
-    }
-}
+/// libomp never heard of the start of a static loop, and so must not hear of its end.
+pub extern "C" fn __kmpc_for_static_fini(_: Location, _thread: i32) {}
 
 /// libomp's answer that has the caller combine its copy with the original, by plain stores.
 const COMBINE: i32 = 1;
