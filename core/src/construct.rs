@@ -9,12 +9,15 @@ use crate::{Cause, DeviceError, Entry, Error, HostAddr, HostRange, MapType, Name
 
 /// Which directive a construct is. `target data` is an `Enter` and an `Exit`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Directive {
+    /// `target`: maps, runs a kernel, and unmaps.
     #[default]
     Target,
+    /// `target enter data`
     Enter,
+    /// `target exit data`
     Exit,
+    /// `target update`
     Update,
 }
 

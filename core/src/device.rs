@@ -98,19 +98,26 @@ pub struct Patch {
 
 /// Where a [`Device::copy`] goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Route {
+    /// From the host to the device.
     Upload {
+        /// The first run of the source.
         from: HostAddr,
+        /// The first run of the destination.
         to: DeviceAddr,
     },
+    /// From the device to the host.
     Download {
+        /// The first run of the source.
         from: DeviceAddr,
+        /// The first run of the destination.
         to: HostAddr,
     },
     /// Both ends are on this device, or `from` is on another device of the same back end.
     Across {
+        /// The first run of the source.
         from: DeviceAddr,
+        /// The first run of the destination.
         to: DeviceAddr,
     },
 }

@@ -15,9 +15,10 @@ pub type Audience<'a> = Option<&'a dyn Observer>;
 
 /// Which way bytes go.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Direction {
+    /// An upload.
     ToDevice,
+    /// A download.
     ToHost,
 }
 
@@ -65,10 +66,14 @@ impl Found {
 
 /// One thing that happens. Transfers are told before they are made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Event<'a> {
     /// A mapping is made. Its memory starts at `allocation`.
-    Created { mapping: Mapping, allocation: DeviceAddr },
+    Created {
+        /// The new mapping.
+        mapping: Mapping,
+        /// At or before its device address, which padding may move.
+        allocation: DeviceAddr,
+    },
     /// An item is mapped already.
     Found(Found),
     /// Under unified shared memory, the device uses the host's own bytes.
@@ -76,18 +81,38 @@ pub enum Event<'a> {
     /// A pointer that a clause names leads to nothing that is mapped.
     Unmapped(Name),
     /// Bytes of the mapping or private variable `name` are copied.
-    Copy { direction: Direction, transfer: Transfer, name: Name },
+    Copy {
+        /// Which way.
+        direction: Direction,
+        /// Both addresses, and the size.
+        transfer: Transfer,
+        /// The variable.
+        name: Name,
+    },
     /// Runs of bytes are copied, from `host` and `device` on.
     CopyStrided {
+        /// Which way.
         direction: Direction,
+        /// The first run's address on the host.
         host: HostAddr,
+        /// Its address on the device.
         device: DeviceAddr,
+        /// The runs.
         shape: Strided<'a>,
+        /// Those of the mapping.
         counts: Counts,
+        /// The variable.
         name: Name,
     },
     /// The device copy of the pointer at `host`, a part of `name`, is set.
-    Attach { host: HostAddr, patch: Patch, name: Name },
+    Attach {
+        /// The pointer's own address.
+        host: HostAddr,
+        /// Where its copy is, and what that gets.
+        patch: Patch,
+        /// The variable that holds it.
+        name: Name,
+    },
     /// All transfers have been told, and the construct waits for them.
     Wait,
     /// The device is about to make the transfers that have been told.

@@ -2,9 +2,10 @@
 
 /// The blocks of a launch and the threads of each block, in three dimensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Grid {
+    /// In x, y and z.
     pub blocks: [u32; 3],
+    /// In x, y and z.
     pub threads: [u32; 3],
 }
 

@@ -15,14 +15,20 @@ pub struct Property<'a> {
 
 /// The value of a property.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum Value<'a> {
+    /// A name or a version.
     Text(&'a str),
+    /// A count or an identifier.
     Number(u32),
+    /// A clock rate.
     Megahertz(u32),
+    /// An amount of memory.
     Bytes(u64),
+    /// A limit in x, y and z.
     Dimensions([u32; 3]),
+    /// Whether the device has a feature.
     Flag(bool),
+    /// What it can do at one precision.
     Capability(FloatCapability),
 }
 

@@ -3,11 +3,10 @@
 use super::number;
 
 macro_rules! topics {
-    ($($topic:ident)*) => {
+    ($($topic:ident $about:literal)*) => {
         /// What a debug message is about. LLVM calls this its type.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        #[allow(missing_docs)]
-        pub enum Topic { $($topic),* }
+        pub enum Topic { $(#[doc = $about] $topic),* }
 
         impl Topic {
             /// The name of each topic, in their order.
@@ -17,8 +16,26 @@ macro_rules! topics {
 }
 
 topics! {
-    Init Kernel DataTransfer Sync Deinit Error Device Interface Alloc Tool Module Interop Mapping
-    KernelArgs MappingExists MappingChanged DumpTable PluginKernel EmptyMapping BinaryDump
+    Init "Libraries that register, and devices that start."
+    Kernel "Launches."
+    DataTransfer "Copies."
+    Sync "Waits for the device."
+    Deinit "Libraries and images that leave."
+    Error "Failures, even those that the program handles."
+    Device "Device numbers and back ends."
+    Interface "Constructs and calls, as they arrive."
+    Alloc "Device memory."
+    Tool "The tools that watch the process."
+    Module "Images that are loaded."
+    Interop "Interop constructs."
+    Mapping "Mappings that begin and end."
+    KernelArgs "The info lines of a construct's entries."
+    MappingExists "The info lines of items that are mapped already."
+    MappingChanged "The info lines of mappings that are made and removed."
+    DumpTable "The info lines that list the table."
+    PluginKernel "A back end's info lines for a launch."
+    EmptyMapping "The info lines of items that have no mapping."
+    BinaryDump "Images that are written to files."
 }
 
 /// The names that an embedding layer gives the filter, for its `N` components.

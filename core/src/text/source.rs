@@ -11,11 +11,12 @@ pub const UNKNOWN: Text<'static> = Text(b"unknown");
 
 /// A place in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Location<'a> {
     /// The file as the compiler was given it. Only its base name is displayed.
     pub path: Text<'a>,
+    /// From 1, or 0 if it is unknown.
     pub line: u32,
+    /// From 1, or 0 if it is unknown.
     pub column: u32,
 }
 
