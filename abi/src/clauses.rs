@@ -105,6 +105,26 @@ impl Given<'_> {
         self.origin().clang.is_before(22) == Some(true)
     }
 
+    /// Whether `close` is to give an entry a copy under unified memory. A kernel comes to members,
+    /// and to what they point at, by way of a leading entry. If that stays in the host's memory, the
+    /// kernel would never see their copies. `reachable` says whether the last leader has a copy.
+    fn stays_close(&self, index: usize, reachable: &mut bool) -> bool {
+        let Entry { begin, size, map, .. } = self.entry(index);
+        let leads = match self.kernel {
+            Some(_) => map.contains(MapType::TARGET_PARAM),
+            None => !map.contains(MapType::MEMBER),
+        };
+        if !leads {
+            return *reachable && map.contains(MapType::CLOSE);
+        }
+        // Before clang 22, a whole structure follows its leader as a member.
+        let next = (index + 1 < self.count).then(|| self.entry(index + 1));
+        let whole = next.filter(|next| (next.begin, next.size) == (begin, size));
+        *reachable = map.contains(MapType::CLOSE)
+            || whole.is_some_and(|whole| whole.map.contains(MapType::MEMBER | MapType::CLOSE));
+        *reachable
+    }
+
     /// Decodes one entry at a time, whatever it is.
     #[inline(never)]
     fn decode_any(
@@ -134,8 +154,10 @@ impl Given<'_> {
                 })
             })?;
         }
+        let mut reachable = true;
         for index in plain {
             let mut entry = self.entry(index);
+            entry.map.set(MapType::CLOSE, self.stays_close(index, &mut reachable));
             if device.always_attach && entry.map.contains(MapType::ATTACH) {
                 entry.map |= MapType::ALWAYS;
             }
@@ -185,7 +207,10 @@ impl Clauses for Given<'_> {
             for index in 0..given.count {
                 construct.add(given.entry(index), &Process)?;
             }
-            if !construct.maps().contains(MapType::RETURN_PARAM) || !self.wants_null() {
+            let maps = construct.maps();
+            if !maps.intersects(MapType::RETURN_PARAM | MapType::CLOSE)
+                || !maps.contains(MapType::CLOSE) && !self.wants_null()
+            {
                 return Ok(());
             }
             construct.restart();

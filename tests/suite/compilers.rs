@@ -7,12 +7,13 @@ use lighter_tests::{
 };
 
 /// Between them they reach every layout and call that differs between the compilers.
-const PROGRAMS: [&str; 8] = [
+const PROGRAMS: [&str; 9] = [
     "programs/api/interop_dependences.c",
     "programs/mappers/nested_mappers.c",
     "programs/mapping/declare_target.c",
     "programs/mapping/kernel_arguments.c",
     "programs/mapping/struct_members.c",
+    "programs/mapping/unified_shared_memory.c",
     "programs/api/requires_mixed.c",
     "programs/threads/nowait_chains.c",
     "fixtures/compilers/matrices.c",

@@ -57,6 +57,22 @@ static void a_close_struct_points_at_close_data(void) {
   CHECK(s.n == 3 && s.data == a && a[0] == 3);
 }
 
+// The kernel gets the host's struct, so a copy of a part would be stale when it came back.
+static void close_parts_of_a_host_struct_lose_nothing(void) {
+  int a[2] = {3, 0};
+  struct { int n, other, m, *data; } s = {1, 7, 2, a};
+#pragma omp target map(close, tofrom: s.n, s.m)
+  s.n += s.m++;
+  CHECK(s.n == 3 && s.m == 3 && s.other == 7);
+#pragma omp target map(tofrom: s) map(close, tofrom: s.data[0:2])
+  s.data[1] = s.other;
+  CHECK(s.data == a && a[1] == 7);
+#pragma omp target data map(close, tofrom: s.n, s.m)
+#pragma omp target map(tofrom: s)
+  s.m = 9;
+  CHECK(s.m == 9);
+}
+
 static void firstprivate_is_still_a_copy(void) {
   int a[8] = {1};
 #pragma omp target firstprivate(a)
@@ -69,5 +85,6 @@ int main(void) {
   close_makes_a_copy_that_others_share();
   a_close_struct_points_at_host_data();
   a_close_struct_points_at_close_data();
+  close_parts_of_a_host_struct_lose_nothing();
   firstprivate_is_still_a_copy();
 }
