@@ -1,6 +1,7 @@
 //! Every test that builds or runs a program, in one binary: a module per topic.
 
 mod api;
+mod bench;
 mod check;
 mod cli;
 mod compilers;

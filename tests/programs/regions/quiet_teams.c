@@ -37,6 +37,15 @@ int main(void) {
   for (int i = 0; i < N; i++) sum += i, runs[i] += 1 + omp_get_team_num();
   for (int i = 0; i < N; i++) CHECK(runs[i] == 1 + i / (N / TEAMS));
   CHECK(sum == N * (N - 1) / 2);
+  // A small league has room for more threads, if a clause asks.
+#pragma omp target teams num_teams(8) reduction(+: sum)
+  {
+#pragma omp parallel reduction(+: sum)
+    sum -= 1;
+#pragma omp parallel num_threads(3) reduction(+: sum)
+    sum -= 100;
+  }
+  CHECK(sum == N * (N - 1) / 2 - 8 * 301);
   // No clause of a team is left over for the host.
 #pragma omp parallel reduction(+: threads)
   threads++;

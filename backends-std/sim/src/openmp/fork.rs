@@ -66,9 +66,9 @@ pub fn parallel(location: Location, body: Body<'_>) {
     });
 }
 
-/// A `num_threads` clause, which a quiet team has no use for.
+/// A `num_threads` clause.
 pub extern "C" fn __kmpc_push_num_threads(location: Location, thread: i32, threads: i32) {
-    if !team::is_quiet() {
+    if !team::stays_quiet() {
         // SAFETY: the arguments are the compiler's.
         unsafe { (team::open().0.__kmpc_push_num_threads)(location, thread, threads) }
     }

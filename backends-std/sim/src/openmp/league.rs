@@ -61,7 +61,7 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     if teams == 1 {
         return work();
     }
-    let quiet = origin.allows_quiet && limits.most.min(limits.stated) == 1;
+    let quiet = origin.allows_quiet && limits.usual.min(limits.stated) == 1;
     let next = AtomicU32::new(0);
     let concurrent = plan.abreast > 1;
     // Taking one team at a time would cost a small team more than its work does.

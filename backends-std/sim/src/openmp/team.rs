@@ -4,9 +4,9 @@
 //! task and settings of its own, and nobody to share loops and barriers with. What remains is to
 //! count the levels of nesting from there.
 //!
-//! Opening such a region costs more than a small team's work. So a team that can only ever have
-//! one thread is *quiet*: libomp hears neither of it nor of its `parallel` until a routine needs
-//! their levels or settings. That is sound only if the image has no way to libomp but ours.
+//! Opening such a region costs more than a small team's work. So a team that gets one thread is
+//! *quiet*: libomp hears neither of it nor of its `parallel` until a routine or a clause needs
+//! that. This is sound only if the image has no way to libomp but ours.
 
 use std::cell::Cell;
 
@@ -122,6 +122,11 @@ pub fn is_quiet() -> bool {
     current().quiet.is_some()
 }
 
+/// Whether it is quiet, and no clause can give it more.
+pub fn stays_quiet() -> bool {
+    current().quiet.is_some_and(|Quiet { limits, .. }| limits.most.min(limits.stated) == 1)
+}
+
 /// Sets the limits of the calling thread's team, which has forked nothing yet.
 pub fn limit(Limits { stated, most, usual }: Limits) {
     let (libomp, base) = open();
@@ -175,7 +180,7 @@ impl Team {
         Self { number, count, concurrent, ..self }
     }
 
-    /// The same, quiet. It must run [`apart`], and these limits must allow one thread.
+    /// The same, quiet. It must run [`apart`], and one thread must be usual for it.
     pub fn quietly(self, limits: Limits) -> Self {
         Self { quiet: Some(Quiet { limits, in_parallel: false }), ..self }
     }
