@@ -3,7 +3,7 @@
 use super::{Engine, Failed, Platform, Source, Stop, View};
 use crate::count::Tally;
 use crate::pool::Supply;
-use crate::table::{Backing, Record, Search, ShardSet};
+use crate::table::{Backing, Record, Search, Shard, ShardSet};
 use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
@@ -30,7 +30,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Takes a look at the table for a routine, as often as it must.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline(never)]
     fn attempt<R>(
         &self,
         work: impl Fn(&mut View<'_, '_, P>) -> Result<Result<R, Error>, Stop>,
@@ -74,6 +74,7 @@ impl<P: Platform> Engine<P> {
 
     /// Maps `host`, which is not empty, to memory that is there already, until it is
     /// [disassociated](Self::disassociate). Doing the same again changes nothing.
+    #[inline]
     pub fn associate(
         &self,
         host: HostRange,
@@ -91,6 +92,16 @@ impl<P: Platform> Engine<P> {
             backing,
             ..Record::new(host, host.begin, name, Site::default())
         };
+        let home = ShardSet::home::<P::Storage>(host.begin);
+        let store_if_vacant = |shard: &mut Shard<_>, _: &Source<'_, '_, P>| {
+            let (place, next) = shard.index.search(host.begin.0);
+            let vacant = next.is_none_or(|span| span.begin >= host.end.0);
+            vacant && shard.store(home, record, Some(place)).is_ok()
+        };
+        let narrow = ShardSet::is_narrow::<P::Storage>(host.begin, host.last());
+        if narrow && self.in_shard(home, store_if_vacant) {
+            return Ok(());
+        }
         self.attempt(|table| match table.search(host)? {
             Search::Vacant(place) => Ok(Ok(table.store(record, Some(place)).map(drop)?)),
             Search::Found(id) => match table.record(id)? {
@@ -102,19 +113,32 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Ends the association that starts at `addr`, and returns it.
+    #[inline]
     pub fn disassociate(&self, addr: HostAddr, owner: Owner) -> Result<Mapping, Error> {
+        let may_end = |record: &Record| {
+            let held = owner == Owner::Program && record.tally.hold > 0;
+            record.backing == owner.backing() && record.host.begin == addr && !held
+        };
+        let home = ShardSet::home::<P::Storage>(addr);
+        let removed = self.in_shard(home, |shard, _| {
+            let id = shard.index.at_or_after(addr.0)?.value;
+            let record = shard.records.get(id.index()).filter(|_| id.shard() == home)?;
+            let mapping = (may_end(record) && record.is_alone(home)).then(|| record.mapping())?;
+            shard.remove_alone(id);
+            Some(mapping)
+        });
+        if let Some(mapping) = removed {
+            return Ok(mapping);
+        }
         self.attempt(|table| {
             let Some(id) = table.pointed_at(addr)? else { return Ok(Err(Cause::Absent.into())) };
             let record = *table.record(id)?;
-            let held = owner == Owner::Program && record.tally.hold > 0;
-            if record.backing != owner.backing() || record.host.begin != addr || held {
+            if !may_end(&record) {
                 return Ok(Err(Cause::NotAssociated(record.mapping()).into()));
             }
             table.need(record.shards)?;
             table.unlist(id);
-            if record.lessees != ShardSet::EMPTY {
-                self.revoke(id, &mut table[id]);
-            }
+            self.revoke(id, &mut table[id]);
             table[id].tally = Tally::default();
             if table[id].pins == 0 {
                 table.shard(id.shard()).records.remove(id.index());

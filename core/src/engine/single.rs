@@ -100,14 +100,9 @@ impl<P: Platform> Single<'_, '_, '_, P> {
     #[cfg_attr(feature = "inline", inline(always))]
     fn end(&mut self, id: RecordId, device: DeviceAddr) -> Option<()> {
         let record = &self.shard.records[id.index()];
-        let alone = record.pins == 0
-            && record.lessees == ShardSet::EMPTY
-            && record.shards == ShardSet::single(self.home);
-        let (block, end) = (record.block().filter(|_| alone)?, record.host.end);
+        let block = record.block().filter(|_| record.is_alone(self.home))?;
         self.copy(MapType::FROM, device)?;
-        self.shard.records[id.index()].listing = ShardSet::EMPTY;
-        self.shard.records.remove(id.index());
-        self.shard.index.remove(end.0);
+        self.shard.remove_alone(id);
         self.shard.slabs.free(block, self.source);
         Some(())
     }

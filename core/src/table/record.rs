@@ -114,6 +114,13 @@ impl Record {
         self.listing != ShardSet::EMPTY
     }
 
+    /// Whether ending it concerns no construct, lease or attachment, and no shard but its `home`.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn is_alone(&self, home: usize) -> bool {
+        let unused = self.pins == 0 && self.lessees == ShardSet::EMPTY && !self.attached;
+        unused && self.shards == ShardSet::single(home)
+    }
+
     /// Bytes in front of the copy that make it as far from an aligned address as the original.
     #[inline]
     pub fn padding(&self) -> usize {

@@ -71,6 +71,15 @@ impl<S: Storage> Shard<S> {
         }
         Ok(id)
     }
+
+    /// Removes a listed record that [is alone](Record::is_alone).
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn remove_alone(&mut self, id: RecordId) {
+        let record = &mut self.records[id.index()];
+        record.listing = ShardSet::EMPTY;
+        self.index.remove(record.host.end.0);
+        self.records.remove(id.index());
+    }
 }
 
 /// Some of the shards. It iterates in ascending order, which is the order of locking.

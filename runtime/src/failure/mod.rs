@@ -1,0 +1,144 @@
+//! What can go wrong, and its cause in a phrase.
+
+mod memory_use;
+mod report;
+
+use std::ffi::CStr;
+use std::fmt::{self, Display, Formatter};
+
+use lighter_core::text::source::UNKNOWN;
+use lighter_core::{Cause, Count, DeviceError, Error, Mapping, Name, Subject};
+pub use memory_use::of_allocation;
+pub use report::fatal;
+pub(crate) use report::of_construct;
+
+use crate::{roster, source};
+
+/// Why a construct or a routine cannot be done.
+#[derive(Debug)]
+pub enum Failure {
+    /// The engine refused, or the device failed before any kernel started.
+    Engine(Box<Error>),
+    /// This kernel, or a transfer that travelled with it, failed.
+    Kernel(&'static CStr, Box<Error>),
+    /// No device has this number.
+    NoSuchDevice(i64),
+    /// No image suits any device.
+    NoDevices,
+    /// Anything else, as a sentence.
+    Other(String),
+}
+
+impl From<Error> for Failure {
+    #[cold]
+    fn from(error: Error) -> Self {
+        Self::Engine(Box::new(error))
+    }
+}
+
+impl From<DeviceError> for Failure {
+    #[cold]
+    fn from(error: DeviceError) -> Self {
+        Error::from(error).into()
+    }
+}
+
+impl Failure {
+    /// A strided section cannot be updated, for the reason given.
+    #[cold]
+    pub fn section(name: Name, why: &str) -> Self {
+        Self::Other(format!(
+            "Cannot update the section '{}': {why}.",
+            source::variable(name).expression
+        ))
+    }
+
+    #[cold]
+    pub(crate) fn after_begin(error: Error, kernel: Option<&'static CStr>) -> Self {
+        kernel.map_or_else(|| error.into(), |kernel| Self::Kernel(kernel, Box::new(error)))
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Engine(error) => f.write_str(&summary(error)),
+            Self::Kernel(kernel, error) => {
+                write!(f, "kernel {}: {}", kernel.to_string_lossy(), summary(error))
+            }
+            Self::NoSuchDevice(number) => {
+                write!(
+                    f,
+                    "device number '{number}' out of range, only {} devices available",
+                    roster::count()
+                )
+            }
+            Self::NoDevices => f.write_str("there is no device"),
+            Self::Other(text) => f.write_str(text),
+        }
+    }
+}
+
+/// The cause in one phrase, with the variable.
+pub(crate) fn summary(&Error { cause, subject }: &Error) -> String {
+    let item = subject.map_or("the address".into(), |subject| Item(subject, "").to_string());
+    match cause {
+        Cause::Absent => format!("{item} is not mapped"),
+        Cause::Overlap(other)
+            if subject.is_some_and(|s| other.host.intersection(s.host) == s.host) =>
+        {
+            format!("{item} is mapped already, in {}", Mapped(other))
+        }
+        Cause::Overlap(other) => {
+            format!("{item} overlaps {} without lying inside it", Mapped(other))
+        }
+        Cause::Null => format!("{item} is a section of a null pointer"),
+        Cause::Size => format!("{item} has a negative or impossible size"),
+        Cause::NotAssociated(other) if other.counts.hold > 0 => {
+            format!("{} is held by ompx_hold", Mapped(other))
+        }
+        Cause::NotAssociated(other) => {
+            format!("the address belongs to {}, and no association starts there", Mapped(other))
+        }
+        Cause::NotAllocated => format!("{item} is no live allocation"),
+        Cause::Full => "the host has no memory left for the mapping table".into(),
+        Cause::Busy => format!("{item} is being transferred"),
+        Cause::Device(error) if subject.is_some() => format!("{error}, for {item}"),
+        Cause::Device(error) => error.to_string(),
+    }
+}
+
+/// `'a[0:n]' (32 bytes, host 0x... to 0x...)`, with a note before the bracket closes.
+struct Item<N>(Subject, N);
+
+impl<N: Display> Display for Item<N> {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Self(Subject { name, host }, note) = self;
+        match source::variable(*name).expression {
+            UNKNOWN => f.write_str("a block")?,
+            name => write!(f, "'{name}'")?,
+        }
+        write!(f, " ({} bytes, host {}", host.size().cast_signed(), host.begin)?;
+        if host.begin <= host.end && host.size().cast_signed() >= 0 {
+            write!(f, " to {}", host.end)?;
+        }
+        write!(f, "{note})")
+    }
+}
+
+/// An [`Item`], and what mapped it.
+struct Mapped(Mapping);
+
+impl Display for Mapped {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let Mapping { name, host, site, counts, .. } = self.0;
+        let at = source::location(site);
+        let note = match counts.dynamic {
+            Count::Infinite if name.0 == 0 => format_args!(", from omp_target_associate_ptr"),
+            Count::Infinite => format_args!(", a 'declare target' variable"),
+            _ if at.is_known() => format_args!(", mapped at {at}"),
+            _ => format_args!(""),
+        };
+        Item(Subject { name, host }, note).fmt(f)
+    }
+}

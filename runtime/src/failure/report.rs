@@ -1,0 +1,174 @@
+//! Ends the program after a failure. A message starts with LLVM's words, which searches and tests
+//! match, and goes on to the variable, the conflict and the likely fix.
+
+use std::fmt::Display;
+use std::sync::Mutex;
+
+use lighter_core::text::info::{Info, Sink};
+use lighter_core::text::source::Location;
+use lighter_core::{Cause, Count, DeviceAddr, DeviceError, Directive, Error, Mapping, Site};
+use lighter_host::debug;
+use lighter_host::log::{self, error};
+
+use super::memory_use::memory_use;
+use super::{Failure, Mapped, summary};
+use crate::device::Device;
+use crate::info::{self, Printer};
+use crate::{lock, mismatch, roster, source};
+
+/// Ends the program for a reason that belongs to no construct.
+pub fn fatal(text: impl Display) -> ! {
+    log::line(format_args!("omptarget fatal error 1: {text}"));
+    abort()
+}
+
+/// What the program has printed so far is not lost.
+fn abort() -> ! {
+    // SAFETY: a null stream means all of them.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
+    crate::tool::each(|tool| tool.end(lighter_host::tool::Ending::Abort));
+    std::process::abort()
+}
+
+/// Reports a failed construct and ends the program. Offload is mandatory wherever a device exists.
+#[cold]
+pub(crate) fn of_construct(
+    failure: &Failure,
+    device: Option<&Device>,
+    directive: Directive,
+    site: Site,
+) -> ! {
+    // Of several threads that fail at once, one tells its whole story.
+    static REPORTING: Mutex<()> = Mutex::new(());
+    let _reporting = lock(&REPORTING);
+    let at = source::location(site);
+    debug!(Omptarget, Error, 1, "The construct at {at} failed: {failure}");
+    match (failure, device) {
+        (Failure::Engine(cause), Some(device)) => explain_mapping(cause, device, directive, at),
+        (Failure::Kernel(_, cause), Some(device)) => explain_kernel(failure, cause, device, at),
+        (Failure::NoDevices, _) => mismatch::explain_absence().iter().for_each(error),
+        (Failure::NoSuchDevice(_), _) => {
+            let count = roster::count();
+            error(format_args!(
+                "The device clause or OMP_DEFAULT_DEVICE must give 0 to {}, or {count} for the host.",
+                count - 1
+            ));
+            end(at, format_args!("9: \"invalid value\" {failure}"));
+        }
+        _ => error(failure),
+    }
+    let printer = Printer::new(0, at);
+    printer.tables();
+    printer.flush();
+    if !printer.wants(Info::TABLE) {
+        error("Run with LIBOMPTARGET_INFO=4 to dump host-target pointer mappings.");
+    }
+    end(at, "1: failure of target construct while offloading is mandatory")
+}
+
+fn end(at: Location<'_>, text: impl Display) -> ! {
+    if at.is_known() {
+        log::line(format_args!("{at}: omptarget fatal error {text}"));
+    } else {
+        error("Source location information not present. Compile with -g or -gline-tables-only.");
+        log::line(format_args!("omptarget fatal error {text}"));
+    }
+    abort()
+}
+
+fn explain_mapping(cause: &Error, device: &Device, directive: Directive, at: Location<'_>) {
+    let (number, host) =
+        (device.number, cause.subject.map(|subject| subject.host).unwrap_or_default());
+    let (begin, size) = (host.begin, host.size());
+    let modifier = if directive == Directive::Update {
+        "'present' motion modifier"
+    } else {
+        "'present' map type modifier"
+    };
+    match cause.cause {
+        Cause::Absent => log::line(format_args!(
+            "omptarget message: device mapping required by {modifier} does not exist for host address {begin} ({size} bytes)"
+        )),
+        Cause::Overlap(Mapping { host: other, .. }) => log::line(format_args!(
+            "omptarget message: explicit extension not allowed: host address specified is {begin} ({size} bytes), \
+             but device allocation maps to host at {} ({} bytes)",
+            other.begin,
+            other.size()
+        )),
+        _ => {}
+    }
+    let place = if at.is_known() { format!(" at {at}") } else { String::new() };
+    error(format_args!("On device {number}{place}: {}.", summary(cause)));
+    advise(cause, device);
+    if matches!(directive, Directive::Target | Directive::Enter) {
+        let why = if cause.cause == Cause::Absent {
+            modifier
+        } else {
+            "device failure or illegal mapping"
+        };
+        error(format_args!("Call to getTargetPointer returned null pointer ({why})."));
+    }
+    if directive == Directive::Target {
+        error("Call to targetDataBegin failed, abort target.");
+        error("Failed to process data before launching the kernel.");
+    }
+}
+
+fn advise(cause: &Error, device: &Device) {
+    let wanted = cause.subject.map(|subject| subject.host).unwrap_or_default();
+    match cause.cause {
+        Cause::Absent => {
+            let part = info::mappings(device)
+                .into_iter()
+                .find(|m| !m.host.intersection(wanted).is_empty());
+            if let Some(part) = part {
+                error(format_args!("Only {} is there.", Mapped(part)));
+            }
+            error(
+                "Map all of it first, with 'target enter data' or 'target data', or drop 'present'.",
+            );
+        }
+        Cause::Overlap(other) if other.counts.dynamic == Count::Infinite => {
+            error("A mapping cannot grow: keep the section inside it.")
+        }
+        Cause::Overlap(_) => error(
+            "A mapping cannot grow: map the whole range the first time, or unmap the earlier section before this construct.",
+        ),
+        Cause::Null => {
+            error("Allocate it before this construct, or give the section a length of zero.")
+        }
+        Cause::Size => error(
+            "Check the length in [start:length], and whether the arithmetic that gives it overflows.",
+        ),
+        Cause::Device(DeviceError::OutOfMemory) => {
+            memory_use(device, wanted.size()).iter().for_each(error)
+        }
+        _ => {}
+    }
+}
+
+fn explain_kernel(failure: &Failure, cause: &Error, device: &Device, at: Location<'_>) {
+    error(format_args!(
+        "Executing target region abort target. On device {} at {at}, {failure}.",
+        device.number
+    ));
+    if let Cause::Device(DeviceError::Fault { address: Some(address), .. }) = cause.cause {
+        explain_fault(address, device);
+    }
+}
+
+fn explain_fault(address: DeviceAddr, device: &Device) {
+    let distance = |m: &Mapping| {
+        m.device
+            .0
+            .saturating_sub(address.0)
+            .max(address.0.saturating_sub(m.device.0 + m.host.size() - 1))
+    };
+    if let Some(nearest) = info::mappings(device).into_iter().min_by_key(distance) {
+        let offset = address.since(nearest.device).cast_signed();
+        error(format_args!(
+            "The nearest mapping is {} and the fault is at its byte {offset}.",
+            Mapped(nearest)
+        ));
+    }
+}

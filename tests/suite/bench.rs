@@ -1,0 +1,27 @@
+//! The benchmark's programs: that they build and are right, not how fast they are.
+
+use lighter_tests::{Build, Case, Finish, on_lighter};
+
+#[test]
+fn the_mini_applications_check_their_own_results() {
+    let runs: [(_, &[_]); 3] = [
+        ("cg.c", &["20", "2"]),
+        ("particles.cpp", &["50", "3", "40"]),
+        ("stencil.f90", &["12", "40"]),
+    ];
+    for (file, arguments) in runs {
+        let program = Case::read(format!("bench/apps/{file}")).build().flags(["-lm"]).compile();
+        on_lighter(program).args(arguments).finish().succeeds().is_quiet();
+    }
+}
+
+#[test]
+fn the_workloads_compile_without_warnings() {
+    let flags = ["-c", "-fopenmp", "-fopenmp-version=52", "-fopenmp-extensions"];
+    for name in ["clauses", "compute", "further", "libraries", "overhead", "routines", "scale"] {
+        assert!(Build::plain(format!("bench/{name}.c")).flags(flags).compile().exists());
+    }
+    assert!(Build::plain("bench/objects.cpp").flags(flags).compile().exists());
+    let headers = ["-c", "-isystem/usr/lib/llvm-22/include/offload"];
+    assert!(Build::plain("bench/liboffload.c").flags(headers).compile().exists());
+}
