@@ -57,22 +57,33 @@ pub struct Access {
     pub span: Span,
     /// An address within the instruction.
     pub pc: usize,
+    /// `None` for what the runtime does on the program's behalf.
+    pub frame: Option<Frame>,
+}
+
+/// The registers from which a function's caller is found.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub sp: usize,
+    pub bp: usize,
 }
 
 /// The part of an [`Access`] that is known before it runs. The size is the low byte.
-pub fn pack(side: Side, what: Use, size: usize) -> u32 {
-    u32::from_le_bytes([size as u8, what as u8, side as u8, 0])
+/// `depth`: how far its check has moved the stack.
+pub fn pack(side: Side, what: Use, size: usize, depth: i32) -> u32 {
+    u32::from_le_bytes([size as u8, what as u8, side as u8, depth as u8])
 }
 
 impl Access {
     /// The reverse of [`pack`].
-    pub fn unpack(packed: u32, addr: usize, pc: usize) -> Self {
-        let [size, what, side, _] = packed.to_le_bytes().map(usize::from);
+    pub fn unpack(packed: u32, addr: usize, pc: usize, frame: Frame) -> Self {
+        let [size, what, side, depth] = packed.to_le_bytes().map(usize::from);
         Self {
             side: [Side::Host, Side::Device][side],
             what: Use::ALL[what],
             span: addr..addr + size,
             pc,
+            frame: Some(Frame { sp: frame.sp + depth, ..frame }),
         }
     }
 

@@ -3,7 +3,6 @@
 use std::alloc::Layout;
 use std::cell::Cell;
 use std::ffi::CStr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lighter_core::device::{Batch, Route};
@@ -151,14 +150,15 @@ impl Accelerator for Checked {
         let inner = self.inner.load(image)?;
         let unchecked = |why| Error::Other(format!("it cannot be checked: {why}"));
         let Some(object) = object_of(&*inner, image) else { return Ok(inner) };
-        let object = Arc::new(object.map_err(unchecked)?);
+        let object = object.map_err(|error| unchecked(error.to_string()))?;
         hooks::install(&object, Role::Image);
         let copies = code::rewrite(&object, Side::Device).map_err(unchecked)?;
+        let image = Rewritten { extent: object.placed.extent(), copies };
         ledger::with(|ledger| {
             ledger.image_loaded(object.placed.segments.iter().map(|(segment, _)| segment.clone()));
-            ledger.reports.objects.push(object.clone());
+            ledger.reports.add_object(object);
         });
-        Ok(Box::new(CheckedModule { inner, image: Rewritten { extent: object.extent(), copies } }))
+        Ok(Box::new(CheckedModule { inner, image }))
     }
 
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {
@@ -170,7 +170,7 @@ impl Accelerator for Checked {
 }
 
 /// Where the simulator has put an image; `None` if it exports nothing, and so is never used.
-fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<Result<Object, String>> {
+fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<std::io::Result<Object>> {
     use ::object::{Object as _, ObjectSymbol, SymbolKind};
     let defined = image.elf()?.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
     let addr = defined.into_iter().find_map(|symbol| {
@@ -181,7 +181,7 @@ fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<Result<Object, St
         }
         .or_else(|| Some(module.kernel(&name).ok()?.id.0 & ADDRESS_BITS))
     })?;
-    Some(object::placed().into_iter().find(|placed| placed.holds(addr))?.open())
+    object::placed().into_iter().find(|placed| placed.holds(addr)).map(Object::open)
 }
 
 /// The fields are dropped in order: an image's destructors run in its copies.

@@ -4,8 +4,8 @@
 use std::arch::naked_asm;
 use std::ffi::{CString, c_int, c_void};
 
-use crate::access::{Access, Side, Use};
-use crate::object::Object;
+use crate::access::{Access, Frame, Side, Use};
+use crate::object::{self, Object};
 use crate::shadow::{self, Span, device};
 use crate::{code, ledger};
 
@@ -42,8 +42,9 @@ fn hook(name: &[u8], role: Role) -> Option<*const ()> {
 /// the routine everywhere. The hooks must get past that stub, which leads back to them.
 pub fn bypass_stubs(own: &Object, executable: &Object) {
     let mut hooked = Vec::new();
-    executable
-        .imports(|name, _| hooked.extend(hook(name, Role::Program).and(CString::new(name).ok())));
+    object::imports(executable, |name, _| {
+        hooked.extend(hook(name, Role::Program).and(CString::new(name).ok()))
+    });
     rebind(own, |name, now| {
         let name = hooked
             .iter()
@@ -61,7 +62,7 @@ fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const (
     if code::protect(&sealed, libc::PROT_READ | libc::PROT_WRITE).is_err() && !sealed.is_empty() {
         return;
     }
-    object.imports(|name, slot| {
+    object::imports(object, |name, slot| {
         let slot = slot as *mut *const ();
         // SAFETY: the slot holds a function of the replacement's type, and is writable now.
         unsafe { replacement(name, slot.read() as usize).inspect(|&new| slot.write_volatile(new)) };
@@ -246,9 +247,9 @@ macro_rules! movers {
         $(#[unsafe(naked)]
         unsafe extern "C" fn $hook<const SIDE: u8>() {
             naked_asm!(
-                "push rcx", "push rcx", "push rdx", "push rsi", "push rdi",
+                "push rbp", "push rcx", "push rdx", "push rsi", "push rdi",
                 "mov rdi, rsp", "mov esi, {side}", "call {look}",
-                "pop rdi", "pop rsi", "pop rdx", "pop rcx", "pop rcx",
+                "pop rdi", "pop rsi", "pop rdx", "pop rcx", "pop rbp",
                 "jmp qword ptr [rip + {routine}@GOTPCREL]",
                 side = const SIDE, look = sym $look, routine = sym $routine,
             )
@@ -274,7 +275,8 @@ movers! {
 /// What a hook of `movers!` has on its stack.
 #[repr(C)]
 struct Call {
-    arguments: [usize; 5],
+    arguments: [usize; 4],
+    bp: usize,
     return_address: usize,
 }
 
@@ -288,9 +290,11 @@ impl Call {
             return;
         }
         if !shadow::all(shadow::state(&span), if side == Side::Host { 0 } else { device::VALID }) {
-            ledger::with(|ledger| {
-                ledger.access(&Access { side, what, span, pc: self.return_address - 1 })
-            });
+            let frame =
+                Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
+            let access =
+                Access { side, what, span, pc: self.return_address - 1, frame: Some(frame) };
+            ledger::with(|ledger| ledger.access(&access));
         }
     }
 }

@@ -16,7 +16,6 @@ mod process;
 mod report;
 mod shadow;
 mod shared;
-mod spans;
 mod watch;
 
 use std::sync::LazyLock;
@@ -24,22 +23,11 @@ use std::sync::LazyLock;
 use lighter_host::tool::Tool;
 use lighter_host::{log, rank, settings};
 
-use crate::report::Format;
-
 /// The status of a process that was to be checked and cannot be, as `lighter` has for its own errors.
 const REFUSED: i32 = 125;
 
 static ON: LazyLock<bool> = LazyLock::new(|| {
-    let read = |value: &str| match value {
-        "json" => Some(Some(Format::Json)),
-        "text" => Some(Some(Format::Text)),
-        _ => settings::parse_flag(value).map(|on| on.then_some(Format::Text)),
-    };
-    let Some(format) =
-        settings::parsed("LIGHTER_CHECK", "true, false, text or json", read).flatten()
-    else {
-        return false;
-    };
+    let Some(format) = settings::form("LIGHTER_CHECK") else { return false };
     if let Err(why) = prepare(format) {
         log::error(format_args!("cannot check this program: {why}"));
         // SAFETY: it has no preconditions.
@@ -49,7 +37,7 @@ static ON: LazyLock<bool> = LazyLock::new(|| {
 });
 
 #[cold]
-fn prepare(format: Format) -> Result<(), String> {
+fn prepare(format: settings::Form) -> Result<(), String> {
     let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
         let own = std::path::absolute(rank::own_path(path.as_ref()));
         let tried = own.and_then(|own| report::append(&own, "").map(|()| own));

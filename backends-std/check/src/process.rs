@@ -1,7 +1,7 @@
 //! Brings the host's side of a process under watch: its code, its libraries and its threads.
 
 use std::mem::MaybeUninit;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Mutex, PoisonError};
 
 use lighter_host::log;
 
@@ -9,7 +9,7 @@ use crate::access::Side;
 use crate::code;
 use crate::hooks::{self, Role};
 use crate::ledger::{self, Stack};
-use crate::object::{self, Placed};
+use crate::object::{self, Object, Placed};
 use crate::shadow::Span;
 
 /// Libraries that are left alone: the hooks call them, or they call the hooks with locks held.
@@ -40,7 +40,7 @@ pub fn library_opening(addr: usize) {
     let alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
     let mut rewritten = REWRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
     let is_own = |placed: &Placed| placed.holds(library_opening as *const () as usize);
-    let open = |placed: Option<&Placed>| placed?.clone().open().ok();
+    let open = |placed: Option<&Placed>| Object::open(placed?.clone()).ok();
     if let Some(executable) =
         open(objects.first().filter(|first| first.bias == 0 && !is_own(first)))
         && let Some(own) = open(objects.iter().find(|placed| is_own(placed)))
@@ -73,20 +73,19 @@ pub fn library_opening(addr: usize) {
             }
         } else {
             let role = if placed.is_named(&RUNTIMES) { Role::Runtime } else { Role::Helper };
-            _ = placed.open().map(|object| hooks::install(&object, role));
+            _ = Object::open(placed).map(|object| hooks::install(&object, role));
         }
     }
 }
 
 fn watch(placed: Placed) -> Result<Span, String> {
-    let object = Arc::new(placed.open()?);
+    let extent = placed.extent();
+    let object = Object::open(placed).map_err(|error| error.to_string())?;
     hooks::install(&object, Role::Program);
-    ledger::with(|ledger| {
-        ledger.host_object_loaded(&object);
-        ledger.reports.objects.push(object.clone());
-    });
-    code::rewrite(&object, Side::Host)?;
-    Ok(object.extent())
+    ledger::with(|ledger| ledger.host_object_loaded(&object));
+    let rewritten = code::rewrite(&object, Side::Host);
+    ledger::with(|ledger| ledger.reports.add_object(object));
+    rewritten.map(|_| extent)
 }
 
 pub fn library_closing(addresses: &Span) {

@@ -181,3 +181,18 @@ pub fn pages(span: Span) -> impl Iterator<Item = Span> {
 pub fn replace(span: &Span, is_old: impl Fn(u8) -> bool, new: u8) {
     state(span).iter_mut().filter(|state| is_old(**state)).for_each(|state| *state = new);
 }
+
+/// The system reads a futex's word to compare it, and this call then does nothing.
+pub fn is_readable(addr: usize) -> bool {
+    let (word, operation) = (addr & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
+    // SAFETY: the system checks the address, and wakes and moves no waiter.
+    let result =
+        unsafe { libc::syscall(libc::SYS_futex, word, operation, 0usize, 0usize, word, 0usize) };
+    result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
+}
+
+/// The aligned word at `addr`, if it can be read.
+pub fn word(addr: usize) -> Option<usize> {
+    // SAFETY: it lies in one page, which the system has just read.
+    (addr.is_multiple_of(8) && is_readable(addr)).then(|| unsafe { *(addr as *const usize) })
+}

@@ -188,19 +188,10 @@ impl Observer for Watch {
             let private =
                 mapping.host.size() <= SCALAR_BYTES && entries.iter().take(SEARCHED).any(by_value);
             ledger::with(|ledger| {
-                // flang names an allocatable's descriptor, and not the data that follows it.
-                let own = entries
-                    .iter()
-                    .take(SEARCHED)
-                    .position(|entry| entry.begin == mapping.host.begin);
-                let own = own.filter(|&at| {
-                    entries[at].map.intersects(MapType::MEMBER | MapType::PTR_AND_OBJ)
+                ledger.reports.name(mapping.name, &|visit| {
+                    entries.iter().take(SEARCHED).copied().for_each(visit)
                 });
-                let before = entries[..own.unwrap_or(0)].iter().rev().map(|entry| entry.name);
-                let mut names = std::iter::once(mapping.name).chain(before);
-                let name =
-                    names.find(|&name| ledger.reports.name(name).is_some()).unwrap_or_default();
-                ledger.mapped(self.device, &Mapping { name, ..*mapping }, self.step, private);
+                ledger.mapped(self.device, mapping, self.step, private);
             });
         }
     }
@@ -231,7 +222,7 @@ impl Watcher for Watch {
         ledger::with(|ledger| {
             let pointer = |entry: &Entry| Pointer {
                 value: entry.base.0,
-                name: ledger.reports.name(entry.name).unwrap_or_default(),
+                name: ledger.reports.name(entry.name, &|_| ()).unwrap_or_default(),
             };
             let pointers = entries.iter().filter(is_pointer).map(pointer).collect();
             ledger.launch(Launch {

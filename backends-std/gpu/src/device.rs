@@ -7,6 +7,7 @@ use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
+use lighter_host::spans::Spans;
 use lighter_host::{
     Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
 };
@@ -15,7 +16,7 @@ use parking_lot::RwLock;
 
 use crate::lane::Lane;
 use crate::library::tolerate;
-use crate::memory::{Block, Ranges, Visible};
+use crate::memory::{Block, Visible};
 use crate::module::{Kernel, Loaded};
 use crate::plan::Plan;
 use crate::pool::Pool;
@@ -30,8 +31,8 @@ pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
         driver,
         lanes: Pool::new(),
         running: AtomicUsize::new(0),
-        allocations: Ranges::new(),
-        visible: Ranges::new(),
+        allocations: RwLock::default(),
+        visible: RwLock::default(),
     };
     let family = &*drivers.into_iter().map(state).collect::<Vec<_>>().leak();
     family.iter().map(|state| Box::new(Gpu { state, family }) as _).collect()
@@ -44,8 +45,8 @@ pub struct State<D: Driver> {
     /// How many batches run unattended.
     pub running: AtomicUsize,
     /// Device memory. A global has no block.
-    pub allocations: RwLock<Ranges<Option<Block<D>>>>,
-    pub visible: RwLock<Ranges<Visible<D>>>,
+    pub allocations: RwLock<Spans<Option<Block<D>>>>,
+    pub visible: RwLock<Spans<Visible<D>>>,
 }
 
 /// A handle to a device.
@@ -87,7 +88,7 @@ impl<D: Driver> Gpu<D> {
         let mut peers = others.map(|state| Self { state, ..self });
         let owned = |peer: Self| {
             let allocations = peer.state.allocations.read();
-            Some((peer, allocations.find(addr.0)?.1.as_ref().map(|block| block.addr)))
+            Some((peer, allocations.at(addr.0)?.1.as_ref().map(|block| block.addr)))
         };
         let Some((peer, allocation)) = peers.find_map(owned) else { return Ok(None) };
         self.driver().enter()?;

@@ -1,12 +1,9 @@
 //! Memory from the driver, and the record of where each allocation begins and ends.
 
 use std::alloc::Layout;
-use std::collections::BTreeMap;
-use std::ops::Range;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
 use lighter_host::{HostKind, SpecialMemory, TRIM_ALL};
-use parking_lot::RwLock;
 
 use crate::device::Gpu;
 use crate::library::tolerate;
@@ -53,29 +50,6 @@ impl<D: Driver> Drop for Block<D> {
     }
 }
 
-/// Disjoint ranges of addresses, each with a value.
-pub struct Ranges<T>(BTreeMap<usize, (usize, T)>);
-
-impl<T> Ranges<T> {
-    pub fn new() -> RwLock<Self> {
-        RwLock::new(Self(BTreeMap::new()))
-    }
-
-    pub fn insert(&mut self, begin: usize, size: usize, value: T) {
-        self.0.insert(begin, (begin + size, value));
-    }
-
-    pub fn remove(&mut self, begin: usize) -> Option<T> {
-        self.0.remove(&begin).map(|(_, value)| value)
-    }
-
-    /// The range that holds `addr`.
-    pub fn find(&self, addr: usize) -> Option<(Range<usize>, &T)> {
-        let (&begin, (end, value)) = self.0.range(..=addr).next_back()?;
-        (addr < *end).then_some((begin..*end, value))
-    }
-}
-
 /// Host memory that the device reaches.
 pub enum Visible<D: Driver> {
     Allocated(Block<D>),
@@ -93,19 +67,19 @@ impl<D: Driver> Gpu<D> {
             block => block,
         }?;
         let addr = block.addr.next_multiple_of(layout.align());
-        self.state().allocations.write().insert(addr, layout.size(), Some(block));
+        self.state().allocations.write().insert(addr..addr + layout.size(), Some(block));
         Ok(DeviceAddr(addr))
     }
 
     /// The allocation or global that holds `addr`, if it is ours.
     pub(crate) fn allocation(self, addr: DeviceAddr) -> Option<DeviceRange> {
-        let (range, _) = self.state().allocations.read().find(addr.0)?;
+        let (range, _) = self.state().allocations.read().at(addr.0)?;
         Some(DeviceAddr(range.start).range(range.len()))
     }
 
     /// Where the device's copy engines find `range`, if all of it is pinned.
     pub(crate) fn pinned(self, range: HostRange) -> Option<usize> {
-        match self.state().visible.read().find(range.begin.0)? {
+        match self.state().visible.read().at(range.begin.0)? {
             (all, _) if range.end.0 > all.end => None,
             (all, Visible::Pinned(addr, _)) => Some(addr + (range.begin.0 - all.start)),
             (_, Visible::Allocated(block)) => {
@@ -124,13 +98,13 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
         self.driver().enter()?;
         let block = Block::own(self.driver(), memory, size)?;
         let addr = block.addr;
-        self.state().visible.write().insert(addr, size, Visible::Allocated(block));
+        self.state().visible.write().insert(addr..addr + size, Visible::Allocated(block));
         Ok(HostAddr(addr))
     }
 
     fn free_host(&self, HostAddr(addr): HostAddr) -> bool {
         let mut visible = self.state().visible.write();
-        let allocated = matches!(visible.find(addr), Some((_, Visible::Allocated(_))));
+        let allocated = matches!(visible.at(addr), Some((_, Visible::Allocated(_))));
         let block = allocated.then(|| visible.remove(addr)).flatten();
         drop(visible);
         block.is_some()
@@ -139,27 +113,25 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
     fn pin(&self, range: HostRange) -> Result<DeviceAddr> {
         let (begin, end) = (range.begin.0, range.end.0);
         let mut visible = self.state().visible.write();
-        match visible.0.range_mut(..end).next_back().filter(|(_, (last, _))| *last > begin) {
-            Some((&first, (last, _))) if first > begin || *last < end => {
-                Err(DeviceError::Unsupported("part of this memory is pinned already"))
-            }
-            Some((_, (_, Visible::Allocated(_)))) => Ok(DeviceAddr(begin)),
-            Some((first, (_, Visible::Pinned(addr, pins)))) => {
+        let Some((all, _)) = visible.overlapping(&(begin..end)).next() else {
+            self.driver().enter()?;
+            let addr = self.driver().pin(range)?;
+            visible.insert(begin..end, Visible::Pinned(addr, 1));
+            return Ok(DeviceAddr(addr));
+        };
+        match visible.at_mut(begin).filter(|_| all.start <= begin && end <= all.end) {
+            None => Err(DeviceError::Unsupported("part of this memory is pinned already")),
+            Some(Visible::Allocated(_)) => Ok(DeviceAddr(begin)),
+            Some(Visible::Pinned(addr, pins)) => {
                 *pins += 1;
-                Ok(DeviceAddr(*addr + (begin - first)))
-            }
-            None => {
-                self.driver().enter()?;
-                let addr = self.driver().pin(range)?;
-                visible.insert(begin, range.size(), Visible::Pinned(addr, 1));
-                Ok(DeviceAddr(addr))
+                Ok(DeviceAddr(*addr + (begin - all.start)))
             }
         }
     }
 
     fn reaches(&self, range: HostRange) -> bool {
         let (begin, end) = (range.begin.0, range.end.0);
-        match self.state().visible.read().find(begin) {
+        match self.state().visible.read().at(begin) {
             Some((all, Visible::Pinned(addr, _))) if *addr != all.start => false,
             Some((all, _)) => end <= all.end,
             None => self.allocation(DeviceAddr(begin)).is_some_and(|all| end <= all.end.0),
@@ -168,11 +140,11 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
 
     fn unpin(&self, HostAddr(addr): HostAddr) -> bool {
         let mut visible = self.state().visible.write();
-        match visible.0.range_mut(..=addr).next_back().filter(|(_, (end, _))| addr < *end) {
-            None => return false,
-            Some((_, (_, Visible::Allocated(_)))) => {}
-            Some((_, (_, Visible::Pinned(_, pins @ 2..)))) => *pins -= 1,
-            Some((&begin, _)) => {
+        let Some(begin) = visible.at(addr).map(|(all, _)| all.start) else { return false };
+        match visible.at_mut(addr) {
+            Some(Visible::Allocated(_)) => {}
+            Some(Visible::Pinned(_, pins @ 2..)) => *pins -= 1,
+            _ => {
                 visible.remove(begin);
                 tolerate(D::COMPONENT, self.driver().enter());
                 tolerate(D::COMPONENT, self.driver().unpin(begin));

@@ -53,14 +53,6 @@ impl<D: Driver> Kernel<D> {
 /// The bytes of each kernel's environment in an ELF image, by the kernel's name.
 type Environments = HashMap<Box<[u8]>, Box<[u8]>>;
 
-fn environments(image: &Image<'_>) -> Environments {
-    let named = image.symbols().filter_map(|symbol| {
-        let kernel = symbol.name.strip_suffix(KernelEnvironment::SUFFIX)?;
-        Some((kernel.as_bytes().into(), symbol.data.into()))
-    });
-    named.collect()
-}
-
 /// The globals that each hold the address of a constructor or destructor, by priority.
 fn structors(image: &Image<'_>) -> [Vec<(u32, String)>; 2] {
     let is_ptx = matches!(image.target(), Target::Ptx(_));
@@ -111,7 +103,9 @@ impl<D: Driver> Loaded<D> {
         gpu.driver().enter()?;
         let code = gpu.driver().load(image)?;
         trace!(Module, 1, "Loaded {} bytes for {}", image.bytes().len(), image.target());
-        let environments = image.symbols().next().map(|_| environments(image));
+        let owned =
+            image.environments().map(|(name, bytes)| (name.as_bytes().into(), bytes.into()));
+        let environments = image.symbols().next().map(|_| owned.collect());
         let (kernels, globals, heap) = Default::default();
         Ok(Self { gpu, environments, structors: structors(image), kernels, globals, heap, code })
     }
@@ -210,7 +204,7 @@ impl<D: Driver> Module for Loaded<D> {
         self.gpu.driver().enter()?;
         let global = self.code.global(name)?;
         if let Some(range) = global.filter(|range| !range.is_empty()) {
-            self.gpu.state().allocations.write().insert(range.begin.0, range.size(), None);
+            self.gpu.state().allocations.write().insert(range.begin.0..range.end.0, None);
             self.globals.lock().push(range.begin);
         }
         Ok(global)

@@ -68,6 +68,8 @@ pub struct Operation<T> {
 pub struct Journal<T> {
     /// In the order of the events.
     pub operations: Vec<Operation<T>>,
+    /// Whether nobody wants the times, which then mean nothing.
+    pub untimed: bool,
     privates: Vec<HostRange>,
     /// When the engine began to place mappings, and then when it had.
     placing: Option<Range<u64>>,
@@ -97,7 +99,7 @@ impl<T: Default> Journal<T> {
         if sized.peek().is_some() {
             let private = sized.filter(|entry| entry.map.contains(MapType::PRIVATE));
             self.privates.extend(private.map(|entry| entry.begin.range(entry.size)));
-            self.placing = Some(now()..0);
+            self.placing = Some(self.now()..0);
         }
     }
 
@@ -133,7 +135,7 @@ impl<T: Default> Journal<T> {
                 Some(self.add(Kind::Attach, name, host.range(size_of::<usize>()), patch.at))
             }
             Event::Flush if self.batched < self.operations.len() => {
-                self.flushed = Some(now());
+                self.flushed = Some(self.now());
                 None
             }
             _ => None,
@@ -142,7 +144,7 @@ impl<T: Default> Journal<T> {
 
     /// The kernel is about to run.
     pub fn launching(&mut self) {
-        let start = self.land().unwrap_or_else(now);
+        let start = self.land().unwrap_or_else(|| self.now());
         self.kernel = Some(self.operations.len());
         self.add(Kind::Kernel, Name(0), HostRange::default(), DeviceAddr(0)).time = start..start;
         self.batched = self.operations.len();
@@ -157,7 +159,7 @@ impl<T: Default> Journal<T> {
     pub fn ran(&mut self) {
         self.land();
         if let Some(kernel) = self.kernel {
-            self.operations[kernel].time.end = now();
+            self.operations[kernel].time.end = self.now();
         }
     }
 
@@ -179,7 +181,7 @@ impl<T: Default> Journal<T> {
         let mut latest = 0;
         for operation in &mut self.operations {
             if operation.time.end == 0 {
-                latest = if latest == 0 { now() } else { latest };
+                latest = if latest == 0 && !self.untimed { now() } else { latest };
                 operation.time = latest..latest;
             }
             latest = latest.max(operation.time.end);
@@ -221,15 +223,20 @@ impl<T: Default> Journal<T> {
     }
 
     fn placed(&mut self) {
-        if let Some(time @ Range { end: 0, .. }) = &mut self.placing {
-            time.end = now();
+        if let Some(Range { start, end: 0 }) = self.placing {
+            self.placing = Some(start..self.now());
         }
+    }
+
+    #[inline]
+    fn now(&self) -> u64 {
+        if self.untimed { 1 } else { now() }
     }
 
     /// Ends the batch of copies, if one is running. Returns when that was.
     #[inline]
     pub fn land(&mut self) -> Option<u64> {
-        let time = self.flushed.take()?..now();
+        let time = self.flushed.take()?..self.now();
         share(&mut self.operations[self.batched..], time.clone(), is_untimed_copy);
         self.batched = self.operations.len();
         Some(time.end)

@@ -9,6 +9,7 @@ pub mod log;
 pub mod rank;
 pub mod settings;
 pub mod source;
+pub mod spans;
 pub mod tool;
 
 pub use accelerator::*;

@@ -49,6 +49,12 @@ static FILTER: LazyLock<Filter<5>> = LazyLock::new(|| {
     })
 });
 
+/// `1 rank`, `2 ranks`
+pub fn count(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// Whether the debug filter selects anything.
 pub fn debugging() -> bool {
     FILTER.is_on()

@@ -41,6 +41,24 @@ pub fn bytes(name: &str) -> Option<usize> {
     parsed(name, "a size in bytes, such as 4096, 64K or 2GiB", parse_bytes)
 }
 
+/// The forms of a tool's report.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Form {
+    #[default]
+    Text,
+    Json,
+}
+
+/// The form of a tool's report; `None` if the tool is off.
+pub fn form(name: &str) -> Option<Form> {
+    parsed(name, "true, false, text or json", |value| match value {
+        "text" => Some(Some(Form::Text)),
+        "json" => Some(Some(Form::Json)),
+        _ => parse_flag(value).map(|on| on.then_some(Form::Text)),
+    })?
+}
+
 /// A switch: `1`, `true`, `on` or `yes`, or their opposites.
 pub fn flag(name: &str) -> Option<bool> {
     parsed(name, "true or false", parse_flag)

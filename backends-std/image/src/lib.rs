@@ -79,6 +79,12 @@ impl<'a> Image<'a> {
         })
     }
 
+    /// The name of each kernel that has an environment among those symbols, and its bytes.
+    pub fn environments(&self) -> impl Iterator<Item = (&'a str, &'a [u8])> {
+        let kernel = |name: &'a str| name.strip_suffix(KernelEnvironment::SUFFIX);
+        self.symbols().filter_map(move |symbol| Some((kernel(symbol.name)?, symbol.data)))
+    }
+
     /// Where a part of the image starts.
     pub fn offset_of(&self, part: &[u8]) -> u64 {
         part.as_ptr().addr().wrapping_sub(self.bytes.as_ptr().addr()) as u64

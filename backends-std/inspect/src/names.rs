@@ -1,11 +1,10 @@
-//! From symbols to the names that people wrote.
+//! What a kernel's symbol says: its function, its line and its file.
 
-use std::fmt::{self, Write};
+pub(crate) use lighter_debug::names::demangle;
+use lighter_debug::names::short;
 
 /// What the symbol of every OpenMP kernel starts with.
 pub(crate) const KERNEL_PREFIX: &str = "__omp_offloading_";
-/// A mangled name can unfold exponentially; past this many bytes it stays mangled.
-const LONGEST_NAME: usize = 1 << 16;
 
 /// The function that holds a kernel's target region and the region's line. For a kernel that is
 /// not OpenMP's, its own demangled name.
@@ -21,10 +20,7 @@ pub(crate) fn origin(symbol: &str) -> (String, Option<u32>) {
 pub fn answers_to(symbol: &str, name: &str) -> bool {
     let (function, line) = region(symbol).map_or((symbol, None), |(name, at)| (name, Some(at)));
     let bare = line.and_then(|line| name.strip_suffix(&format!(":{line}"))).unwrap_or(name);
-    let short = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    symbol == name
-        || demangle(function) == bare
-        || cpp(original(function), &short).as_deref() == Some(bare)
+    symbol == name || demangle(function) == bare || short(function) == bare
 }
 
 /// What the symbols of all kernels from one source file have in common.
@@ -41,42 +37,6 @@ fn region(symbol: &str) -> Option<(&str, u32)> {
     let (line, count) = place.split_once('_').unwrap_or((place, "0"));
     count.parse::<u32>().ok()?;
     Some((function, line.parse().ok()?))
-}
-
-/// A C++ or Fortran symbol as it was written; any other stays as it is.
-pub(crate) fn demangle(symbol: &str) -> String {
-    let symbol = original(symbol);
-    let demangled = cpp(symbol, &Default::default()).or_else(|| fortran(symbol));
-    demangled.unwrap_or_else(|| symbol.into())
-}
-
-/// The optimiser calls private copies of device functions, under their names with a suffix.
-fn original(symbol: &str) -> &str {
-    let mut suffixes = [".internalized", "_$_internalized"].into_iter();
-    suffixes.find_map(|suffix| symbol.strip_suffix(suffix)).unwrap_or(symbol)
-}
-
-fn cpp(symbol: &str, options: &cpp_demangle::DemangleOptions) -> Option<String> {
-    // The parser also takes bare types, which would turn a variable `i` into `int`.
-    let symbol = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
-    let mut name = Bounded(String::new());
-    symbol.structured_demangle(&mut name, options).ok().map(|()| name.0)
-}
-
-/// flang writes `_Q`, then each lower-case name after a capital that says what it names.
-fn fortran(symbol: &str) -> Option<String> {
-    let parts = symbol.strip_prefix("_Q")?.split(|c: char| c.is_ascii_uppercase());
-    let names: Vec<_> = parts.filter(|name| !name.is_empty()).collect();
-    (!names.is_empty()).then(|| names.join("::"))
-}
-
-struct Bounded(String);
-
-impl Write for Bounded {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.0.push_str(text);
-        if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
-    }
 }
 
 #[cfg(test)]

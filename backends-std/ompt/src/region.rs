@@ -19,6 +19,11 @@ use crate::link::callback;
 use crate::scope::{Movement, NOWHERE, Scope, fresh_id};
 use crate::trace;
 
+/// A journal of more operations than this is not kept for the next construct.
+const MANY: usize = 1 << 12;
+
+thread_local!(static IDLE: Cell<Journal<u64>> = Cell::default());
+
 struct Region {
     scope: Scope,
     kind: u32,
@@ -40,15 +45,25 @@ pub fn run(reached: &Reached<'_>, proceed: Proceed<'_>) {
         Directive::Update => 4,
     } + if reached.call.nowait { NOWAIT } else { 0 };
     let scope = Scope::new(Device::of(reached.device), reached.call.caller, fresh_id());
-    let (journal, ended, open, teams) = Default::default();
+    let journal = IDLE.try_with(Cell::take).unwrap_or_default().into();
+    let (ended, open, teams) = Default::default();
     let region = Region { scope, kind, journal, ended, open, teams };
     region.target(Begin);
+    let traced = region.scope.device.trace.is_running();
+    region.journal.borrow_mut().untimed = !traced;
     if proceed(Some(&region)) {
         region.journal.borrow_mut().close();
         region.catch_up(|_| false);
-        region.record_operations();
+        if traced {
+            region.record_operations();
+        }
     }
     region.target(End);
+    let mut journal = region.journal.into_inner();
+    if journal.operations.len() <= MANY {
+        journal.clear();
+        _ = IDLE.try_with(|idle| idle.set(journal));
+    }
 }
 
 impl Region {
@@ -144,7 +159,7 @@ impl Watcher for Region {
     }
 
     fn wants_kernel_time(&self) -> bool {
-        self.scope.device.trace.is_running()
+        !self.journal.borrow().untimed
     }
 
     fn kernel_took(&self, nanoseconds: u64) {

@@ -15,13 +15,14 @@ pub fn run(routine: &Routine<'_>, caller: Caller, proceed: Perform<'_>) {
     };
     let (scope, mut id) = (Scope::new(Device::of(device), caller, 0), fresh_id());
     scope.data(Endpoint::Begin, &mut id, movement);
-    let (start, result) = (now(), proceed());
-    let time = start..now();
+    let start = scope.device.trace.is_running().then(now);
+    let result = proceed();
+    let time = start.map(|start| start..now());
     if movement.kind == DataKind::Allocate {
         movement.to.0 = result.unwrap_or(0);
     }
     scope.data(Endpoint::End, &mut id, movement);
-    if result.is_some() {
+    if let Some(time) = time.filter(|_| result.is_some()) {
         scope.record_data(id, movement, time);
     }
 }

@@ -47,6 +47,10 @@ struct Piece {
     seen: u64,
     /// They were carried before the block was last unmapped.
     inherited: bool,
+    /// A kernel may have changed them before that.
+    doubtful: bool,
+    /// The same bytes were carried before these.
+    repeated: bool,
     /// The upload that nothing may have read yet, and the number of kernels before it.
     unread: Option<(Bill, u64)>,
 }
@@ -108,12 +112,15 @@ impl Block {
         let (reach, seen) = (self.reach, kernels + u64::from(evidence.survived));
         let untouched = !reach.allows_use(self.born, kernels);
         let covering = self.pieces.iter_mut().find(|piece| covers(&piece.range, &range));
+        let repeated = covering.as_ref().is_some_and(|piece| piece.is(&range, evidence.hash));
         if let Some(piece) = covering
-            && let Some(misstep) = piece.misstep(&range, direction, evidence, untouched)
+            && let intact = !reach.allows_use(piece.seen, kernels)
+            && let Some(misstep) = piece.misstep(direction, evidence, [repeated, untouched, intact])
         {
             bill.charge(table, misstep);
             if piece.range == range {
                 (piece.hash, piece.seen, piece.inherited) = (evidence.hash, seen, false);
+                piece.repeated = true;
                 if direction == Direction::ToDevice {
                     piece.direction = direction;
                 }
@@ -137,13 +144,32 @@ impl Block {
         self.yielded |= !uploads;
         let (hash, unread) = (evidence.hash, uploads.then_some((bill, kernels)));
         self.pieces.reserve_exact(1);
-        self.pieces.push(Piece { range, hash, direction, seen, inherited: false, unread });
+        let (inherited, doubtful) = (false, false);
+        self.pieces.push(Piece {
+            range,
+            hash,
+            direction,
+            seen,
+            inherited,
+            doubtful,
+            repeated,
+            unread,
+        });
+    }
+
+    /// Whether it has carried bytes with this `hash`, or with `None` the same bytes twice, that one
+    /// of so many `kernels` may have changed since.
+    pub fn doubts(&self, range: Range<usize>, hash: Option<u64>, kernels: u64) -> bool {
+        self.pieces.iter().any(|piece| {
+            hash.map_or(piece.range == range && piece.repeated, |hash| piece.is(&range, hash))
+                && self.reach.allows_use(piece.seen, kernels)
+        })
     }
 
     /// The device holds bytes with this hash in `range`.
     pub fn confirm(&mut self, range: Range<usize>, hash: u64, kernels: u64) {
-        let identical = |piece: &&mut Piece| piece.range == range && piece.hash == hash;
-        self.pieces.iter_mut().filter(identical).for_each(|piece| piece.seen = kernels);
+        let identical = self.pieces.iter_mut().filter(|piece| piece.is(&range, hash));
+        identical.for_each(|piece| piece.seen = kernels);
     }
 
     /// Some of its bytes have been read or written in a way that is not followed.
@@ -152,9 +178,8 @@ impl Block {
         self.yielded |= direction == Direction::ToHost;
     }
 
-    /// Charges what was never used. If the device's memory is `readable`, it forgets the bytes
-    /// that a kernel may have changed since they were last seen.
-    pub fn end(&mut self, kernels: u64, readable: bool, table: &mut Table) {
+    /// Charges what was never used.
+    pub fn end(&mut self, kernels: u64, table: &mut Table) {
         let reach = self.reach;
         self.live = false;
         if let Some(bill) = self.allocation
@@ -169,8 +194,8 @@ impl Block {
             {
                 bill.charge(table, Misstep::NeverRead);
             }
-            let lost = std::mem::replace(&mut piece.inherited, true);
-            !(lost || readable && reach.allows_use(piece.seen, kernels))
+            piece.doubtful = reach.allows_use(piece.seen, kernels);
+            !std::mem::replace(&mut piece.inherited, true)
         });
     }
 }
@@ -183,20 +208,22 @@ impl Reach {
 }
 
 impl Piece {
-    /// What is wrong with a copy of all or a part of it, if anything. `untouched`: nothing can
-    /// have used the block since it was made.
+    fn is(&self, range: &Range<usize>, hash: u64) -> bool {
+        self.range == *range && self.hash == hash
+    }
+
+    /// What is wrong with a copy of all or a part of it, if anything. The copy may be `identical`;
+    /// the block `untouched` since it was made; and the piece `intact` since it was last seen.
     fn misstep(
         &self,
-        range: &Range<usize>,
         direction: Direction,
         evidence: Evidence,
-        untouched: bool,
+        [identical, untouched, intact]: [bool; 3],
     ) -> Option<Misstep> {
         use Direction::{ToDevice, ToHost};
-        let identical = self.range == *range && self.hash == evidence.hash;
         let wasted = match self.inherited {
-            true => direction == ToDevice && identical && untouched,
-            false => evidence.same.unwrap_or(identical),
+            true => direction == ToDevice && identical && untouched && !self.doubtful,
+            false => evidence.same.unwrap_or(identical && (intact || direction == ToHost)),
         };
         wasted.then_some(match (self.direction, direction) {
             (ToDevice, ToDevice) if self.inherited => Misstep::Remapped,

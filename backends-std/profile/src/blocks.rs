@@ -69,6 +69,11 @@ impl Blocks {
         (block.live && addr < block.end && block.device + (addr - start) == device).then_some(block)
     }
 
+    /// The last block, live or not, that starts no later than `addr`.
+    pub fn nearest(&self, addr: usize) -> Option<&Block> {
+        self.by_start.range(..=addr).next_back().map(|(_, block)| block)
+    }
+
     /// Widens the reach of each block that a pointer with the value `addr` may stand for: the one
     /// that it points into or just past, and sections of the array that starts there.
     pub fn expose(&mut self, addr: usize, reach: Reach) {

@@ -1,10 +1,16 @@
 //! What can be learned of a copy from the bytes themselves. All of it is read outside the times
-//! that are reported, and none of it from a GPU.
+//! that are reported.
 
+use lighter_core::device::Route;
 use lighter_core::event::Direction;
+use lighter_core::strided::Strided;
 use lighter_core::{DeviceAddr, HostAddr};
 use lighter_host::log::Component;
 use lighter_host::tool::Watched;
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+/// How much of a GPU's memory is fetched at a time.
+const FETCHED_BYTES: usize = 4 << 20;
 
 /// Whether the host can read a device's memory.
 pub fn is_readable(device: Watched) -> bool {
@@ -58,17 +64,27 @@ impl Ends {
         self.readable && unsafe { bytes(self.host.0, self.size) == bytes(self.device.0, self.size) }
     }
 
+    /// The hash of what the device holds. From a GPU, that takes a copy and a wait.
+    pub fn device_hash(self, device: Watched) -> Option<u64> {
+        if self.readable {
+            // SAFETY: see the type.
+            return Some(xxh3_64(unsafe { bytes(self.device.0, self.size) }));
+        }
+        let (mut buffer, mut hasher) = (vec![0; self.size.min(FETCHED_BYTES)], Xxh3Default::new());
+        for at in (0..self.size).step_by(FETCHED_BYTES) {
+            let part = &mut buffer[..FETCHED_BYTES.min(self.size - at)];
+            let to = HostAddr(part.as_mut_ptr().expose_provenance());
+            let route = Route::Download { from: self.device.offset(at), to };
+            device.engine.device().copy(route, &Strided::contiguous(part.len())).ok()?;
+            hasher.update(part);
+        }
+        Some(hasher.digest())
+    }
+
     fn hash(self) -> u64 {
         // SAFETY: see the type.
-        unsafe { hash(self.host.0, self.size) }
+        xxh3_64(unsafe { bytes(self.host.0, self.size) })
     }
-}
-
-/// # Safety
-/// The bytes can be read.
-pub unsafe fn hash(addr: usize, size: usize) -> u64 {
-    // SAFETY: the caller's promise.
-    xxhash_rust::xxh3::xxh3_64(unsafe { bytes(addr, size) })
 }
 
 unsafe fn bytes<'a>(addr: usize, size: usize) -> &'a [u8] {

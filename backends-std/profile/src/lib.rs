@@ -6,7 +6,6 @@ mod block;
 mod blocks;
 mod evidence;
 pub mod options;
-mod places;
 mod recorder;
 pub mod report;
 mod signals;
@@ -114,10 +113,8 @@ impl Profiler {
     }
 
     #[inline]
-    fn record(&self, work: impl FnOnce(&mut Recorder)) {
-        if let Some((recorder, _)) = &mut *self.state.lock() {
-            work(recorder);
-        }
+    fn record<R>(&self, work: impl FnOnce(&mut Recorder) -> R) -> Option<R> {
+        self.state.lock().as_mut().map(|(recorder, _)| work(recorder))
     }
 
     fn interrupt(&self) -> bool {
@@ -176,7 +173,7 @@ impl Tool for Profiler {
     }
 
     fn library_closing(&self, addresses: Range<usize>) {
-        self.record(|recorder| recorder.table.forget(&addresses));
+        self.record(|recorder| recorder.library_closing(&addresses));
     }
 
     fn end(&self, ending: Ending) {

@@ -4,6 +4,7 @@ use std::fs::{File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use lighter_host::settings::Form;
 use lighter_host::{log, rank, settings};
 
 /// The names of the settings.
@@ -25,12 +26,6 @@ pub mod variable {
 /// The status of `lighter run` for a program that it refuses.
 const REFUSED: i32 = 125;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Form {
-    Text,
-    Json,
-}
-
 pub(crate) struct Output {
     pub path: PathBuf,
     pub file: File,
@@ -47,13 +42,8 @@ pub(crate) struct Options {
 impl Options {
     /// `None` if nothing is asked for. A file that cannot be written ends the process.
     pub fn read() -> Option<Self> {
-        let form = settings::parsed(variable::FORM, "text, json or off", |value| match value {
-            "text" => Some(Some(Form::Text)),
-            "json" => Some(Some(Form::Json)),
-            _ => settings::parse_flag(value).map(|on| on.then_some(Form::Text)),
-        });
         let report = output(variable::OUTPUT);
-        let form = form.flatten().or(report.as_ref().map(|_| Form::Text));
+        let form = settings::form(variable::FORM).or(report.as_ref().map(|_| Form::Text));
         let trace = output(variable::TRACE).or_else(|| output("LIBOMPTARGET_PROFILE"));
         let html = output(variable::HTML);
         let reported = form.is_some() || html.is_some();

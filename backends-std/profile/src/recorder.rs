@@ -11,9 +11,9 @@ use crate::Gauge;
 use crate::advice::Misstep;
 use crate::block::{Bill, Block, Carried, Reach};
 use crate::blocks::Blocks;
-use crate::evidence::{Evidence, is_readable};
+use crate::evidence::{Ends, Evidence};
 use crate::report::Tally;
-use crate::table::{Routine, RowId, Table, Token};
+use crate::table::{RowId, Table, Token};
 use crate::timeline::{Activity, Span, Timeline};
 use crate::trace::Trace;
 use crate::watch::Story;
@@ -67,6 +67,21 @@ impl Recorder {
         self.memories[device.number].mapped.expose(host.0, Reach::Anybody);
     }
 
+    /// Whether an upload repeats bytes that a kernel may have changed, once so many more have run.
+    pub fn doubts(&mut self, device: Watched, ends: Ends, hash: Option<u64>, more: u64) -> bool {
+        let Memory { mapped, allocated, kernels, .. } = &self.memories[device.number];
+        [(mapped, ends.host.0), (allocated, ends.device.0)].into_iter().any(|(blocks, start)| {
+            let doubts =
+                |block: &Block| block.doubts(start..start + ends.size, hash, kernels + more);
+            blocks.nearest(start).is_some_and(doubts)
+        })
+    }
+
+    pub fn library_closing(&mut self, addresses: &Range<usize>) {
+        self.table.forget(addresses);
+        self.trace.iter_mut().for_each(Trace::forget_sites);
+    }
+
     pub fn construct(&mut self, reached: &Reached<'_>, story: &Story, time: Range<u64>) {
         let (device, operations) = (reached.device, &story.journal.operations);
         let Memory { mapped, kernels, .. } = &mut self.memories[device.number];
@@ -76,14 +91,14 @@ impl Recorder {
             }
         }
         if let Some(trace) = &mut self.trace {
-            trace.construct(reached, time);
+            trace.construct(reached.call, &mut self.table, time);
         }
         let kernel = operations.iter().position(|op| op.kind == Kind::Kernel);
         let (before, after) = operations.split_at(kernel.unwrap_or(operations.len()));
-        before.iter().for_each(|operation| self.operation(reached, operation));
+        before.iter().for_each(|operation| self.operation(reached, story, operation));
         let mapped = &mut self.memories[device.number].mapped;
         story.exposed.iter().for_each(|&(addr, reach)| mapped.expose(addr.0, reach));
-        after.iter().for_each(|operation| self.operation(reached, operation));
+        after.iter().for_each(|operation| self.operation(reached, story, operation));
         if self.trace.is_some() || self.timeline.is_some() {
             if let Some(op) = operations.iter().find(|op| matches!(op.kind, Kind::Allocate { .. }))
             {
@@ -96,27 +111,27 @@ impl Recorder {
     }
 
     #[inline]
-    fn operation(&mut self, reached: &Reached<'_>, operation: &Operation<Evidence>) {
+    fn operation(&mut self, reached: &Reached<'_>, story: &Story, operation: &Operation<Evidence>) {
         let Operation { kind, name, host: HostAddr(host), device: DeviceAddr(copy), size, .. } =
             *operation;
         let (device, call) = (reached.device, reached.call);
+        let is_descriptor = story.descriptors.binary_search(&operation.host).is_ok();
+        let variable = if is_descriptor { Token::Descriptor(name) } else { Token::Variable(name) };
         let (token, activity) = match kind {
             Kind::Attach => return,
             Kind::Delete if operation.private => return,
             Kind::Delete => {
                 let Memory { mapped, kernels, .. } = &mut self.memories[device.number];
                 if let Some(block) = mapped.retire(host, &mut self.table) {
-                    block.end(*kernels, is_readable(device), &mut self.table);
+                    block.end(*kernels, &mut self.table);
                 }
                 return;
             }
             Kind::Kernel => (Token::Kernel, Activity::Kernel),
-            Kind::Allocate { .. } => (Token::Variable(name), Activity::Allocate),
-            Kind::Copy(direction) | Kind::Strided(direction) => {
-                (Token::Variable(name), direction.into())
-            }
+            Kind::Allocate { .. } => (variable, Activity::Allocate),
+            Kind::Copy(direction) | Kind::Strided(direction) => (variable, direction.into()),
         };
-        let row = self.table.row(call.site, call.caller, token);
+        let row = self.table.row(call.site, call.caller, token, reached.entries);
         let bill = self.count(device, row, activity, size, &operation.time);
         let Memory { mapped, allocated, kernels, .. } = &mut self.memories[device.number];
         match kind {
@@ -156,7 +171,7 @@ impl Recorder {
         time: Range<u64>,
         in_use: u64,
     ) {
-        let (row, size) = (self.routine(caller, Routine::Allocate, &time), range.size());
+        let (row, size) = (self.routine(caller, Token::Allocate, &time), range.size());
         let bill = self.count(device, row, Activity::Allocate, size, &time);
         if let (freed, spare @ 1..) = &mut self.table[row].freed
             && *freed == size
@@ -174,7 +189,7 @@ impl Recorder {
     pub fn free(&mut self, device: Watched, addr: DeviceAddr, gauge: &Gauge) {
         let Memory { allocated, kernels, .. } = &mut self.memories[device.number];
         let Some(block) = allocated.retire(addr.0, &mut self.table) else { return };
-        block.end(*kernels, false, &mut self.table);
+        block.end(*kernels, &mut self.table);
         let size = block.end - addr.0;
         if let Some(Bill { row, .. }) = block.allocation {
             let freed = &mut self.table[row].freed;
@@ -186,7 +201,7 @@ impl Recorder {
 
     pub fn memcpy(&mut self, device: Watched, caller: Caller, copy: Memcpy) {
         let Memcpy { direction, range: DeviceRange { begin, end }, evidence, time } = copy;
-        let row = self.routine(caller, Routine::Copy, &time);
+        let row = self.routine(caller, Token::Copy, &time);
         let bill = self.count(device, row, direction.into(), end.since(begin), &time);
         let Memory { allocated, kernels, .. } = &mut self.memories[device.number];
         match allocated.holding(begin.0, begin.0).zip(evidence) {
@@ -205,7 +220,7 @@ impl Recorder {
         size: usize,
         time: Range<u64>,
     ) {
-        let row = self.routine(caller, Routine::Copy, &time);
+        let row = self.routine(caller, Token::Copy, &time);
         self.count(to, row, Activity::Across, size, &time);
         // It reads and writes device memory unseen, as a kernel does.
         [from, to].iter().for_each(|device| self.memories[device.number].kernels += 1);
@@ -224,15 +239,15 @@ impl Recorder {
     pub fn end(&mut self) {
         for Memory { mapped, allocated, kernels, .. } in &mut self.memories {
             for blocks in [mapped, allocated] {
-                blocks.each_live(|block| block.end(*kernels, false, &mut self.table));
+                blocks.each_live(|block| block.end(*kernels, &mut self.table));
             }
         }
     }
 
-    fn routine(&mut self, caller: Caller, routine: Routine, time: &Range<u64>) -> RowId {
-        let row = self.table.row(Site(0), caller, Token::Routine(routine));
+    fn routine(&mut self, caller: Caller, token: Token, time: &Range<u64>) -> RowId {
+        let row = self.table.row(Site(0), caller, token, &|_| ());
         if let Some(trace) = &mut self.trace {
-            trace.routine(&self.table[row], time.clone());
+            trace.routine(&self.table[row].label, time.clone());
         }
         row
     }
@@ -263,7 +278,7 @@ impl Recorder {
     #[inline(never)]
     fn show(&mut self, span: Span) {
         if let (Some(trace), Some(row)) = (&mut self.trace, span.row) {
-            trace.operation(&span, &self.table[row]);
+            trace.operation(&span, row, &self.table[row].label);
         }
         if let Some(timeline) = &mut self.timeline {
             timeline.add(span);

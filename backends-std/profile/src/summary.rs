@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use lighter_host::log;
+use lighter_host::settings::Form;
 
 use crate::advice::Misstep;
-use crate::options::{Form, Output};
-use crate::places;
+use crate::options::Output;
 use crate::recorder::Recorder;
-use crate::report::{self, Label, Report, Waste};
-use crate::table::{Origin, Row, Subject};
+use crate::report::{self, Report, Waste};
+use crate::table::{Row, Token, UNNAMED};
 
 /// Where the report goes.
 pub struct Destinations {
@@ -21,10 +21,10 @@ pub struct Destinations {
 /// Fills in the rows and the waste of `report`, and writes it.
 pub fn write(recorder: &Recorder, mut report: Report, to: Destinations) {
     let rows = &recorder.table.rows;
-    let labels = labels(rows);
-    for (row, label) in rows.iter().zip(&labels) {
-        report.rows.push(report::Row { label: label.clone(), costs: row.costs, spread: None });
-        report.waste.extend(waste(row, label).filter(|_| recorder.waste));
+    for row in rows {
+        report.rows.push(report::Row { label: row.label.clone(), costs: row.costs, spread: None });
+        let judged = recorder.waste && !matches!(row.token, Token::Descriptor(_));
+        report.waste.extend(waste(row).filter(|_| judged));
     }
     let report = report.tidied();
     if let Some(form) = to.form {
@@ -35,27 +35,15 @@ pub fn write(recorder: &Recorder, mut report: Report, to: Destinations) {
         }
     }
     if let Some(output) = to.html {
+        let labels: Vec<_> = rows.iter().map(|row| row.label.clone()).collect();
         save(output, &report.page(recorder.timeline.as_ref().map(|line| (line, &labels[..]))));
     }
 }
 
-fn labels(rows: &[Row]) -> Vec<Label> {
-    let places = places::of(rows.iter().filter_map(|row| match row.origin {
-        Origin::Code(caller) => Some(caller),
-        Origin::Line(_) => None,
-    }));
-    let label = |row: &Row| Label {
-        place: match &row.origin {
-            Origin::Code(caller) => places[caller].clone(),
-            Origin::Line(place) => place.clone(),
-        },
-        variable: row.subject.variable().map(Into::into),
-    };
-    rows.iter().map(label).collect()
-}
-
-fn waste<'a>(row: &'a Row, label: &'a Label) -> impl Iterator<Item = Waste> + 'a {
-    let item = row.subject.variable().filter(|_| matches!(row.subject, Subject::Variable(_)));
+fn waste(row: &Row) -> impl Iterator<Item = Waste> {
+    let Row { label, token, .. } = row;
+    let item = label.variable.as_deref().filter(|_| matches!(token, Token::Variable(_)));
+    let item = item.map(|name| if name == UNNAMED { "..." } else { name });
     let found = Misstep::ALL.into_iter().zip(row.waste).filter(|(_, cost)| cost.count > 0);
     found.map(move |(misstep, cost)| {
         let (class, fix) = (misstep.class().into(), misstep.fix(item));

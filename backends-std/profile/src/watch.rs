@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 
 use lighter_core::event::{Direction, Event, Observer};
 use lighter_core::storage::Growing;
-use lighter_core::{Construct, Count, DeviceAddr, Directive, HostAddr, MapType, Mapping};
+use lighter_core::{Construct, Count, DeviceAddr, Directive, Entry, HostAddr, MapType, Mapping};
 use lighter_host::journal::{Journal, Kind, Operation, now};
 use lighter_host::tool::{Caller, Launching, Perform, Proceed, Reached, Routine, Watched, Watcher};
 
@@ -15,6 +15,8 @@ use crate::recorder::Memcpy;
 
 /// Lists for more operations than this are not kept for the next construct.
 const MANY: usize = 1 << 16;
+/// The most list items of one construct for which a GPU's memory is read.
+const MOST_LOOKS: usize = 64;
 
 /// All that is learned of one construct.
 #[derive(Default)]
@@ -24,6 +26,11 @@ pub struct Story {
     pub exposed: Vec<(HostAddr, Reach)>,
     /// Mappings that it ends without a copy, each with a hash of what the device holds.
     pub leaving: Vec<(Mapping, u64)>,
+    /// Where Fortran's descriptors and their parts begin, in order.
+    pub descriptors: Vec<HostAddr>,
+    /// On a GPU, the items that are sent and do not come back.
+    one_way: Vec<HostAddr>,
+    looks: usize,
     /// The device's bytes in use, at their highest and at the end.
     pub memory: [u64; 2],
     /// Bytes that it has allocated and that are not in the device's count yet.
@@ -48,7 +55,9 @@ pub fn construct(profiler: &Profiler, reached: &Reached<'_>, proceed: Proceed<'_
     story.journal.clear();
     story.exposed.clear();
     story.leaving.clear();
-    (story.memory, story.uncounted) = Default::default();
+    story.descriptors.clear();
+    story.one_way.clear();
+    (story.memory, story.uncounted, story.looks) = Default::default();
     story.entering = matches!(reached.call.directive, Directive::Target | Directive::Enter);
     let start = if profiler.tracing { now() } else { 0 };
     let readable = evidence::is_readable(reached.device);
@@ -72,11 +81,11 @@ impl Watch<'_> {
     /// The copies in one direction whose bytes are of interest.
     fn copies<'s>(
         &self,
-        story: &'s mut Story,
+        journal: &'s mut Journal<Evidence>,
         direction: Direction,
     ) -> impl Iterator<Item = &'s mut Operation<Evidence>> {
         let wanted = self.profiler.waste;
-        let all = story.journal.operations.iter_mut();
+        let all = journal.operations.iter_mut();
         all.filter(move |op| wanted && op.kind == Kind::Copy(direction) && !op.private)
     }
 
@@ -92,7 +101,7 @@ impl Watch<'_> {
         let story = &mut **self.story.borrow_mut();
         story.journal.close();
         self.count_memory(story);
-        self.copies(story, Direction::ToHost)
+        self.copies(&mut story.journal, Direction::ToHost)
             .for_each(|op| self.ends(op).after_download(&mut op.note));
         let deleted = story.journal.operations.iter().filter(|op| op.kind == Kind::Delete);
         if let bytes @ 1.. = deleted.map(|op| op.size).sum() {
@@ -100,14 +109,43 @@ impl Watch<'_> {
         }
     }
 
+    /// Whether the device holds the bytes of an upload, with `more` kernels since the last record.
+    fn look(&self, looks: &mut usize, op: &Operation<Evidence>, more: u64) -> Option<bool> {
+        let look = || look(self.profiler, self.reached.device, self.ends(op), op.note.hash, more);
+        (*looks < MOST_LOOKS).then(look)?.inspect(|_| *looks += 1)
+    }
+
     /// The mapping that an entry of an `exit data` ends, and a hash of its bytes on the device.
     fn last_look(&self, begin: HostAddr, map: MapType) -> Option<(Mapping, u64)> {
-        let mapping = self.reached.device.engine.mapping_at(begin)?;
-        let Count::Finite(count) = mapping.counts.dynamic else { return None };
-        // SAFETY: the device is readable, and this construct has yet to give up its reference.
-        let hash = || unsafe { evidence::hash(mapping.device.0, mapping.host.size()) };
-        (count == 1 || map.contains(MapType::DELETE)).then(|| (mapping, hash()))
+        let (device, readable) = (self.reached.device, self.readable);
+        let mapping @ Mapping { host, counts, .. } = device.engine.mapping_at(begin)?;
+        let Count::Finite(count) = counts.dynamic else { return None };
+        // This construct has yet to give up its reference.
+        let ends = Ends { host: host.begin, device: mapping.device, size: host.size(), readable };
+        let worth_it = (count == 1 || map.contains(MapType::DELETE))
+            && (readable
+                || self.profiler.record(|recorder| recorder.doubts(device, ends, None, 0))?);
+        Some((mapping, worth_it.then(|| ends.device_hash(device))??))
     }
+
+    /// flang maps an array as its descriptor, the pointer at the start of that, and the data.
+    fn find_descriptors(&self, found: &mut Vec<HostAddr>) {
+        let mut pointer = None;
+        (self.reached.entries)(&mut |Entry { base, begin, size, map, .. }| {
+            if map.contains(MapType::PTR_AND_OBJ) && pointer == Some(base) {
+                found.extend([base, base.offset(size_of::<usize>())]);
+            }
+            pointer = Some(begin).filter(|_| size == size_of::<usize>());
+        });
+        found.sort_unstable();
+    }
+}
+
+/// Whether a GPU holds the bytes of an upload. It is read only if they were sent before, and only
+/// a look can tell a duplicate from an upload that undoes a kernel's changes.
+fn look(profiler: &Profiler, device: Watched, ends: Ends, hash: u64, more: u64) -> Option<bool> {
+    let doubted = profiler.record(|recorder| recorder.doubts(device, ends, Some(hash), more))?;
+    Some(doubted.then(|| ends.device_hash(device))?? == hash)
 }
 
 impl Observer for Watch<'_> {
@@ -128,9 +166,15 @@ impl Observer for Watch<'_> {
             Some(op @ &mut Operation { kind: Kind::Copy(direction), .. })
                 if self.profiler.waste =>
             {
+                let (present, uploads) =
+                    (fresh != Some(op.device), direction == Direction::ToDevice);
                 // A GPU's copies back from a kernel have been made when they are told.
-                let late = !self.readable && self.reached.call.directive == Directive::Target;
-                op.note = self.ends(op).before(direction, fresh != Some(op.device) && !late);
+                let late =
+                    !self.readable && !uploads && self.reached.call.directive == Directive::Target;
+                op.note = self.ends(op).before(direction, present && !late);
+                if uploads && present && !self.readable {
+                    op.note.same = self.look(&mut story.looks, op, 0);
+                }
             }
             _ => {}
         }
@@ -141,10 +185,18 @@ impl Watcher for Watch<'_> {
     fn decoded(&self, construct: &Construct<Growing>) {
         let story = &mut **self.story.borrow_mut();
         story.journal.land();
-        let looks =
-            self.reached.call.directive == Directive::Exit && self.readable && self.profiler.waste;
+        let leaves = self.reached.call.directive == Directive::Exit && self.profiler.waste;
+        if construct.maps().contains(MapType::PTR_AND_OBJ) {
+            self.find_descriptors(&mut story.descriptors);
+        }
+        if !self.readable {
+            let one_way = |entry: &Entry| entry.map & (MapType::TO | MapType::FROM) == MapType::TO;
+            let entries = construct.entries().filter(one_way).take(MOST_LOOKS);
+            story.one_way.extend(entries.map(|entry| entry.begin));
+        }
         for entry in construct.entries() {
-            if looks && !entry.map.intersects(MapType::FROM | MapType::MEMBER) {
+            let may_look = self.readable || story.leaving.len() < MOST_LOOKS;
+            if leaves && may_look && !entry.map.intersects(MapType::FROM | MapType::MEMBER) {
                 story.leaving.extend(self.last_look(entry.begin, entry.map));
             } else if story.entering && entry.map.contains(MapType::RETURN_PARAM) {
                 story.exposed.push((entry.begin, Reach::Anybody));
@@ -174,8 +226,11 @@ impl Watcher for Watch<'_> {
         let story = &mut **self.story.borrow_mut();
         story.journal.ran();
         if self.reached.call.directive == Directive::Target {
-            self.copies(story, Direction::ToDevice)
-                .for_each(|op| op.note.survived = self.ends(op).agree());
+            let Story { journal, one_way, looks, .. } = story;
+            for op in self.copies(journal, Direction::ToDevice) {
+                op.note.survived = self.ends(op).agree()
+                    || one_way.contains(&op.host) && self.look(looks, op, 1) == Some(true);
+            }
         }
     }
 }
@@ -229,6 +284,9 @@ fn memcpy(
     let readable = evidence::is_readable(device);
     let ends = Ends { host: HostAddr(host), device: DeviceAddr(copy), size, readable };
     let mut evidence = (profiler.waste && contiguous).then(|| ends.before(direction, true));
+    if let (Some(evidence), Direction::ToDevice, false) = (&mut evidence, direction, readable) {
+        evidence.same = look(profiler, device, ends, evidence.hash, 0);
+    }
     let start = now();
     if proceed().is_none() {
         return;

@@ -112,7 +112,11 @@ fn fortran() {
     let checked = check(&[], &program).arg("right").finish().succeeds().prints(CLEAN);
     assert_eq!(checked.stdout, on_lighter(&program).arg("right").finish().succeeds().stdout);
     for (name, report) in [
-        ("stale-host-read", r"^error\[stale-host-read\]: the host reads .*`u"),
+        (
+            "stale-host-read",
+            r"^error\[stale-host-read\]: the host reads .*`u.*(\n .*)+\| +print \*, u$",
+        ),
+        ("implicit", r"^error\[out-of-section\]: a kernel reads element 1001 of (`v|a variable)"),
         ("out-of-section", r"^error\[out-of-section\]: a kernel writes element 1000 of `u"),
         (
             "uninitialized",
@@ -121,4 +125,16 @@ fn fortran() {
     ] {
         check(&[], &program).arg(name).finish().exits(1).prints(report).prints(" 1 error and 0 ");
     }
+}
+
+#[test]
+fn an_access_in_a_template_is_shown_at_the_users_call() {
+    let text = "#include <numeric>\n#include <vector>\nCASE(sum) {\nstd::vector<int> v(9);\nint *p = &v[0];\n\
+        #pragma omp target map(to: p[:9])\np[3] = 1;\n\
+        USE(std::accumulate(v.begin(), v.end(), 0));\n}\n\
+        CASE(copy) {\nstd::vector<int> v(9);\nint *p = &v[0];\n\
+        #pragma omp target map(to: p[:9])\np[3] = 1;\nauto w = v;\n}\n";
+    let program = build_cases("templates.cpp", text, "-O0");
+    check(&[], &program).arg("sum").finish().exits(1).prints(r"access is at .*templates.cpp:9:");
+    check(&[], &program).arg("copy").finish().exits(1).prints(r"access is at .*templates.cpp:16:");
 }

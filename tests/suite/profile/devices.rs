@@ -1,8 +1,11 @@
 //! Profiles of GPU programs, on the driver doubles.
 
+use std::collections::BTreeSet;
+
 use lighter_tests::{Clang, Finish, Vendor, on_lighter};
 use serde_json::Value;
 
+use super::waste::{findings, promised, waste_of_the_example};
 use super::{items, total};
 
 const CALLS: &str = "fixtures/gpu/calls.c";
@@ -49,11 +52,22 @@ fn level_zero() {
     kernels_are_timed_by_the_device_with_no_more_waits(Vendor::Intel);
 }
 
-#[test]
-fn waste_is_found_without_reading_the_device() {
-    let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, super::EXAMPLE).compile());
-    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(super::EXAMPLE).compile()]);
+fn findings_on_cuda(path: &str) -> BTreeSet<String> {
+    let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, path).compile());
+    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(path).compile()]);
     let report = command.env("LIGHTER_PROFILE", "json").finish().succeeds().stderr;
-    let found = super::waste::findings(&serde_json::from_str(&report).unwrap());
-    assert_eq!(found, super::waste::waste_of_the_example());
+    findings(&serde_json::from_str(&report).unwrap())
+}
+
+#[test]
+fn the_example_wastes_as_much_on_a_gpu() {
+    assert_eq!(findings_on_cuda(super::EXAMPLE), waste_of_the_example());
+}
+
+#[test]
+fn an_upload_that_undoes_a_kernel_is_no_duplicate() {
+    let path = "fixtures/profile/undone.c";
+    let mut found = findings_on_cuda(path);
+    found.retain(|finding| !finding.contains("repeated-allocation"));
+    assert_eq!(found, promised(path, " // "));
 }

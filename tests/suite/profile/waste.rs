@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use lighter_tests::{Build, Case, Finish, source};
+use lighter_tests::{Build, Case, Finish, command, scratch, source};
 use serde_json::{Value, json};
 
 use super::{EXAMPLE, items, profile, report_of, total};
@@ -21,7 +21,7 @@ pub fn findings(report: &Value) -> BTreeSet<String> {
 }
 
 /// What the comments after `opening` in a file promise.
-fn promised(path: &str, opening: &str) -> BTreeSet<String> {
+pub fn promised(path: &str, opening: &str) -> BTreeSet<String> {
     let text = fs::read_to_string(source(path)).unwrap();
     let comments =
         (1..).zip(text.lines()).filter_map(|(at, line)| Some((at, line.split_once(opening)?.1)));
@@ -84,6 +84,21 @@ fn fortran_has_lines_and_names_too() {
     let path = "fixtures/profile/waste.f90";
     let (report, _) = report_of(&Case::read(path).build().compile());
     assert_eq!(findings(&report), promised(path, " ! "));
+    assert!(items(&report["rows"]).all(|row| row["file"].as_str().unwrap().ends_with("waste.f90")));
+}
+
+#[test]
+fn lines_are_found_in_compressed_and_in_linked_debug_data() {
+    let (path, folder) = ("fixtures/profile/patterns.c", scratch());
+    let program = Build::new(path).compile();
+    let (stripped, debug) = (folder.path().join("stripped"), folder.path().join("debug"));
+    let keep = ["--only-keep-debug", "--compress-debug-sections=zlib"];
+    command("llvm-objcopy-22").args(keep).args([&program, &debug]).finish().succeeds();
+    let strip = ["--strip-debug", "--add-gnu-debuglink"];
+    command("llvm-objcopy-22").args(strip).args([&debug, &program, &stripped]).finish().succeeds();
+    let mut run = profile(folder.path(), &["--json"], &stripped);
+    let report = serde_json::from_str(&run.env("PATH", "").finish().succeeds().stderr).unwrap();
+    assert_eq!(findings(&report), promised(path, " // "));
 }
 
 #[test]
@@ -91,7 +106,9 @@ fn without_debug_data_calls_are_told_apart() {
     let program = Build::new("fixtures/profile/patterns.c").flags(["-g0", "-O0"]).compile();
     let run = |options| profile(".".as_ref(), options, &program).finish().succeeds();
     run(&[])
-        .prints(r"^  fetched_twice in patterns\+0x\w+: duplicate-transfer: \(unnamed\): 1 of 1 transfer, 1.00 KiB")
+        .prints(
+            r"^  fetched_twice\+0x\w+: duplicate-transfer: \(unnamed\): 1 of 1 transfer, 1.00 KiB",
+        )
         .prints("^Compile with -g");
     run(&["--no-waste"]).prints("^  Kernels: ").lacks("(?i)waste|duplicate");
 }

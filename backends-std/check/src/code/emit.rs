@@ -11,7 +11,7 @@ use crate::access::{self, Side, Use};
 use crate::shadow::{self, Span, device};
 
 /// The bytes below the stack pointer that a function without calls may use.
-const RED_ZONE: i32 = 128;
+pub const RED_ZONE: i32 = 128;
 const RSP: u8 = 4;
 
 /// The places of the words that precede the code.
@@ -25,6 +25,15 @@ enum Target {
     Copy(usize),
     /// To this very address.
     Original(usize),
+}
+
+/// A distance to fill in. A large program has millions.
+struct Link {
+    at: u32,
+    /// It counts from so many bytes after `at`.
+    lead: u8,
+    is_copy: bool,
+    to: usize,
 }
 
 /// A check whose failing path is yet to be written.
@@ -43,8 +52,7 @@ pub struct Emitter<'a> {
     code: Vec<u8>,
     /// For each byte of the text, where its instruction's copy is; zero if nowhere.
     offsets: Vec<u32>,
-    /// Distances to fill in: their place, the place that they count from, and their target.
-    links: Vec<(usize, usize, Target)>,
+    links: Vec<Link>,
     detours: Vec<Detour>,
     factory: InstructionInfoFactory,
 }
@@ -66,35 +74,30 @@ impl<'a> Emitter<'a> {
         (size_of::<trap::Table>() + size_of_val(&self.offsets[..])).next_multiple_of(64)
     }
 
-    /// Where the copy of an instruction is, within what is installed.
-    pub fn offset_of(&self, addr: usize) -> usize {
-        self.code_start() + self.offsets[addr - self.text.start] as usize
-    }
-
-    /// Puts it all in `home`. Fails if a distance is too great.
-    pub fn install(&mut self, home: &Span) -> Option<()> {
+    /// Puts it all in `home`, and returns what gives the address of an instruction's copy there.
+    /// Fails if a distance is too great.
+    pub fn install(self, home: &Span) -> Option<impl Fn(usize) -> usize + use<>> {
         let base = home.start + self.code_start();
-        for &(at, from, target) in &self.links {
-            let to = match target {
-                Target::Copy(addr)
-                    if self.text.contains(&addr) && self.offsets[addr - self.text.start] != 0 =>
-                {
-                    home.start + self.offset_of(addr)
-                }
-                Target::Copy(addr) | Target::Original(addr) => addr,
-            };
-            let distance = i32::try_from(to.wrapping_sub(base + from).cast_signed()).ok()?;
-            self.code[at..at + 4].copy_from_slice(&distance.to_le_bytes());
-        }
-        let table = trap::Table { text: self.text.start, size: self.text.len(), code: base };
+        let Self { text, mut code, offsets, links, .. } = self;
+        let start = home.start as *mut trap::Table;
         // SAFETY: `home` is new, aligned and large enough for the table and the offsets.
-        unsafe {
-            let start = home.start as *mut trap::Table;
-            start.write(table);
-            start.add(1).cast::<u32>().copy_from(self.offsets.as_ptr(), self.offsets.len());
+        let installed = unsafe {
+            start.write(trap::Table { text: text.start, size: text.len(), code: base });
+            std::slice::from_raw_parts_mut(start.add(1).cast::<u32>(), text.len())
+        };
+        let copy_of = move |offsets: &[u32], addr: usize| {
+            let offset = offsets.get(addr.wrapping_sub(text.start)).filter(|&&offset| offset != 0);
+            offset.map_or(addr, |&offset| base + offset as usize)
+        };
+        for Link { at, lead, is_copy, to } in links {
+            let (at, to) = (at as usize, if is_copy { copy_of(&offsets, to) } else { to });
+            let distance = to.wrapping_sub(base + at + usize::from(lead)).cast_signed();
+            code[at..at + 4].copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
         }
-        shadow::memory(&(base..base + self.code.len())).copy_from_slice(&self.code);
-        Some(())
+        hand_over(offsets, installed);
+        let room = shadow::memory(&(base..base + code.len()));
+        hand_over(code, room);
+        Some(move |addr| copy_of(installed, addr))
     }
 
     pub fn function(&mut self, code: &[Instruction], plan: &Plan) {
@@ -164,7 +167,7 @@ impl<'a> Emitter<'a> {
             jumps.push(self.code.len());
             done += width;
         }
-        let packed = access::pack(self.side, what, size);
+        let packed = access::pack(self.side, what, size, depth);
         self.detours.push(Detour { jumps, register, packed, pc: instruction.ip() as usize });
         self.code.extend(saved.rev().map(|(_, _, pop)| pop));
         self.move_stack(skipped);
@@ -193,7 +196,7 @@ impl<'a> Emitter<'a> {
         self.code.extend([0x68, 0, 0, 0, 0]);
         let distance = self.code.len() - 4;
         self.within(&[0xff, 0x15], TRAP);
-        self.links.push((distance, self.code.len(), Target::Original(pc)));
+        self.add_link(distance, Target::Original(pc));
         self.move_stack(RED_ZONE + 24);
         self.within(&[0xe9], jumps[jumps.len() - 1]);
     }
@@ -231,7 +234,7 @@ impl<'a> Emitter<'a> {
             let again = decoder.decode();
             let at = start + decoder.get_constant_offsets(&again).displacement_offset();
             let target = Target::Original(instruction.ip_rel_memory_address() as usize);
-            self.links.push((at, self.code.len(), target));
+            self.add_link(at, target);
         }
     }
 
@@ -294,13 +297,30 @@ impl<'a> Emitter<'a> {
     /// An instruction that ends in the distance to `target`.
     fn link(&mut self, opcode: &[u8], target: Target) {
         self.code.extend(opcode.iter().chain(&[0; 4]));
-        self.links.push((self.code.len() - 4, self.code.len(), target));
+        self.add_link(self.code.len() - 4, target);
+    }
+
+    /// The distance `at` a place counts from the end of the code so far.
+    fn add_link(&mut self, at: usize, target: Target) {
+        let (Target::Copy(to) | Target::Original(to)) = target;
+        let (lead, is_copy) = ((self.code.len() - at) as u8, matches!(target, Target::Copy(_)));
+        self.links.push(Link { at: at as u32, lead, is_copy, to });
     }
 
     /// An instruction that ends in the distance to a place in the code.
     fn within(&mut self, opcode: &[u8], offset: usize) {
         let distance = offset.wrapping_sub(self.code.len() + opcode.len() + 4) as u32;
         self.code.extend(opcode.iter().chain(&distance.to_le_bytes()));
+    }
+}
+
+/// Copies a list from its end and shrinks it as it goes, so that it is never in memory twice.
+fn hand_over<T: Copy>(mut list: Vec<T>, room: &mut [T]) {
+    for part in room.rchunks_mut(1 << 20) {
+        let rest = list.len() - part.len();
+        part.copy_from_slice(&list[rest..]);
+        list.truncate(rest);
+        list.shrink_to_fit();
     }
 }
 

@@ -15,7 +15,7 @@ use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 use self::emit::Emitter;
 use self::plan::Plan;
 use crate::access::Side;
-use crate::object::{Function, Object};
+use crate::object::{self, Function, Object};
 use crate::shadow::{self, PAGE, Span};
 
 /// The farthest that a copy may lie from the start of its original.
@@ -23,10 +23,10 @@ const REACH: usize = 3 << 29;
 
 /// Rewrites an object whose code no other thread is running. Returns where the copies are.
 pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
-    let (text, functions) = object.functions().ok_or("it has no unwinding tables")?;
+    let (text, functions) = object::functions(object).ok_or("it has no unwinding tables")?;
     let mut entries: Vec<_> = functions.iter().flat_map(outward_jumps).collect();
     entries.sort_unstable();
-    let constants = object.constants();
+    let constants = object::constants(object);
     let mut emitter = Emitter::new(side, text.clone(), &constants);
     let mut plans = Vec::new();
     for function in &functions {
@@ -36,11 +36,12 @@ pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
             plans.push(plan);
         }
     }
-    let home = room_near(&object.extent(), emitter.size()).ok_or("there is no room near it")?;
-    emitter.install(&home).ok_or("its data lies too far from its code")?;
+    let home =
+        room_near(&object.placed.extent(), emitter.size()).ok_or("there is no room near it")?;
+    let copy_of = emitter.install(&home).ok_or("its data lies too far from its code")?;
     protect(&home, libc::PROT_READ | libc::PROT_EXEC)?;
     protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
-    plans.iter().for_each(|plan| plan.apply(|addr| home.start + emitter.offset_of(addr)));
+    plans.iter().for_each(|plan| plan.apply(&copy_of));
     protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
     Ok(home)
 }

@@ -2,7 +2,7 @@
 
 use std::arch::naked_asm;
 
-use crate::access::{Access, Side, Use};
+use crate::access::{Access, Frame, Side, Use};
 use crate::ledger;
 use crate::shadow::{self, device, host};
 
@@ -107,6 +107,8 @@ pub unsafe extern "C" fn failed() {
         "add rdx, [rbp + 88]",
         "mov edi, [rbp + 96]",
         "mov rsi, [rbp + 104]",
+        "lea rcx, [rbp + 112 + {red_zone}]",
+        "mov r8, [rbp]",
         "call {judge}",
         "mov eax, 0xe7",
         "xor edx, edx",
@@ -127,11 +129,13 @@ pub unsafe extern "C" fn failed() {
         host = const Side::Host as u8,
         host_flags = const u32::from_le_bytes([!host::WRONG; 4]),
         device_flags = const u32::from_le_bytes([device::WRITABLE; 4]),
+        red_zone = const super::emit::RED_ZONE,
         skew = const shadow::SKEW,
         judge = sym judge,
     )
 }
 
-extern "C" fn judge(packed: u32, flipped: usize, pc: usize) {
-    ledger::with(|ledger| ledger.access(&Access::unpack(packed, flipped ^ 1 << shadow::bit(), pc)));
+extern "C" fn judge(packed: u32, flipped: usize, pc: usize, sp: usize, bp: usize) {
+    let access = Access::unpack(packed, flipped ^ 1 << shadow::bit(), pc, Frame { sp, bp });
+    ledger::with(|ledger| ledger.access(&access));
 }

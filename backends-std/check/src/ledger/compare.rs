@@ -38,15 +38,18 @@ impl Pair {
 }
 
 impl Sides<'_> {
-    /// The host has written byte `at`.
-    fn host_wrote(&mut self, at: usize, stale: u8) {
-        self.seen[at] = self.host[at];
-        self.states[at] = match self.states[at] {
-            device::UNSET => device::UNSET,
-            _ if self.copy[at] == self.host[at] => device::VALID,
-            device::VALID | device::INHERITED => stale,
-            state => state,
-        };
+    /// Notes the bytes that the host has written. It has no branches, so that it is vectorized.
+    #[inline]
+    fn host_wrote(&mut self, wrote: impl Iterator<Item = bool>, stale: u8) {
+        let (values, notes) =
+            (self.host.iter().zip(self.copy), self.seen.iter_mut().zip(&mut *self.states));
+        for (((&own, &theirs), (seen, state)), wrote) in values.zip(notes).zip(wrote) {
+            let was_current = (*state == device::VALID) | (*state == device::INHERITED);
+            let unequal = if was_current { stale } else { *state };
+            let new = if own == theirs { device::VALID } else { unequal };
+            *state = if wrote & (*state != device::UNSET) { new } else { *state };
+            *seen = if wrote { own } else { *seen };
+        }
     }
 
     /// Whether a kernel has changed any of these bytes.
@@ -159,14 +162,13 @@ impl Ledger {
                 continue;
             }
             found = true;
+            let mut wrote = [false; shadow::PAGE];
             for word in (0..page.len()).step_by(8).map(|start| start..page.len().min(start + 8)) {
-                let decided = !sides.copy_changed(word.clone());
-                for at in word {
-                    if decided && sides.host[at] != sides.seen[at] {
-                        sides.host_wrote(at, device::SUPERSEDED);
-                    }
+                if !sides.copy_changed(word.clone()) {
+                    word.for_each(|at| wrote[at] = sides.host[at] != sides.seen[at]);
                 }
             }
+            sides.host_wrote(wrote.iter().copied(), device::SUPERSEDED);
         }
         found
     }
@@ -195,13 +197,10 @@ impl Ledger {
             }
             let untouched = uploaded && !sides.copy_changed(0..host.len());
             let stale = if untouched { device::STALE } else { device::SUPERSEDED };
-            for at in 0..host.len() {
-                let rewritten =
-                    flags.as_ref().is_some_and(|flags| flags[at] & !now[at] & host::BEHIND != 0);
-                if rewritten || sides.host[at] != before[at] {
-                    sides.host_wrote(at, stale);
-                }
-            }
+            let changed = sides.host.iter().zip(before).map(|(now, before)| now != before);
+            let rewritten = flags.as_deref().unwrap_or(now).iter().zip(&*now);
+            let rewritten = rewritten.map(|(then, now)| then & !now & host::BEHIND != 0);
+            sides.host_wrote(changed.zip(rewritten).map(|(one, other)| one | other), stale);
         }
         open.values().for_each(|open| arm(&open.host));
     }

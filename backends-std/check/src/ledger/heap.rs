@@ -1,10 +1,8 @@
 //! The host's memory: its heap, its static data and its stacks, and when each part ends.
 
-use object::SymbolKind;
-
 use super::Ledger;
 use super::pairs::Watch;
-use crate::object::{Object, Placed};
+use crate::object::{self, Object, Placed};
 use crate::report::{Label, Step};
 use crate::shadow::{self, Span, host};
 
@@ -115,8 +113,8 @@ impl Ledger {
             self.statics.cut(segment);
             self.statics.insert(segment.clone(), ());
         }
-        object.borrowed().iter().for_each(|variable| self.statics.cut(variable));
-        for (span, name) in object.symbols(SymbolKind::Data) {
+        object::borrowed(object).iter().for_each(|variable| self.statics.cut(variable));
+        for (span, name) in object::variables(object) {
             if self.variables.overlapping(&span).next().is_none() {
                 self.variables.insert(span, name.into());
             }

@@ -51,6 +51,7 @@ impl Ledger {
         if thorough {
             let segments = self.images.overlapping(&(0..usize::MAX));
             let globals = segments.flat_map(|(segment, ())| self.pairs.overlapping(&segment));
+            let globals = globals.filter(|(_, pair)| pair.may_have_changed());
             searched.extend(globals.map(|(_, pair)| (pair.copy, pair.host().clone())));
         }
         searched.iter().for_each(|(copy, host)| _ = self.catch_up(*copy, host));

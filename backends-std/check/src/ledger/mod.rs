@@ -13,6 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem::ManuallyDrop;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 
+use lighter_host::spans::Spans;
+
 pub use self::arena::Owner;
 pub use self::heap::Stack;
 pub use self::kernel::{Launch, Pointer};
@@ -20,7 +22,6 @@ pub use self::pairs::{History, Pair};
 use crate::access::{Access, Side};
 use crate::report::Reports;
 use crate::shadow::Span;
-use crate::spans::Spans;
 
 #[derive(Default)]
 pub struct Ledger {

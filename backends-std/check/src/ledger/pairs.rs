@@ -4,7 +4,7 @@ use std::alloc::Layout;
 
 use lighter_core::Mapping;
 
-use super::{Ledger, Owner};
+use super::{Ledger, Owner, Stack};
 use crate::report::{Label, NameId, Step, Subject};
 use crate::shadow::{self, Span, device, host};
 
@@ -77,6 +77,11 @@ impl Pair {
         &mut self.seen[host.start - self.label.host.start..][..host.len()]
     }
 
+    /// Whether the host's bytes are not known to be those that were last seen.
+    pub fn may_have_changed(&self) -> bool {
+        self.watch != Watch::Full || *self.seen != *shadow::memory(self.host())
+    }
+
     /// Takes the copy of these host bytes for what the host was last seen to have.
     pub fn see_copy(&mut self, host: &Span) {
         if !self.seen.is_empty() {
@@ -93,7 +98,7 @@ impl Pair {
 /// A copy of host memory, if all of it can be read.
 fn snapshot(host: &Span, known_readable: bool) -> Option<Box<[u8]>> {
     let readable =
-        known_readable || shadow::pages(host.clone()).all(|page| is_readable(page.start));
+        known_readable || shadow::pages(host.clone()).all(|page| shadow::is_readable(page.start));
     readable.then(|| {
         let mut bytes = Vec::<u8>::with_capacity(host.len());
         let start = bytes.as_ptr() as usize;
@@ -101,15 +106,6 @@ fn snapshot(host: &Span, known_readable: bool) -> Option<Box<[u8]>> {
         bytes.extend_from_slice(shadow::memory(host));
         bytes.into()
     })
-}
-
-/// The system reads a futex's word to compare it, and this call then does nothing.
-fn is_readable(addr: usize) -> bool {
-    let (word, operation) = (addr & !3, libc::FUTEX_CMP_REQUEUE | libc::FUTEX_PRIVATE_FLAG);
-    // SAFETY: the system checks the address, and wakes and moves no waiter.
-    let result =
-        unsafe { libc::syscall(libc::SYS_futex, word, operation, 0usize, 0usize, word, 0usize) };
-    result == 0 || std::io::Error::last_os_error().raw_os_error() != Some(libc::EFAULT)
 }
 
 impl Ledger {
@@ -167,7 +163,8 @@ impl Ledger {
             // Both sides started from one initializer, but for the addresses in it.
             pair.see_copy(&host);
             let words = pair.seen.as_chunks().0.iter().map(|word| usize::from_le_bytes(*word));
-            let is_address = |value: usize| (1..128).contains(&(value >> 40)) && is_readable(value);
+            let is_address =
+                |value: usize| (1..128).contains(&(value >> 40)) && shadow::is_readable(value);
             let addresses =
                 words.zip(copy.clone().step_by(8)).filter(|(value, _)| is_address(*value));
             self.attached.extend(addresses.map(|(_, at)| at));
@@ -177,8 +174,10 @@ impl Ledger {
 
     fn label(&mut self, device: usize, mapping: &Mapping) -> Label {
         let host = mapping.host.begin.0..mapping.host.end.0;
-        let name =
-            self.reports.name(mapping.name).unwrap_or_else(|| self.name_of_static(host.start));
+        let name = self
+            .reports
+            .name(mapping.name, &|_| ())
+            .unwrap_or_else(|| self.name_of_static(host.start));
         Label { name, device, base: mapping.base.0, host }
     }
 
@@ -190,9 +189,13 @@ impl Ledger {
     fn pair(&mut self, label: Label, copy: usize, made: Step, watch: Watch) {
         self.settle();
         let host = label.host.clone();
-        let known = self
-            .allocation_at(host.start)
-            .is_some_and(|(block, _)| host.end <= block.end && block.start % shadow::PAGE != 0);
+        // The program's frames lie above this one.
+        let here = &raw const host as usize;
+        let on_stack = |stack: &Stack| stack.span.contains(&here) && host.end <= stack.span.end;
+        let known = here < host.start && self.stacks.iter().any(on_stack)
+            || self
+                .allocation_at(host.start)
+                .is_some_and(|(block, _)| host.end <= block.end && block.start % shadow::PAGE != 0);
         let seen = (watch == Watch::Full).then(|| snapshot(&host, known)).flatten();
         let watch = if seen.is_some() { watch } else { Watch::Off };
         self.copies.resize_with(self.copies.len().max(label.device + 1), Default::default);

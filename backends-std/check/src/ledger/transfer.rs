@@ -23,8 +23,10 @@ impl Ledger {
         if !self.arena.holds(span.start) || span.is_empty() {
             return span.clone();
         }
-        let inside =
-            self.confine(&Access { side: Side::Device, what, span: span.clone(), pc: 0 }, step);
+        let inside = self.confine(
+            &Access { side: Side::Device, what, span: span.clone(), pc: 0, frame: None },
+            step,
+        );
         if inside.start == span.start { inside } else { span.start..span.start }
     }
 
@@ -83,7 +85,13 @@ impl Ledger {
     /// A transfer's access of host memory that is not the other side of its mapping.
     fn routine_access(&mut self, what: Use, span: Span, step: Step) {
         if !shadow::all(shadow::state(&span), 0) {
-            self.access(&Access { side: Side::Host, what, span, pc: self.reports.caller(step) });
+            self.access(&Access {
+                side: Side::Host,
+                what,
+                span,
+                pc: self.reports.caller(step),
+                frame: None,
+            });
         }
     }
 

@@ -21,7 +21,11 @@ impl<'a> About<'a> {
         subject: &'a Subject,
         step: Step,
     ) -> Self {
-        Self { class, step, subject, access: Some(access), addr: Some(addr) }
+        Self { access: Some(access), addr: Some(addr), ..Self::whole(class, subject, step) }
+    }
+
+    pub fn whole(class: Class, subject: &'a Subject, step: Step) -> Self {
+        Self { class, step, subject, access: None, addr: None }
     }
 }
 
@@ -71,7 +75,7 @@ impl Reports {
             let is_fortran = file.is_some_and(|(_, extension)| extension.starts_with(['f', 'F']));
             let item =
                 reports.variable_of(subject.label.name).map(|variable| variable.expression.clone());
-            let element_size = reports.size_of_element(subject, access, is_fortran);
+            let element_size = reports.size_of_element(subject, step, access, is_fortran);
             // The first byte that differs may lie anywhere in a scalar.
             let scalar = access
                 .filter(|access| access.what == Use::Value)
@@ -100,7 +104,7 @@ impl Reports {
                 offset,
                 element,
                 directive,
-                access: access.and_then(|access| reports.place_of_code(access.pc)),
+                access: access.and_then(|access| reports.place_of_access(access)),
                 history: reports.history(subject),
                 help,
                 count: 1,
@@ -113,11 +117,12 @@ impl Reports {
     fn size_of_element(
         &self,
         subject: &Subject,
+        step: Step,
         access: Option<&Access>,
         is_fortran: bool,
     ) -> Option<usize> {
         let variable = self.variable_of(subject.label.name);
-        variable.and_then(|variable| self.element_size(variable)).or_else(|| {
+        variable.and_then(|variable| self.element_size(variable, step)).or_else(|| {
             let scalar =
                 access.filter(|access| matches!(access.what, Use::Value | Use::Write))?.span.len();
             let untyped = is_fortran || variable.is_none_or(|variable| variable.line == 0);

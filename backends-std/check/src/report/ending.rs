@@ -6,8 +6,9 @@ use std::path::Path;
 use std::sync::Once;
 
 use lighter_host::log;
+use lighter_host::settings::Form;
 
-use super::{Format, Reports, render};
+use super::{Reports, render};
 use crate::ledger;
 
 /// The status of a run with errors.
@@ -35,8 +36,8 @@ impl Reports {
         let kernels = self.origins.iter().map(|origin| origin.launches).sum();
         let summary = render::summary(&self.findings, kernels);
         match self.format {
-            Format::Text => self.write(&summary),
-            Format::Json => self.write(&render::json(&self.findings, kernels)),
+            Form::Text => self.write(&summary),
+            Form::Json => self.write(&render::json(&self.findings, kernels)),
         }
         if self.output.is_some() {
             log::write(&summary);

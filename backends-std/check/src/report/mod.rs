@@ -5,13 +5,16 @@ mod ending;
 mod render;
 mod source;
 mod types;
+mod unwind;
 mod wording;
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use lighter_core::{Name, Site};
+use lighter_debug::Line;
+use lighter_host::settings::Form;
 use lighter_host::source as token;
+use lighter_host::tool::Entries;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
@@ -19,7 +22,7 @@ pub use self::ending::append;
 use self::source::Place;
 use crate::ledger::History;
 use crate::object::Object;
-use crate::shadow::Span;
+use crate::shadow::{self, Span};
 
 /// A directive, or a call of a routine, in the program.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -87,8 +90,8 @@ struct Note {
 struct Origin {
     /// `target`, or the routine's name.
     what: &'static str,
-    /// The compiler's file, line and column.
-    written: Option<(PathBuf, u32, u32)>,
+    /// Where the compiler says that it is.
+    written: Option<Line>,
     /// An address within the call; zero if there is none.
     caller: usize,
     launches: u64,
@@ -101,28 +104,23 @@ struct Variable {
     line: u32,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Format {
-    #[default]
-    Text,
-    Json,
-}
-
 #[derive(Default)]
 pub struct Reports {
-    pub format: Format,
+    pub format: Form,
     /// The file to write to, in place of stderr.
     pub output: Option<PathBuf>,
     /// The process that the findings are of.
     pub process: u32,
     /// The objects whose code is checked.
-    pub objects: Vec<Arc<Object>>,
+    objects: Vec<Object>,
+    declarations: types::Declarations,
     origins: Vec<Origin>,
     steps: FxHashMap<(Site, usize, &'static str), Step>,
+    /// An optimizer may have made several calls of one directive.
+    directives: FxHashMap<(Line, &'static str), Step>,
     variables: Vec<Variable>,
-    names: FxHashMap<Name, Option<NameId>>,
+    names: FxHashMap<Name, NameId>,
     symbols: FxHashMap<(String, u32), NameId>,
-    array_sizes: FxHashMap<NameId, Option<usize>>,
     findings: Vec<Finding>,
     known: FxHashMap<(Class, Step, NameId), usize>,
     /// It changes with each construct, and a finding counts once in each.
@@ -137,23 +135,19 @@ impl Reports {
     pub fn step(&mut self, what: &'static str, site: Site, caller: usize) -> Step {
         self.next_occasion();
         *self.steps.entry((site, caller, what)).or_insert_with(|| {
-            let at = token::location(site);
-            let path = || PathBuf::from(String::from_utf8_lossy(at.path.0).into_owned());
-            let written = (at.line != 0).then(|| (path(), at.line, at.column));
-            // An optimizer may have made several calls of one directive.
-            let same = |known: &Origin| {
-                written.is_some() && (known.what, &known.written) == (what, &written)
-            };
-            let known = self.origins.iter().position(same).unwrap_or_else(|| {
-                self.origins.push(Origin {
-                    what,
-                    written,
-                    caller: caller.saturating_sub(1),
-                    launches: 0,
-                });
-                self.origins.len() - 1
+            let written = token::directive(site).map(|at| Line {
+                path: String::from_utf8_lossy(at.path.0).into(),
+                line: at.line,
+                column: at.column,
             });
-            Step(known as u32 + 1)
+            let new = Step(self.origins.len() as u32 + 1);
+            let known = |line| *self.directives.entry((line, what)).or_insert(new);
+            let step = written.clone().filter(|at| !at.path.is_empty()).map_or(new, known);
+            if step == new {
+                let caller = caller.saturating_sub(1);
+                self.origins.push(Origin { what, written, caller, launches: 0 });
+            }
+            step
         })
     }
 
@@ -182,19 +176,15 @@ impl Reports {
         self.occasion += 1;
     }
 
-    /// `None` if the compiler gave no name.
-    pub fn name(&mut self, name: Name) -> Option<NameId> {
+    /// `None` if the compiler gave no name, here or among a construct's `entries`.
+    pub fn name(&mut self, name: Name, entries: Entries<'_>) -> Option<NameId> {
         if let Some(&known) = self.names.get(&name) {
-            return known;
+            return Some(known);
         }
-        let variable = token::variable(name);
-        // For a variable in an included file, flang 22 gives a dump of its location.
-        let named = variable.expression != lighter_core::text::source::UNKNOWN
-            && !variable.expression.0.starts_with(b"loc(fused");
-        let new =
-            named.then(|| self.variable(variable.expression.to_string(), variable.declared.line));
+        let found = token::named(name, entries)?;
+        let new = self.variable(found.expression.to_string(), found.declared.line);
         self.names.insert(name, new);
-        new
+        Some(new)
     }
 
     pub fn symbol(&mut self, name: &str) -> NameId {
@@ -210,6 +200,18 @@ impl Reports {
 
     fn variable_of(&self, name: NameId) -> Option<&Variable> {
         self.variables.get((name.0 as usize).checked_sub(1)?)
+    }
+
+    /// Takes the place of whatever was at its addresses before.
+    pub fn add_object(&mut self, object: Object) {
+        let extent = object.placed.extent();
+        self.objects.retain(|old| shadow::common(&old.placed.extent(), &extent).is_empty());
+        self.declarations.forget(&extent);
+        self.objects.push(object);
+    }
+
+    pub fn object_at(&self, pc: usize) -> Option<&Object> {
+        self.objects.iter().find(|object| object.placed.holds(pc))
     }
 
     /// Forgets the tokens of a library whose addresses another may get.
@@ -228,7 +230,7 @@ impl Reports {
                 u64::from(std::mem::replace(&mut finding.occasion, self.occasion) != self.occasion);
         } else if !self.ended {
             let finding = describe(self);
-            if self.format == Format::Text {
+            if self.format == Form::Text {
                 self.write(&render::finding(&finding));
             }
             self.known.insert(key, self.findings.len());

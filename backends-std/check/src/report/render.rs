@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use lighter_host::log::count;
 use lighter_host::rank;
 
 use super::{Finding, LEAKED, Place};
@@ -50,10 +51,6 @@ pub fn finding(finding: &Finding) -> String {
     text + &format!("  help: {help}\n\n")
 }
 
-fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
-}
-
 fn errors_and_warnings(findings: &[Finding]) -> (u64, u64) {
     let warnings = findings.iter().filter(|finding| finding.class == LEAKED).count();
     ((findings.len() - warnings) as u64, warnings as u64)
@@ -61,11 +58,11 @@ fn errors_and_warnings(findings: &[Finding]) -> (u64, u64) {
 
 pub fn summary(findings: &[Finding], kernels: u64) -> String {
     let (errors, warnings) = errors_and_warnings(findings);
-    let (errors, warnings) = (counted(errors, "error"), counted(warnings, "warning"));
+    let (errors, warnings) = (count(errors, "error"), count(warnings, "warning"));
     let mut text = format!(
         "lighter check{}: {errors} and {warnings} in {}\n",
         process(),
-        counted(kernels, "kernel run")
+        count(kernels, "kernel run")
     );
     for finding in findings {
         let variable =
@@ -73,7 +70,7 @@ pub fn summary(findings: &[Finding], kernels: u64) -> String {
         let place =
             finding.directive.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
         text +=
-            &format!("  {}{variable}{place}, {}\n", finding.class, counted(finding.count, "time"));
+            &format!("  {}{variable}{place}, {}\n", finding.class, count(finding.count, "time"));
     }
     if findings
         .iter()

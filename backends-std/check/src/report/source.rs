@@ -3,19 +3,16 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use gimli::{EndianSlice, LittleEndian};
 use lighter_core::text::source::Text;
-use object::{Object as _, ObjectSection, SymbolKind};
+use lighter_debug::Line;
 use serde::Serialize;
 
 use super::{Reports, Step};
-use crate::object::Object;
+use crate::access::Access;
 
 /// The most lines of one directive, and bytes of one line, that are shown.
 const LINES: usize = 12;
 const LINE_BYTES: usize = 400;
-
-pub type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A place in the program.
 #[derive(Clone, Default, PartialEq, Serialize)]
@@ -30,8 +27,8 @@ pub struct Place {
 }
 
 impl Place {
-    fn at(path: &Path, line: u32, column: u32, lines: usize) -> Self {
-        let here = std::env::current_dir().unwrap_or_default();
+    fn at(Line { path, line, column }: Line, lines: usize) -> Self {
+        let (path, here) = (Path::new(&path), std::env::current_dir().unwrap_or_default());
         let file = Text(path.strip_prefix(here).unwrap_or(path).as_os_str().as_encoded_bytes())
             .to_string();
         let (column, source) = ((column != 0).then_some(column), source(path, line, lines));
@@ -41,8 +38,9 @@ impl Place {
 
 fn source(path: &Path, line: u32, most: usize) -> Option<String> {
     let file = std::fs::File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let mut lines = Vec::new();
-    for bytes in BufReader::new(file).split(b'\n').skip(line.checked_sub(1)? as usize).take(most) {
+    let (mut file, mut lines) = (BufReader::with_capacity(64 << 10, file), Vec::new());
+    (1..line).try_for_each(|_| file.skip_until(b'\n').ok().filter(|&size| size > 0).map(drop))?;
+    for bytes in file.split(b'\n').take(most) {
         let bytes = bytes.ok()?;
         let text = bytes[..bytes.len().min(LINE_BYTES)].trim_ascii_end();
         let pieces: Vec<_> =
@@ -55,72 +53,31 @@ fn source(path: &Path, line: u32, most: usize) -> Option<String> {
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
-pub fn dwarf(object: &Object) -> Option<gimli::Dwarf<Slice<'_>>> {
-    let elf = object.elf()?;
-    let section = |id: gimli::SectionId| {
-        elf.section_by_name(id.name()).and_then(|section| section.data().ok())
-    };
-    gimli::Dwarf::load(|id| {
-        Ok::<_, ()>(EndianSlice::new(section(id).unwrap_or_default(), LittleEndian))
-    })
-    .ok()
-}
-
-/// The file, line and column of `pc` and of each call that it is inlined in, innermost first.
-fn frames(object: &Object, pc: usize) -> Option<Vec<(String, u32, u32)>> {
-    let context = addr2line::Context::from_dwarf(dwarf(object)?).ok()?;
-    let mut frames =
-        context.find_frames(pc.wrapping_sub(object.placed.bias) as u64).skip_all_loads().ok()?;
-    let locations = std::iter::from_fn(|| frames.next().ok()?).filter_map(|frame| frame.location);
-    Some(
-        locations
-            .filter_map(|at| Some((at.file?.into(), at.line?, at.column.unwrap_or(0))))
-            .collect(),
-    )
-}
-
 impl Reports {
-    pub fn object_at(&self, pc: usize) -> Option<&Object> {
-        self.objects.iter().rev().find(|object| object.placed.holds(pc)).map(AsRef::as_ref)
+    fn place_of_code(&self, pc: usize) -> Option<Place> {
+        let object = self.object_at(pc)?;
+        let bare = || Place { symbol: Some(object.symbol(pc)), ..Place::default() };
+        Some(object.line(pc).map_or_else(bare, |line| Place::at(line, 1)))
     }
 
-    /// The user's own line, where `pc` is in an inlined function of a system header.
-    pub(super) fn place_of_code(&self, pc: usize) -> Option<Place> {
-        let object = self.object_at(pc)?;
-        let frames = frames(object, pc).unwrap_or_default();
-        let own = frames
-            .iter()
-            .find(|(file, ..)| !file.starts_with("/usr/") && !file.contains("/include/c++/"));
-        if let Some((file, line, column)) = own.or(frames.first()) {
-            return Some(Place::at(file.as_ref(), *line, *column, 1));
-        }
-        let function =
-            object.symbols(SymbolKind::Text).into_iter().find(|(span, _)| span.contains(&pc));
-        let (start, name) = function
-            .map_or((object.placed.bias, "address 0".into()), |(span, name)| (span.start, name));
-        Some(Place {
-            symbol: Some(format!("{}+{:#x}", Text(name.as_bytes()), pc - start)),
-            ..Place::default()
-        })
+    /// The user's own line, also where that has called a template or Fortran's run-time library.
+    pub(super) fn place_of_access(&self, access: &Access) -> Option<Place> {
+        let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
+        let line = own(access.pc).or_else(|| self.callers(access).find_map(own));
+        line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 
     pub(super) fn place_of(&self, step: Step) -> Option<Place> {
         let origin = self.origin(step)?;
-        // flang 22 puts a data construct in a file that it calls `FIRModule`.
-        let Some((file, line, column)) =
-            origin.written.as_ref().filter(|(file, ..)| file != "FIRModule")
-        else {
-            return self.place_of_code(origin.caller);
-        };
-        // The directive's path is as the compiler was given it. Debug data has the whole of it.
-        let frames = self
-            .object_at(origin.caller)
-            .and_then(|object| frames(object, origin.caller))
-            .unwrap_or_default();
-        let whole = frames
-            .iter()
-            .map(|(path, ..)| Path::new(path))
-            .find(|path| path.file_name() == file.file_name() && path.is_file());
-        Some(Place::at(whole.unwrap_or(file), *line, *column, LINES))
+        let (written, pc) = (origin.written.clone(), origin.caller);
+        let whole = written.and_then(|written| {
+            // The directive's path is as the compiler was given it. Debug data has the whole of it.
+            let name = Path::new(&written.path).file_name();
+            let is_it = |path: &Path| name.is_none() || path.file_name() == name && path.is_file();
+            let mut lines = self.object_at(pc).into_iter().flat_map(|object| object.lines(pc));
+            let path = lines.find(|line| is_it(line.path.as_ref())).map(|line| line.path);
+            Some(Line { path: path.or(name.map(|_| written.path.clone()))?, ..written })
+        });
+        whole.map(|line| Place::at(line, LINES)).or_else(|| self.place_of_code(pc))
     }
 }

@@ -67,29 +67,15 @@ impl Reports {
 
     pub fn past_allocation(&mut self, label: &Label, step: Step, block: &Span, kind: &str) {
         let subject = Subject { label: label.clone(), ..Subject::default() };
-        self.report(
-            About {
-                class: OUT_OF_SECTION,
-                step,
-                subject: &subject,
-                access: None,
-                addr: Some(block.end),
-            },
-            |draft| {
-                let (excess, size) = (label.host.end - block.end, block.len());
-                let message = format!(
-                    "{} runs {excess} bytes past the end of its {kind} of {size} bytes",
-                    draft.whole
-                );
-                (
-                    message,
-                    format!(
-                        "shorten {}, or allocate more; a length counts elements, not bytes",
-                        draft.clause("map(")
-                    ),
-                )
-            },
-        );
+        let about = About { addr: Some(block.end), ..About::whole(OUT_OF_SECTION, &subject, step) };
+        self.report(about, |draft| {
+            let (excess, size) = (label.host.end - block.end, block.len());
+            let (whole, clause) = (&draft.whole, draft.clause("map("));
+            (
+                format!("{whole} runs {excess} bytes past the end of its {kind} of {size} bytes"),
+                format!("shorten {clause}, or allocate more; a length counts elements, not bytes"),
+            )
+        });
     }
 
     pub fn uninitialized(&mut self, access: &Access, addr: usize, subject: &Subject, step: Step) {
@@ -230,16 +216,15 @@ impl Reports {
     }
 
     pub fn freed_while_mapped(&mut self, pc: usize, subject: &Subject) {
-        let call =
-            Access { side: Side::Host, what: Use::Copy, span: subject.label.host.clone(), pc };
-        let about = About {
-            class: "host-freed-while-mapped",
-            step: subject.history.made,
-            subject,
-            access: Some(&call),
-            addr: None,
+        let call = Access {
+            side: Side::Host,
+            what: Use::Copy,
+            span: subject.label.host.clone(),
+            pc,
+            frame: None,
         };
-        self.report(about, |draft| {
+        let about = About::whole("host-freed-while-mapped", subject, subject.history.made);
+        self.report(About { access: Some(&call), ..about }, |draft| {
             let help = format!(
                 "free it after its region has ended, or after {}",
                 draft.directive("exit data map(delete: ")
@@ -251,27 +236,12 @@ impl Reports {
     pub fn leaked(&mut self, label: &Label, history: &History) {
         self.next_occasion();
         let subject = Subject { label: label.clone(), ..Subject::default() };
-        self.report(
-            About {
-                class: LEAKED,
-                step: history.made,
-                subject: &subject,
-                access: None,
-                addr: None,
-            },
-            |draft| {
-                let help = format!(
-                    "match each `enter data` with a {}, or end them all with `delete`",
-                    draft.directive("exit data map(release: ")
-                );
-                (
-                    format!(
-                        "{} is still mapped on device {} when the program ends",
-                        draft.whole, label.device
-                    ),
-                    help,
-                )
-            },
-        );
+        self.report(About::whole(LEAKED, &subject, history.made), |draft| {
+            let (whole, exit) = (&draft.whole, draft.directive("exit data map(release: "));
+            (
+                format!("{whole} is still mapped on device {} when the program ends", label.device),
+                format!("match each `enter data` with a {exit}, or end them all with `delete`"),
+            )
+        });
     }
 }

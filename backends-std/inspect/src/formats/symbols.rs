@@ -29,10 +29,7 @@ pub(super) struct Environments<'a>(HashMap<&'a str, &'a [u8]>);
 
 impl<'a> Environments<'a> {
     pub(super) fn of(image: &Image<'a>) -> Self {
-        let environments = image.symbols().filter_map(|symbol| {
-            Some((symbol.name.strip_suffix(KernelEnvironment::SUFFIX)?, symbol.data))
-        });
-        Self(environments.collect())
+        Self(image.environments().collect())
     }
 
     /// The kernel, with what its environment says.

@@ -8,8 +8,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
+use lighter_host::log::count;
 use serde::{Deserialize, Serialize};
 
+pub use self::merge::Merger;
 use crate::timeline::Activity;
 
 /// The profile of a process, or of all ranks of a job.
@@ -68,7 +70,7 @@ pub struct Place {
 }
 
 /// What a row is about.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Label {
     /// The directive or the call.
     #[serde(flatten)]
@@ -202,7 +204,7 @@ impl Report {
         match (self.rank, self.ranks.len()) {
             (Some(rank), _) => format!("{}, rank {rank}", self.program),
             (None, 0) => self.program.clone(),
-            (None, ranks) => format!("{}, {}", self.program, text::count(ranks as u64, "rank")),
+            (None, ranks) => format!("{}, {}", self.program, count(ranks as u64, "rank")),
         }
     }
 

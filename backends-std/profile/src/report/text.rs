@@ -1,17 +1,13 @@
 //! A report for the terminal.
 
 use lighter_core::text::source::Text;
+use lighter_host::log::count;
 
 use super::{Costs, Report, Row, Tally, Waste};
 
 /// The JSON and the page have all the rest.
 const MOST_ROWS: usize = 40;
 const MOST_FINDINGS: usize = 40;
-
-/// `1 rank`, `2 ranks`
-pub(super) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
 
 /// Three digits and a unit.
 fn scaled(amount: u64, step: f64, units: &[&str]) -> String {

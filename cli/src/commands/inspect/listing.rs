@@ -2,10 +2,11 @@
 
 use std::io;
 
+use lighter_host::log::count;
 use lighter_inspect::{Kernel, Kind, Resources};
 
 use super::images::{ImageReport, Report};
-use super::output::{Output, count};
+use super::output::Output;
 
 pub fn report(out: &mut Output, report: &Report<'_>) -> io::Result<()> {
     let kind = match report.kind {

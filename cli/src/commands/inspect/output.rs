@@ -49,11 +49,3 @@ pub fn plain(text: &str) -> Cow<'_, str> {
     let escape = |c: char| if c.is_control() { c.escape_debug().to_string() } else { c.into() };
     text.chars().map(escape).collect::<String>().into()
 }
-
-/// `1 image`, `2 images`
-pub fn count(number: impl Into<u64>, noun: &str) -> String {
-    match number.into() {
-        1 => format!("1 {noun}"),
-        number => format!("{number} {noun}s"),
-    }
-}

@@ -3,6 +3,7 @@
 use std::{fmt, io};
 
 use anyhow::ensure;
+use lighter_host::log::count;
 use lighter_visa::{
     Blob, Frame, Index, LiveRange, Object, Place, Position, RegisterFile, SavePoint, TableDump,
 };
@@ -10,7 +11,7 @@ use serde::Serialize;
 
 use super::Args;
 use super::at::Query;
-use super::output::{Output, count};
+use super::output::Output;
 
 pub fn main(args: &Args, bytes: &[u8], out: &mut Output) -> anyhow::Result<()> {
     ensure!(args.extract.is_none(), "vISA debug data holds no images to extract");

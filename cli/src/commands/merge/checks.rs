@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use lighter_core::text::source::Text;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::{Map, Value};
 
 /// The report of one process.
@@ -14,13 +14,21 @@ pub struct Run {
     findings: Vec<Finding>,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Job {
     pub errors: usize,
     warnings: usize,
     kernel_runs: u64,
     pub ranks: BTreeSet<u32>,
-    findings: Vec<Finding>,
+    /// By severity, place, class and variable.
+    #[serde(serialize_with = "values")]
+    findings: BTreeMap<[String; 4], Finding>,
+    #[serde(skip)]
+    runs: u32,
+}
+
+fn values<K, S: Serializer>(map: &BTreeMap<K, Finding>, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(map.values())
 }
 
 /// Beside the count and the ranks, it is as the first rank that has it gave it.
@@ -41,28 +49,21 @@ struct Finding {
 
 impl Job {
     /// A run that has no rank is numbered by its place.
-    pub fn merged(runs: Vec<Run>) -> Self {
-        let (mut kernel_runs, mut ranks, mut by_site) = (0u64, BTreeSet::new(), BTreeMap::new());
-        for (place, run) in (0..).zip(runs) {
-            let rank = run.rank.unwrap_or(place);
-            ranks.insert(rank);
-            kernel_runs = kernel_runs.saturating_add(run.kernel_runs);
-            for found in run.findings {
-                let site = (
-                    found.severity.clone(),
-                    found.place(),
-                    found.class.clone(),
-                    found.variable.clone(),
-                );
-                let count = found.count;
-                let all = by_site.entry(site).or_insert(Finding { count: 0, ..found });
-                all.count = all.count.saturating_add(count);
-                all.ranks.insert(rank);
-            }
+    pub fn add(&mut self, run: Run) {
+        let rank = run.rank.unwrap_or(self.runs);
+        self.runs += 1;
+        self.ranks.insert(rank);
+        self.kernel_runs = self.kernel_runs.saturating_add(run.kernel_runs);
+        for found in run.findings {
+            let (variable, count) = (found.variable.clone().unwrap_or_default(), found.count);
+            let site = [found.severity.clone(), found.place(), found.class.clone(), variable];
+            let all = self.findings.entry(site).or_insert_with(|| {
+                *if found.severity == "error" { &mut self.errors } else { &mut self.warnings } += 1;
+                Finding { count: 0, ..found }
+            });
+            all.count = all.count.saturating_add(count);
+            all.ranks.insert(rank);
         }
-        let findings: Vec<_> = by_site.into_values().collect();
-        let errors = findings.iter().filter(|found| found.severity == "error").count();
-        Self { errors, warnings: findings.len() - errors, kernel_runs, ranks, findings }
     }
 
     pub fn text(&self) -> String {
@@ -71,7 +72,7 @@ impl Job {
             "lighter check ({} ranks): errors {errors}, warnings {warnings}, kernel runs {kernel_runs}",
             self.ranks.len()
         );
-        let lines = self.findings.iter().flat_map(Finding::lines).chain([summary]);
+        let lines = self.findings.values().flat_map(Finding::lines).chain([summary]);
         lines.map(|line| format!("{}\n", Text(line.as_bytes()))).collect()
     }
 }

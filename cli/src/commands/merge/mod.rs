@@ -3,14 +3,14 @@
 mod checks;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
-use std::io::{self, BufReader, Write};
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lighter_profile::report::Report;
+use lighter_profile::report::{Merger, Report};
 use serde::Deserialize;
-use serde_json::Value;
+use serde::de::IgnoredAny;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -27,8 +27,17 @@ pub struct Args {
 
 #[derive(Default)]
 struct Inputs<'a> {
-    profiles: Vec<(&'a Path, Report)>,
-    checks: Vec<checks::Run>,
+    profiles: Merger,
+    /// The file of each rank's profile.
+    sources: BTreeMap<u32, &'a Path>,
+    checks: checks::Job,
+}
+
+/// What tells the kinds of report apart.
+#[derive(Deserialize)]
+struct Kind {
+    ranks: Option<IgnoredAny>,
+    findings: Option<IgnoredAny>,
 }
 
 pub fn main(args: &Args) -> Result<()> {
@@ -36,11 +45,11 @@ pub fn main(args: &Args) -> Result<()> {
     for path in &args.files {
         inputs.read(path).with_context(|| format!("cannot read {path:?}"))?;
     }
-    match (inputs.profiles.is_empty(), inputs.checks.is_empty()) {
+    match (inputs.sources.is_empty(), inputs.checks.ranks.is_empty()) {
         (true, true) => bail!("there is no report to merge"),
         (false, false) => bail!("profiles and checks cannot be merged with each other"),
-        (false, true) => merge_profiles(args, inputs.profiles),
-        (true, false) => merge_checks(args, inputs.checks),
+        (false, true) => merge_profiles(args, inputs),
+        (true, false) => merge_checks(args, &inputs.checks),
     }
 }
 
@@ -48,35 +57,38 @@ impl<'a> Inputs<'a> {
     /// A file holds one report, or several one after another.
     fn read(&mut self, path: &'a Path) -> Result<()> {
         const FOREIGN: &str = "it is not from `--json`";
-        let stream = serde_json::Deserializer::from_reader(BufReader::new(File::open(path)?));
-        let mut stream = stream.into_iter::<Value>().peekable();
-        if stream.peek().is_none() {
+        let bytes = fs::read(path)?;
+        if bytes.trim_ascii().is_empty() {
             eprintln!(
                 "lighter: warning: {path:?} is empty: its process used no device, or was killed"
             );
         }
-        for report in stream {
-            let report = report.context(FOREIGN)?;
-            ensure!(report.get("ranks").is_none(), "it has been merged already");
-            match report.get("findings") {
-                Some(_) => self.checks.push(checks::Run::deserialize(report).context(FOREIGN)?),
-                None => self.profiles.push((path, Report::deserialize(report).context(FOREIGN)?)),
+        let (mut kinds, mut start) = (serde_json::Deserializer::from_slice(&bytes).into_iter(), 0);
+        while let Some(Kind { ranks, findings }) = kinds.next().transpose().context(FOREIGN)? {
+            ensure!(ranks.is_none(), "it has been merged already");
+            let text = &bytes[std::mem::replace(&mut start, kinds.byte_offset())..start];
+            match findings {
+                Some(_) => self.checks.add(serde_json::from_slice(text).context(FOREIGN)?),
+                None => self.add_profile(path, serde_json::from_slice(text).context(FOREIGN)?)?,
             }
         }
         Ok(())
     }
-}
 
-fn merge_profiles(args: &Args, profiles: Vec<(&Path, Report)>) -> Result<()> {
-    let mut sources = BTreeMap::new();
-    for (place, (path, report)) in (0..).zip(&profiles) {
-        let rank = report.rank.unwrap_or(place);
-        if let Some(other) = sources.insert(rank, path) {
+    /// One that has no rank is numbered by its place.
+    fn add_profile(&mut self, path: &'a Path, report: Report) -> Result<()> {
+        let rank = report.rank.unwrap_or(self.sources.len() as u32);
+        if let Some(other) = self.sources.insert(rank, path) {
             bail!("{other:?} and {path:?} are both from rank {rank}");
         }
+        self.profiles.add(rank, report);
+        Ok(())
     }
-    warn_of_gaps(&sources.into_keys().collect());
-    let job = Report::merged(profiles.into_iter().map(|(_, report)| report).collect());
+}
+
+fn merge_profiles(args: &Args, inputs: Inputs<'_>) -> Result<()> {
+    warn_of_gaps(&inputs.sources.into_keys().collect());
+    let job = inputs.profiles.finish();
     if let Some(path) = &args.html {
         // `--html *.json` would take the first report for the page.
         ensure!(path.extension().is_none_or(|end| end != "json"), "{path:?} is no name for a page");
@@ -88,11 +100,10 @@ fn merge_profiles(args: &Args, profiles: Vec<(&Path, Report)>) -> Result<()> {
     print(&if args.json { job.json() } else { job.text() })
 }
 
-fn merge_checks(args: &Args, runs: Vec<checks::Run>) -> Result<()> {
+fn merge_checks(args: &Args, job: &checks::Job) -> Result<()> {
     ensure!(args.html.is_none(), "--html is for profiles");
-    let job = checks::Job::merged(runs);
     warn_of_gaps(&job.ranks);
-    print(&if args.json { serde_json::to_string(&job)? + "\n" } else { job.text() })?;
+    print(&if args.json { serde_json::to_string(job)? + "\n" } else { job.text() })?;
     ensure!(job.errors == 0, "the checks found errors");
     Ok(())
 }

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::shadow::Span;
+type Span = std::ops::Range<usize>;
 
+/// A map from such ranges.
 pub struct Spans<T>(BTreeMap<usize, (usize, T)>);
 
 impl<T> Default for Spans<T> {
@@ -15,7 +16,8 @@ impl<T> Default for Spans<T> {
 impl<T> Spans<T> {
     /// The range that holds `addr`.
     pub fn at(&self, addr: usize) -> Option<(Span, &T)> {
-        self.overlapping(&(addr..addr + 1)).next()
+        let (&start, (end, value)) = self.0.range(..=addr).next_back()?;
+        (addr < *end).then_some((start..*end, value))
     }
 
     /// The value of the range that holds `addr`.
@@ -43,6 +45,11 @@ impl<T> Spans<T> {
     /// Adds a range, which must not overlap another.
     pub fn insert(&mut self, span: Span, value: T) {
         self.0.insert(span.start, (span.end, value));
+    }
+
+    /// Removes the range that starts at `start`.
+    pub fn remove(&mut self, start: usize) -> Option<T> {
+        self.0.remove(&start).map(|(_, value)| value)
     }
 
     /// Removes a range that has an address in `span`, whole.
