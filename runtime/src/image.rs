@@ -109,7 +109,7 @@ impl Device {
             for (&(host, name), &device) in pin.contents().globals.iter().zip(&globals) {
                 self.add_global(pin, &mut loaded, (host, device), name)?;
             }
-            self.announce(pin, &image, &loaded);
+            self.announce(&image, &loaded);
             loaded.module.construct()
         };
         fill().inspect_err(|_| self.unload(&pin.library, &loaded))?;
@@ -117,18 +117,12 @@ impl Device {
         Ok(loaded)
     }
 
-    fn announce(&self, pin: &Pinned, image: &Image<'_>, loaded: &Loaded) {
+    fn announce(&self, image: &Image<'_>, loaded: &Loaded) {
         let Some(device) = device::if_started(self.number) else { return };
         tool::each(|tool| {
             let mapping = |&addr| self.engine.mapping_at(addr);
-            let image = lighter_host::tool::Loaded {
-                path: &pin.library.path,
-                image,
-                module: &*loaded.module,
-                globals: &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>(),
-                unified_memory: pin.contents().unified_memory(),
-            };
-            tool.image_loaded(device.watched(), &image);
+            let globals = &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>();
+            tool.image_loaded(device.watched(), &lighter_host::tool::Loaded { image, globals });
         });
     }
 

@@ -19,3 +19,13 @@ fn plain_callbacks_come_as_on_llvm() {
 fn emi_callbacks_come_as_on_llvm() {
     compare("-DEMI", 107);
 }
+
+#[test]
+fn a_tool_in_a_library_is_called_as_often_as_on_llvm() {
+    let tool = Build::plain("fixtures/ompt/counting.c").flags(["-shared", "-fPIC"]).compile();
+    let program = Build::new("../examples/waste.c").compile();
+    let [ours, theirs] = [on_lighter(&program), on_llvm(&program)].map(|mut command| {
+        command.env("OMP_TOOL_LIBRARIES", &tool).finish().succeeds().prints(r"^\d{3} callbacks$")
+    });
+    assert_eq!(ours.stderr, theirs.stderr);
+}

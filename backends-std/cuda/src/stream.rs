@@ -2,6 +2,7 @@
 
 use std::ptr::{null, null_mut};
 
+use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
@@ -27,6 +28,40 @@ impl Stream {
         // SAFETY: the result has a place.
         let handle = output(|stream| unsafe { api.cuStreamCreate(stream, flags) })?;
         Ok(Self { api, handle, max_pitch, events: [0; _] })
+    }
+
+    fn dispatch(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
+        let Launch { grid, shared_bytes: shared, arguments: words, .. } = *launch;
+        if shared > 0 {
+            kernel.allow_shared(self.api, shared)?;
+        }
+        let size = size_of_val(words);
+        let block = [
+            CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize,
+            words.as_ptr().expose_provenance(),
+            CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize,
+            (&raw const size).expose_provenance(),
+            CU_LAUNCH_PARAM_END_AS_INT as usize,
+        ];
+        let extra = if words.is_empty() { null() } else { block.as_ptr() };
+        let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
+        let (function, stream) = (kernel.handle, self.handle);
+        // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.
+        unsafe {
+            self.api.cuLaunchKernel(
+                function,
+                bx,
+                by,
+                bz,
+                tx,
+                ty,
+                tz,
+                shared,
+                stream,
+                null_mut(),
+                extra,
+            )
+        }
     }
 
     fn record(&mut self, index: usize, flags: CUevent_flags) -> Result {
@@ -80,48 +115,12 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         unsafe { self.api.cuMemsetD32Async(addr, word, count, self.handle) }
     }
 
-    fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
-        if shared > 0 {
-            kernel.allow_shared(self.api, shared)?;
+    fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
+        if !timed {
+            return self.dispatch(kernel, launch);
         }
-        let size = size_of_val(words);
-        let block = [
-            CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize,
-            words.as_ptr().expose_provenance(),
-            CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT as usize,
-            (&raw const size).expose_provenance(),
-            CU_LAUNCH_PARAM_END_AS_INT as usize,
-        ];
-        let extra = if words.is_empty() { null() } else { block.as_ptr() };
-        let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
-        let (function, stream) = (kernel.handle, self.handle);
-        // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.
-        unsafe {
-            self.api.cuLaunchKernel(
-                function,
-                bx,
-                by,
-                bz,
-                tx,
-                ty,
-                tz,
-                shared,
-                stream,
-                null_mut(),
-                extra,
-            )
-        }
-    }
-
-    fn launch_timed(
-        &mut self,
-        kernel: &Kernel,
-        grid: Grid,
-        shared: u32,
-        words: &[usize],
-    ) -> Result {
         self.record(MARKS, CUevent_flags::CU_EVENT_DEFAULT)?;
-        self.launch(kernel, grid, shared, words)?;
+        self.dispatch(kernel, launch)?;
         self.record(MARKS + 1, CUevent_flags::CU_EVENT_DEFAULT)
     }
 

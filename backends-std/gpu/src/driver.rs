@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-use lighter_core::device::DriverError;
+use lighter_core::device::{DriverError, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_core::{DeviceError, DeviceRange, HostRange};
@@ -124,17 +124,9 @@ pub trait Stream<F>: Send {
     /// Queues the setting of `count` aligned 32-bit words.
     fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result;
 
-    /// Queues a kernel. There is a [`wait`](Self::wait) between any two.
-    fn launch(&mut self, function: &F, grid: Grid, shared_bytes: u32, words: &[usize]) -> Result;
-
-    /// The same, and has the device time the kernel.
-    fn launch_timed(
-        &mut self,
-        function: &F,
-        grid: Grid,
-        shared_bytes: u32,
-        words: &[usize],
-    ) -> Result;
+    /// Queues a kernel, whose arguments are all in `launch`. If it is `timed`, the device times it.
+    /// There is a [`wait`](Self::wait) between any two.
+    fn launch(&mut self, function: &F, launch: &Launch<'_>, timed: bool) -> Result;
 
     /// The nanoseconds that the last timed kernel took, once it has been [waited](Self::wait) for.
     fn kernel_time(&self) -> Result<u64>;

@@ -250,12 +250,10 @@ impl<D: Driver> Lane<D> {
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
-        let queue = if self.timed { D::Stream::launch_timed } else { D::Stream::launch };
-        let (stream, Launch { grid, shared_bytes, .. }) = (&mut self.pipe.stream, *launch);
+        let (stream, launch) =
+            (&mut self.pipe.stream, Launch { arguments: &self.arguments, ..*launch });
         // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
-        with_room(self.gpu.driver(), || {
-            queue(stream, &kernel.function, grid, shared_bytes, &self.arguments)
-        })
+        with_room(self.gpu.driver(), || stream.launch(&kernel.function, &launch, self.timed))
     }
 
     fn download(&mut self) -> Result {

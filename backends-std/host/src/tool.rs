@@ -16,7 +16,7 @@ use lighter_core::{Mapping, Platform};
 use lighter_image::Image;
 
 use crate::lock::HostLock;
-use crate::{Accelerator, Backend, Character, Kernel, Module};
+use crate::{Accelerator, Backend, Character, Kernel};
 
 /// Something that watches a process. Any thread may call any method, with no table lock held.
 #[allow(unused_variables)]
@@ -159,16 +159,10 @@ pub struct Launching<'a> {
 
 /// An image on a device.
 pub struct Loaded<'a> {
-    /// The library that it came from; empty for the executable.
-    pub path: &'a CStr,
-    /// Its bytes in that library.
+    /// Its bytes.
     pub image: &'a Image<'a>,
-    /// What the device made of them.
-    pub module: &'a dyn Module,
     /// Its `declare target` variables.
     pub globals: &'a [Mapping],
-    /// Whether its library requires unified shared memory.
-    pub unified_memory: bool,
 }
 
 /// An address, and the device that it belongs to; `None` is the host.

@@ -2,6 +2,7 @@
 
 use std::ptr::null;
 
+use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
@@ -181,29 +182,14 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         unsafe { self.device.system.api.hsa_amd_memory_fill(addr, word, count) }
     }
 
-    fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
-        let dispatch = self.dispatch(kernel, grid, shared, words)?;
-        self.chain.push(dispatch)
-    }
-
-    fn launch_timed(
-        &mut self,
-        kernel: &Kernel,
-        grid: Grid,
-        shared: u32,
-        words: &[usize],
-    ) -> Result {
-        if self.chain.stamp().is_none() {
+    fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
+        if timed && self.chain.stamp().is_none() {
+            let (api, queue) = (self.device.system.api, self.queue.address());
             // SAFETY: the queue is alive.
-            unsafe {
-                self.device
-                    .system
-                    .api
-                    .hsa_amd_profiling_set_profiler_enabled(self.queue.address(), 1)
-            }?;
+            unsafe { api.hsa_amd_profiling_set_profiler_enabled(queue, 1) }?;
         }
-        let dispatch = self.dispatch(kernel, grid, shared, words)?;
-        self.chain.push_stamped(dispatch)
+        let dispatch = self.dispatch(kernel, launch.grid, launch.shared_bytes, launch.arguments)?;
+        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }
     }
 
     fn kernel_time(&self) -> Result<u64> {

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 
+use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
@@ -187,18 +188,9 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         })
     }
 
-    fn launch(&mut self, kernel: &Kernel, grid: Grid, shared: u32, words: &[usize]) -> Result {
-        self.chain.push(self.dispatch(kernel, grid, shared, words))
-    }
-
-    fn launch_timed(
-        &mut self,
-        kernel: &Kernel,
-        grid: Grid,
-        shared: u32,
-        words: &[usize],
-    ) -> Result {
-        self.chain.push_stamped(self.dispatch(kernel, grid, shared, words))
+    fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
+        let dispatch = self.dispatch(kernel, launch.grid, launch.shared_bytes, launch.arguments);
+        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }
     }
 
     fn kernel_time(&self) -> Result<u64> {

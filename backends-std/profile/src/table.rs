@@ -47,6 +47,8 @@ pub struct Table {
     pub rows: Vec<Row>,
     by_token: FxHashMap<(Site, Caller, Token), RowId>,
     by_label: FxHashMap<Label, RowId>,
+    /// What each token was last called, for constructs that do not name it again.
+    names: FxHashMap<Name, String>,
     /// Those whose debug data has been needed.
     objects: Vec<Object>,
 }
@@ -62,7 +64,11 @@ impl Table {
 
     #[cold]
     fn learn(&mut self, site: Site, caller: Caller, token: Token, entries: Entries<'_>) -> RowId {
-        let named = |name| source::named(name, entries).map(|found| found.expression.to_string());
+        let mut named = |name| {
+            let found = source::named(name, entries);
+            self.names.extend(found.map(|found| (name, found.expression.to_string())));
+            self.names.get(&name).cloned()
+        };
         let variable = match token {
             Token::Kernel => None,
             Token::Variable(name) => named(name).or(Some(UNNAMED.into())),
@@ -111,6 +117,7 @@ impl Table {
 
     /// Another library may come to lie at these addresses.
     pub fn forget(&mut self, addresses: &Range<usize>) {
+        self.names.retain(|name, _| !addresses.contains(&name.0));
         self.by_token.retain(|&(_, Caller(caller), token), _| {
             let named = matches!(token, Token::Variable(Name(name)) | Token::Descriptor(Name(name)) if addresses.contains(&name));
             !named && !addresses.contains(&caller)

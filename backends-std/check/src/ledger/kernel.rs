@@ -237,38 +237,32 @@ impl Ledger {
 
     /// Memory around `addr` that is all the host program's, or all not known to be; and which.
     fn surroundings(&self, addr: usize) -> (Span, bool) {
-        if let Some(stack) = self.stacks.iter().find(|stack| stack.span.contains(&addr)) {
-            let frames = self
-                .running
-                .iter()
-                .map(|launch| launch.frame)
-                .filter(|frame| stack.span.contains(frame));
-            // Any other thread may be working for a kernel.
-            let idle = if stack.is_main && !self.running.is_empty() {
-                stack.span.start
-            } else {
-                stack.span.end
-            };
-            let border = frames.max().unwrap_or(idle);
-            return if addr < border {
-                (stack.span.start..border, false)
-            } else {
-                (border..stack.span.end, true)
-            };
+        // An idle thread other than the main one may be working for a kernel.
+        let stack = self.stacks.iter().find(|stack| stack.span.contains(&addr));
+        let stack =
+            stack.map(|stack| (stack.span.clone(), stack.is_main && !self.running.is_empty()));
+        let known = stack
+            .or_else(|| self.heap.at(addr).map(|(block, &is_programs)| (block, is_programs)))
+            .or_else(|| self.statics.at(addr).map(|(segment, ())| (segment, true)));
+        let Some((whole, is_hosts)) = known else { return (self.gap_around(addr), false) };
+        // A kernel's frames lie below its launch. A coroutine's stack may be any block or array.
+        let own = self.allocation_at(addr).map_or(whole.clone(), |(block, _)| block);
+        let frames = self.running.iter().map(|launch| launch.frame);
+        match frames.filter(|frame| own.contains(frame)).max() {
+            Some(border) if addr < border => (own.start..border, false),
+            Some(border) => (border..own.end, true),
+            None => (whole, is_hosts),
         }
-        let known = self.heap.at(addr).map(|(block, &is_programs)| (block, is_programs));
-        known.or_else(|| self.statics.at(addr).map(|(segment, ())| (segment, true))).unwrap_or_else(
-            || {
-                let page = shadow::page_of(addr);
-                let others = self.heap.overlapping(&page).map(|(block, _)| block);
-                let others =
-                    others.chain(self.statics.overlapping(&page).map(|(segment, ())| segment));
-                let gap = others.fold(page.clone(), |gap, other| match other.start > addr {
-                    true => gap.start..gap.end.min(other.start),
-                    false => gap.start.max(other.end)..gap.end,
-                });
-                (gap, false)
-            },
-        )
+    }
+
+    /// The part of its page in which no known memory lies between `addr` and the edges.
+    fn gap_around(&self, addr: usize) -> Span {
+        let page = shadow::page_of(addr);
+        let blocks = self.heap.overlapping(&page).map(|(block, _)| block);
+        let others = blocks.chain(self.statics.overlapping(&page).map(|(segment, ())| segment));
+        others.fold(page.clone(), |gap, other| match other.start > addr {
+            true => gap.start..gap.end.min(other.start),
+            false => gap.start.max(other.end)..gap.end,
+        })
     }
 }

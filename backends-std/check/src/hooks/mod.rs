@@ -1,0 +1,86 @@
+//! Stands between the program and the C library, by changing where its imports lead.
+
+mod allocators;
+mod movers;
+
+use std::ffi::{CString, c_int};
+
+use self::allocators::allocator;
+use self::movers::mover;
+use crate::access::Side;
+use crate::object::{self, Object};
+use crate::shadow::{self, Span};
+use crate::{code, ledger};
+
+/// Whose calls are meant.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Role {
+    /// Host code that is checked.
+    Program,
+    /// Any other library, which allocates and copies for the program.
+    Helper,
+    /// The OpenMP runtime. What it allocates may be meant for kernels.
+    Runtime,
+    /// A device image.
+    Image,
+}
+
+/// Points an object's imports at the hooks.
+pub fn install(object: &Object, role: Role) {
+    rebind(object, |name, _| hook(name, role));
+}
+
+fn hook(name: &[u8], role: Role) -> Option<*const ()> {
+    match role {
+        Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
+        Role::Program | Role::Helper => {
+            allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
+        }
+        Role::Runtime => allocator::<false>(name),
+        Role::Image => mover::<{ Side::Device as u8 }>(name),
+    }
+}
+
+/// An executable at a fixed address that takes a routine's address makes its own stub stand for
+/// the routine everywhere. The hooks must get past that stub, which leads back to them.
+pub fn bypass_stubs(own: &Object, executable: &Object) {
+    let mut hooked = Vec::new();
+    object::imports(executable, |name, _| {
+        hooked.extend(hook(name, Role::Program).and(CString::new(name).ok()))
+    });
+    rebind(own, |name, now| {
+        let name = hooked
+            .iter()
+            .find(|hooked| hooked.as_bytes() == name && executable.placed.holds(now))?;
+        // SAFETY: the name is a C string.
+        let next = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr()) };
+        (!next.is_null()).then_some(next as _)
+    });
+}
+
+/// `replacement` gets each import's name and present address.
+fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const ()>) {
+    let sealed = &object.placed.sealed;
+    let sealed = sealed.start..shadow::page_of(sealed.end).start.max(sealed.start);
+    if code::protect(&sealed, libc::PROT_READ | libc::PROT_WRITE).is_err() && !sealed.is_empty() {
+        return;
+    }
+    object::imports(object, |name, slot| {
+        let slot = slot as *mut *const ();
+        // SAFETY: the slot holds a function of the replacement's type, and is writable now.
+        unsafe { replacement(name, slot.read() as usize).inspect(|&new| slot.write_volatile(new)) };
+    });
+    if !sealed.is_empty() {
+        _ = code::protect(&sealed, libc::PROT_READ);
+    }
+}
+
+extern "C" fn exit_at_once(status: c_int) -> ! {
+    let status = ledger::with(|ledger| ledger.reports.final_status(status)).unwrap_or(status);
+    // SAFETY: it has no preconditions.
+    unsafe { libc::_exit(status) }
+}
+
+fn span(start: usize, size: usize) -> Span {
+    start..start.saturating_add(size)
+}
