@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
-use lighter_tests::{Finish, on_llvm};
+use lighter_tests::{Build, Finish, on_llvm};
 
 use crate::measure::{Times, both};
 use crate::programs::{build, libraries};
@@ -48,22 +48,23 @@ pub fn listed(file: &str) -> Vec<Row> {
 
 /// Whole processes. The floor of each is the same run with offload disabled.
 pub fn programs() -> Vec<Row> {
-    let whole = |name, file, arguments: &[&str]| {
-        let row = Row::new(name, &build(file).compile(), arguments);
+    let whole = |name, build: Build, arguments: &[&str]| {
+        let row = Row::new(name, &build.compile(), arguments);
         row.floor("no offload", |run| run.env("OMP_TARGET_OFFLOAD", "disabled"))
     };
     let paths = libraries(200);
     let paths: Vec<_> = paths.iter().map(|path| path.to_str().unwrap()).collect();
     let opening =
-        |name, how, count| whole(name, "libraries.c", &[&[how], &paths[..count]].concat());
+        |name, how, count| whole(name, build("libraries.c"), &[&[how], &paths[..count]].concat());
     vec![
-        whole("cg_small", "apps/cg.c", &["30", "100"]),
-        whole("cg_large", "apps/cg.c", &["400", "1"]),
-        whole("particles_sparse", "apps/particles.cpp", &["5000", "6", "30"]),
-        whole("particles_dense", "apps/particles.cpp", &["64", "500", "20"]),
-        whole("stencil_small", "apps/stencil.f90", &["40", "20000"]),
-        whole("stencil_large", "apps/stencil.f90", &["1000", "1000"]),
-        whole("kernels_2000", "kernels.c", &[]),
+        whole("cg_small", build("apps/cg.c"), &["30", "100"]),
+        whole("cg_large", build("apps/cg.c"), &["400", "1"]),
+        whole("particles_sparse", build("apps/particles.cpp"), &["5000", "6", "30"]),
+        whole("particles_dense", build("apps/particles.cpp"), &["64", "500", "20"]),
+        whole("stencil_small", build("apps/stencil.f90"), &["40", "20000"]),
+        whole("stencil_large", build("apps/stencil.f90"), &["1000", "1000"]),
+        // Optimising so many kernels takes clang minutes.
+        whole("kernels_2000", build("kernels.c").flags(["-O0"]), &[]),
         opening("libraries_10", "keep", 10),
         opening("libraries_200", "keep", 200),
         opening("libraries_200_closed", "close", 200),
