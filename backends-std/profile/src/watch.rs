@@ -130,12 +130,16 @@ impl Watch<'_> {
 
     /// flang maps an array as its descriptor, the pointer at the start of that, and the data.
     fn find_descriptors(&self, found: &mut Vec<HostAddr>) {
-        let mut pointer = None;
+        const WORD: usize = size_of::<usize>();
+        let mut last = [(HostAddr(0), 0); 2];
         (self.reached.entries)(&mut |Entry { base, begin, size, map, .. }| {
-            if map.contains(MapType::PTR_AND_OBJ) && pointer == Some(base) {
-                found.extend([base, base.offset(size_of::<usize>())]);
+            let ([(bounds, length), pointer], parts) = (last, [base, base.offset(WORD)]);
+            let described =
+                parts.contains(&bounds) && length >= 2 * WORD && pointer == (base, WORD);
+            if described && map.contains(MapType::PTR_AND_OBJ) {
+                found.extend(parts);
             }
-            pointer = Some(begin).filter(|_| size == size_of::<usize>());
+            last = [pointer, (begin, size)];
         });
         found.sort_unstable();
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use lighter_tests::{Build, Case, Finish, command, scratch, source};
+use lighter_tests::{Build, Case, Clang, Finish, command, scratch, source};
 use serde_json::{Value, json};
 
 use super::{EXAMPLE, items, profile, report_of, total};
@@ -85,6 +85,16 @@ fn fortran_has_lines_and_names_too() {
     let (report, _) = report_of(&Case::read(path).build().compile());
     assert_eq!(findings(&report), promised(path, " ! "));
     assert!(items(&report["rows"]).all(|row| row["file"].as_str().unwrap().ends_with("waste.f90")));
+}
+
+#[test]
+fn a_pointer_in_a_struct_is_no_descriptor() {
+    let program = Clang::V19.twin("fixtures/profile/member.c").compile();
+    profile(".".as_ref(), &[], &program)
+        .finish()
+        .succeeds()
+        .prints(r"s.p\[:4\]")
+        .lacks("descriptor");
 }
 
 #[test]
