@@ -117,10 +117,17 @@ impl Given<'_> {
         if !leads {
             return *reachable && map.contains(MapType::CLOSE);
         }
-        // Before clang 22, a whole structure follows its leader as a member.
+        // Before clang 22, a whole structure follows its leader as a member. From then on, a
+        // pointer follows its target.
         let next = (index + 1 < self.count).then(|| self.entry(index + 1));
         let whole = next.filter(|next| (next.begin, next.size) == (begin, size));
-        *reachable = map.contains(MapType::CLOSE)
+        let pointer = next.filter(|next| next.map.contains(MapType::ATTACH)).map(|next| next.base);
+        let holds_pointer = |other: Entry| {
+            let on_host =
+                !other.map.intersects(MapType::CLOSE | MapType::ATTACH | MapType::LITERAL);
+            on_host && pointer.is_some_and(|pointer| pointer.since(other.begin) < other.size)
+        };
+        *reachable = map.contains(MapType::CLOSE) && !self.entries().any(holds_pointer)
             || whole.is_some_and(|whole| whole.map.contains(MapType::MEMBER | MapType::CLOSE));
         *reachable
     }

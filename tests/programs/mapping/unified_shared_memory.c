@@ -71,6 +71,21 @@ static void close_parts_of_a_host_struct_lose_nothing(void) {
 #pragma omp target map(tofrom: s)
   s.m = 9;
   CHECK(s.m == 9);
+#pragma omp target data map(tofrom: s) map(close, tofrom: s.data[0:2])
+#pragma omp target
+  s.data[1] = 11;
+  CHECK(a[1] == 11);
+}
+
+typedef struct { int n, *data; } Vec;
+#pragma omp declare mapper(Vec v) map(v) map(close, tofrom: v.data[0:v.n])
+
+static void close_inside_a_mapper_loses_nothing(void) {
+  int a[2] = {0};
+  Vec v = {2, a};
+#pragma omp target map(tofrom: v)
+  v.data[1] = 5;
+  CHECK(a[1] == 5);
 }
 
 static void firstprivate_is_still_a_copy(void) {
@@ -86,5 +101,6 @@ int main(void) {
   a_close_struct_points_at_host_data();
   a_close_struct_points_at_close_data();
   close_parts_of_a_host_struct_lose_nothing();
+  close_inside_a_mapper_loses_nothing();
   firstprivate_is_still_a_copy();
 }

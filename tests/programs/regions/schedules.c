@@ -35,7 +35,21 @@ static void simd_chunks(int n) {
   for (int i = 0; i < n; i++) CHECK(runs[i] == 1 && owner[i] == owner[i / 8 * 8]);
 }
 
+// The step past a part's end must not wrap around. The optimiser makes each part one addition.
+#define NEARLY_ALL(type, n, ...)                                                                   \
+  do {                                                                                             \
+    long count = 0;                                                                                \
+    type end = n;                                                                                  \
+    PRAGMA(omp target __VA_ARGS__ reduction(+: count))                                             \
+    for (type i = 0; i < end; i++) count++;                                                        \
+    CHECK(count == n);                                                                             \
+  } while (0)
+
 int main(void) {
+  NEARLY_ALL(int, 2000000000, teams distribute parallel for num_teams(4));
+  NEARLY_ALL(unsigned, 4000000000, teams distribute parallel for num_teams(4));
+  NEARLY_ALL(int, 2000000000, teams distribute num_teams(4) dist_schedule(static, 500000000));
+  NEARLY_ALL(int, 2000000000, parallel for num_threads(4) schedule(static, 500000000));
   for (int n = 0; n <= N; n += 1 + n / 4) {
     SCHEDULES(int, n);
     SCHEDULES(unsigned long, n);

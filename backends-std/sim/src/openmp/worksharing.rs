@@ -36,14 +36,15 @@ fn part(schedule: i32, trips: u64, chunk: u64) -> Part {
         SIMD_CHUNKED => trips.div_ceil(share.count).div_ceil(chunk).saturating_mul(chunk),
         _ => 0,
     };
-    let first = share.of(0..trips, chunk).next();
-    let (stride, has_last) = match (trips - 1).checked_div(chunk) {
-        Some(last) => {
-            (chunk.saturating_mul(share.count).min(trips), last % share.count == share.number)
-        }
-        None => (trips, first.as_ref().is_some_and(|run| run.end == trips)),
+    let mut runs = share.of(0..trips, chunk);
+    let run = runs.next().unwrap_or(trips..trips);
+    // The compiler adds the stride even after the last run, so a greater one could overflow.
+    let stride = (runs.next().map_or(trips, |next| next.start) - run.start).max(1);
+    let has_last = match (trips - 1).checked_div(chunk) {
+        Some(last) => last % share.count == share.number,
+        None => !run.is_empty() && run.end == trips,
     };
-    Part { run: first.unwrap_or(trips..trips), stride, has_last }
+    Part { run, stride, has_last }
 }
 
 macro_rules! static_init {
