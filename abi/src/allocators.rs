@@ -8,6 +8,7 @@ use lighter_runtime::memory::Place;
 use crate::memory::{length, or_report};
 
 /// Allocates host memory of some kind, or else device memory.
+#[inline(always)]
 pub(crate) fn allocate_in(
     place: Place,
     kind: Option<HostKind>,
@@ -23,6 +24,7 @@ pub(crate) fn allocate_in(
 
 /// # Safety
 /// `addr` is null, or one of these routines returned it.
+#[inline(always)]
 unsafe fn free(routine: &str, addr: usize, device: i32, caller: Caller) {
     if addr != 0 {
         // SAFETY: the caller's promise.

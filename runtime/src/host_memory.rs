@@ -30,6 +30,7 @@ impl Place {
 
     /// Allocates `size` bytes, more than zero, that both the host and this place can use. Zero if
     /// there is not enough memory.
+    #[inline(always)]
     pub fn allocate_host(self, kind: HostKind, size: usize, caller: Caller) -> usize {
         let Some(memory) = self.special() else { return self.allocate(size, caller) };
         let allocated = memory.allocate_host(kind, size).inspect_err(|error| {
@@ -43,6 +44,7 @@ impl Place {
     ///
     /// # Safety
     /// As for [`free`](Self::free).
+    #[inline(always)]
     pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
         // The commonest case, with no tool to tell.
         let is_own = |device: &Device| !info::is_on() && memory::release(device, DeviceAddr(addr));

@@ -77,11 +77,9 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     (libomp.omp_set_max_active_levels)(base.active_level + 1);
     // SAFETY: the number is this thread's.
     unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
-    fork::threads(
-        libomp,
-        nowhere(),
-        |_, _| if quiet { team::apart(take_teams) } else { take_teams() },
-    );
+    fork::threads(libomp, nowhere(), |_, _| {
+        team::away(|| if quiet { team::apart(take_teams) } else { take_teams() })
+    });
 }
 
 thread_local! {

@@ -24,6 +24,9 @@ impl Share {
 
     /// The calling thread, in its team.
     pub fn of_thread() -> Self {
+        if team::is_quiet() {
+            return Self::new(0, 1);
+        }
         Self::new(routines::omp_get_thread_num(), routines::omp_get_num_threads())
     }
 
@@ -32,6 +35,7 @@ impl Share {
         let Self { number, count } = self;
         let trips = all.end - all.start;
         let (offset, size, stride) = match chunk {
+            0 if count == 1 => (0, trips, trips),
             0 => {
                 let (each, extra) = (trips / count, trips % count);
                 (number * each + number.min(extra), each + u64::from(number < extra), trips)

@@ -35,12 +35,6 @@ pub struct Limits {
     pub usual: i32,
 }
 
-#[derive(Clone, Copy)]
-struct Quiet {
-    limits: Limits,
-    in_parallel: bool,
-}
-
 /// What all the threads of a team know of it.
 #[derive(Clone, Copy)]
 pub struct Team {
@@ -52,7 +46,8 @@ pub struct Team {
     pub concurrent: bool,
     /// `None` until libomp has been told of it.
     base: Option<Base>,
-    quiet: Option<Quiet>,
+    /// While it is quiet, the limits that libomp has yet to hear of.
+    quiet: Option<Limits>,
 }
 
 /// Where a team's initial thread stands in libomp.
@@ -73,6 +68,8 @@ struct Place {
     untouched: Cell<Option<Origin>>,
     /// A worker keeps it after its part of a parallel region, for the tasks that are left.
     team: Cell<Team>,
+    /// Whether the team has entered a `parallel` quietly, and is still inside.
+    in_parallel: Cell<bool>,
 }
 
 thread_local! {
@@ -86,7 +83,7 @@ thread_local! {
             outer_allocator: DEFAULT_ALLOCATOR,
         };
         let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), allows_quiet: false }) };
-        Place { untouched: Cell::new(None), team: Cell::new(team) }
+        Place { untouched: Cell::new(None), team: Cell::new(team), in_parallel: Cell::new(false) }
     };
 }
 
@@ -124,7 +121,7 @@ pub fn is_quiet() -> bool {
 
 /// Whether it is quiet, and no clause can give it more.
 pub fn stays_quiet() -> bool {
-    current().quiet.is_some_and(|Quiet { limits, .. }| limits.most.min(limits.stated) == 1)
+    current().quiet.is_some_and(|limits| limits.most.min(limits.stated) == 1)
 }
 
 /// Sets the limits of the calling thread's team, which has forked nothing yet.
@@ -140,16 +137,23 @@ pub fn limit(Limits { stated, most, usual }: Limits) {
 /// Runs `work` as a `parallel` construct if that can be done quietly, and else returns false.
 #[inline]
 pub fn quiet_parallel(work: impl FnOnce()) -> bool {
-    let team = current();
-    let Some(quiet) = team.quiet.filter(|quiet| !quiet.in_parallel) else { return false };
-    Team { quiet: Some(Quiet { in_parallel: true, ..quiet }), ..team }.join();
+    if !is_quiet() || PLACE.with(|place| place.in_parallel.replace(true)) {
+        return false;
+    }
     work();
-    if is_quiet() {
-        team.join()
-    } else {
-        leave_serial(libomp::get())
+    PLACE.with(|place| place.in_parallel.set(false));
+    if !is_quiet() {
+        leave_serial(libomp::get());
     }
     true
+}
+
+/// Runs `work`, which [runs](Team::run) teams, and then returns the thread to its own.
+pub fn away(work: impl FnOnce()) {
+    let (outer, in_parallel) = (current(), PLACE.with(|place| place.in_parallel.take()));
+    work();
+    PLACE.with(|place| place.in_parallel.set(in_parallel));
+    outer.join();
 }
 
 /// Runs `work` inside a parallel region of one thread, where quiet teams meet no other's barriers.
@@ -182,16 +186,15 @@ impl Team {
 
     /// The same, quiet. It must run [`apart`], and one thread must be usual for it.
     pub fn quietly(self, limits: Limits) -> Self {
-        Self { quiet: Some(Quiet { limits, in_parallel: false }), ..self }
+        Self { quiet: Some(limits), ..self }
     }
 
-    /// Runs `work` as the initial thread of this team, which is new.
+    /// Runs `work` as the initial thread of this team, which is new. The thread is [`away`].
+    #[inline]
     pub fn run(self, work: impl FnOnce()) {
-        let outer = current();
         self.join();
         work();
         PLACE.with(end);
-        outer.join();
     }
 
     /// Makes the calling thread one of this team's.
@@ -226,9 +229,9 @@ fn begin(libomp: &Libomp) -> Base {
     // SAFETY: the allocator is a predefined one.
     unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
     Team { base: Some(base), quiet: None, ..team }.join();
-    let Some(Quiet { limits, in_parallel }) = team.quiet else { return base };
+    let Some(limits) = team.quiet else { return base };
     limit(limits);
-    if in_parallel {
+    if PLACE.with(|place| place.in_parallel.get()) {
         enter_serial(libomp);
     }
     open().1

@@ -66,7 +66,9 @@ macro_rules! static_init {
                 (*stride, *has_last) = (step, 0);
                 return;
             }
-            let trips = u64::from(last.abs_diff(first) / step.unsigned_abs()) + 1;
+            let span = u64::from(last.abs_diff(first));
+            // Compilers count from zero by ones, and a division is slow.
+            let trips = if step.unsigned_abs() > 1 { span / u64::from(step.unsigned_abs()) } else { span } + 1;
             let part = part(schedule & !MODIFIERS, trips, chunk.max(1) as u64);
             let steps = |count: u64| (count as $signed).wrapping_mul(step);
             *upper = lower.wrapping_add(steps(part.run.end.wrapping_sub(1)) as $index);
