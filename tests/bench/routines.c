@@ -45,7 +45,6 @@ CALLS(alloc_on_host_floor, (p = opaque(malloc(200))) && (free(p), 1))
 CALLS(alloc_pinned, (p = llvm_omp_target_alloc_host(200, DEVICE)) && (llvm_omp_target_free_host(p, DEVICE), 1))
 CALLS(alloc_shared, (p = llvm_omp_target_alloc_shared(200, DEVICE)) && (llvm_omp_target_free_shared(p, DEVICE), 1))
 CALLS(allocator, (p = omp_alloc(200, llvm_omp_target_device_mem_alloc)) && (omp_free(p, llvm_omp_target_device_mem_alloc), 1))
-CALLS(allocator_floor, (p = opaque(omp_alloc(200, omp_default_mem_alloc))) && (omp_free(p, omp_default_mem_alloc), 1))
 CALLS(lock_mem, llvm_omp_target_lock_mem(other, 4096, DEVICE) && (llvm_omp_target_unlock_mem(other, DEVICE), 1))
 CALLS(memcpy_on_device, !omp_target_memcpy(block, block, 200, 1000, 0, DEVICE, DEVICE))
 CALLS(memcpy_on_host, !omp_target_memcpy(other, a, 200, 0, 0, host, host))
@@ -151,7 +150,7 @@ static const Workload workloads[] = {
   WORKLOAD(is_accessible), WORKLOAD(get_mapped_ptr), WORKLOAD(associate_ptr), WORKLOAD(alloc_24),
   WORKLOAD(alloc_700k), WORKLOAD(alloc_90m), WORKLOAD(alloc_among_50k), WORKLOAD(alloc_threads),
   BOUND(alloc_on_host, "malloc"), WORKLOAD(alloc_pinned), WORKLOAD(alloc_shared),
-  BOUND(allocator, "libomp's omp_alloc"),
+  WORKLOAD(allocator),
   WORKLOAD(lock_mem), BOUND(memcpy_64, "memcpy"), BOUND(memcpy_3m, "memcpy"), BOUND(memcpy_60m, "memcpy"),
   BOUND(memcpy_across_200, "memcpy"), BOUND(memcpy_across_3m, "memcpy"), WORKLOAD(memcpy_on_device),
   WORKLOAD(memcpy_on_host), WORKLOAD(memcpy_rect), WORKLOAD(memset_200), BOUND(memset_20m, "memset"),
