@@ -215,9 +215,8 @@ impl Clauses for Given<'_> {
                 construct.add(given.entry(index), &Process)?;
             }
             let maps = construct.maps();
-            if !maps.intersects(MapType::RETURN_PARAM | MapType::CLOSE)
-                || !maps.contains(MapType::CLOSE) && !self.wants_null()
-            {
+            let nulls = maps.contains(MapType::RETURN_PARAM) && self.wants_null();
+            if !nulls && !maps.contains(MapType::CLOSE) {
                 return Ok(());
             }
             construct.restart();

@@ -55,7 +55,7 @@ impl<P: Platform> Engine<P> {
         let home = ShardSet::home::<P::Storage>(addr);
         let near = self.in_shard(home, |shard, _| {
             let id = shard.index.at_or_after(addr.0).filter(|span| span.begin <= addr.0)?.value;
-            let record = shard.records.get(id.index()).filter(|_| id.shard() == home);
+            let record = shard.resident(home, id);
             Some(record.map(|record| record.device.offset(addr.since(record.host.begin))))
         })?;
         // A mapping that starts in another region may have its record in another shard.
@@ -122,7 +122,7 @@ impl<P: Platform> Engine<P> {
         let home = ShardSet::home::<P::Storage>(addr);
         let removed = self.in_shard(home, |shard, _| {
             let id = shard.index.at_or_after(addr.0)?.value;
-            let record = shard.records.get(id.index()).filter(|_| id.shard() == home)?;
+            let record = shard.resident(home, id)?;
             let mapping = (may_end(record) && record.is_alone(home)).then(|| record.mapping())?;
             shard.remove_alone(id);
             Some(mapping)

@@ -76,7 +76,7 @@ impl<P: Platform> Single<'_, '_, '_, P> {
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn meet(&mut self, id: RecordId, directive: Directive) -> Option<()> {
-        let record = self.shard.records.get(id.index()).filter(|_| id.shard() == self.home)?;
+        let record = self.shard.resident(self.home, id)?;
         (record.busy == 0 && !record.attached && record.host.contains(self.item.host))
             .then_some(())?;
         let (mut tally, mut share) = (record.tally, Share::default());

@@ -72,6 +72,12 @@ impl<S: Storage> Shard<S> {
         Ok(id)
     }
 
+    /// A record that the index has found, if it lives in this shard, which is `home`.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn resident(&self, home: usize, id: RecordId) -> Option<&Record> {
+        self.records.get(id.index()).filter(|_| id.shard() == home)
+    }
+
     /// Removes a listed record that [is alone](Record::is_alone).
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn remove_alone(&mut self, id: RecordId) {
