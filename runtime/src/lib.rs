@@ -7,7 +7,6 @@ pub mod construct;
 pub mod device;
 pub mod direct;
 mod dump;
-pub mod dynamic_loader;
 pub mod failure;
 mod host_memory;
 mod image;
@@ -29,6 +28,7 @@ mod trace;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+pub use lighter_host::dynamic_loader;
 use lighter_host::{Backend, source};
 
 pub use failure::{Failure, fatal};

@@ -7,7 +7,7 @@ use lighter_tests::{
 };
 
 /// Between them they reach every layout and call that differs between the compilers.
-const PROGRAMS: [&str; 9] = [
+const PROGRAMS: [&str; 10] = [
     "programs/api/interop_dependences.c",
     "programs/mappers/nested_mappers.c",
     "programs/mapping/declare_target.c",
@@ -15,6 +15,7 @@ const PROGRAMS: [&str; 9] = [
     "programs/mapping/struct_members.c",
     "programs/mapping/unified_shared_memory.c",
     "programs/api/requires_mixed.c",
+    "programs/regions/deferred_regions_overlap.c",
     "programs/threads/nowait_chains.c",
     "fixtures/compilers/matrices.c",
 ];

@@ -1,12 +1,13 @@
 //! All that one thread needs to run a batch, kept for the next one.
 
 use std::num::NonZero;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 use std::thread;
 
 use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_host::{Progress, Running};
+use lighter_host::{Progress, Running, threads};
 
 use crate::device::Gpu;
 use crate::environment::{self, Environment};
@@ -168,7 +169,7 @@ fn threads_for(size: usize) -> usize {
     }
 }
 
-/// Runs `work` on equal parts of `range`, all but the last on threads of their own.
+/// Runs `work` on equal parts of `range`, each on a thread of its own.
 fn in_parallel(
     range: DeviceRange,
     parts: usize,
@@ -176,13 +177,9 @@ fn in_parallel(
 ) -> Result {
     let size = range.size().div_ceil(parts).next_multiple_of(4096);
     let part = |index| work(range.begin.offset(index * size).range(size).intersection(range));
-    thread::scope(|scope| {
-        let spawn = |index| thread::Builder::new().spawn_scoped(scope, move || part(index));
-        let helpers: Vec<_> = (0..parts - 1).map_while(|index| spawn(index).ok()).collect();
-        let own = (helpers.len()..parts).try_for_each(part);
-        let joined = helpers.into_iter().map(|helper| helper.join().expect("copying never panics"));
-        joined.fold(own, Result::and)
-    })
+    let failure = OnceLock::new();
+    threads::in_parallel(parts, |index| _ = part(index).map_err(|error| failure.set(error)));
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 impl<D: Driver> Lane<D> {

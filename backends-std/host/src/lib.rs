@@ -2,6 +2,7 @@
 //! settings, the log, and the hook for tools.
 
 mod accelerator;
+pub mod dynamic_loader;
 pub mod journal;
 pub mod libomp;
 pub mod lock;
@@ -10,6 +11,7 @@ pub mod rank;
 pub mod settings;
 pub mod source;
 pub mod spans;
+pub mod threads;
 pub mod tool;
 
 pub use accelerator::*;

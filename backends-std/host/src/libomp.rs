@@ -1,9 +1,18 @@
 //! Finds the host's OpenMP runtime.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, c_int, c_void};
 
-/// The address of one of libomp's functions.
+/// The address of one of libomp's functions. It is loaded if the process lacks it.
 pub fn find(name: &CStr) -> Option<*mut c_void> {
+    search(name, 0)
+}
+
+/// Whether the process has libomp.
+pub fn is_loaded() -> bool {
+    search(c"__kmpc_fork_call", libc::RTLD_NOLOAD).is_some()
+}
+
+fn search(name: &CStr, flags: c_int) -> Option<*mut c_void> {
     // SAFETY: the names are C strings, and the handles are the loader's.
     let find =
         |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|f| !f.is_null());
@@ -13,6 +22,6 @@ pub fn find(name: &CStr) -> Option<*mut c_void> {
         let handle = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | flags) };
         if handle.is_null() { None } else { find(handle) }
     };
-    let sonames = [(c"libomp.so", libc::RTLD_NOLOAD), (c"libomp.so.5", 0)];
+    let sonames = [(c"libomp.so", libc::RTLD_NOLOAD), (c"libomp.so.5", flags)];
     find(libc::RTLD_DEFAULT).or_else(|| sonames.into_iter().find_map(local))
 }

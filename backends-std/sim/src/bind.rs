@@ -9,23 +9,19 @@ use object::elf::{SHN_ABS, STV_HIDDEN, VER_FLG_WEAK};
 use object::read::elf::{Dyn, Sym};
 use object::{LittleEndian as E, Pod, bytes_of};
 
-use crate::openmp;
+use crate::openmp::{self, Imports};
 
 /// An image's bytes, ready to load.
 pub struct Bound<'a> {
     original: &'a [u8],
     pub bytes: Cow<'a, [u8]>,
-    /// Whether it calls any of the device's OpenMP routines.
-    pub uses_openmp: bool,
-    /// Whether all of its imports allow quiet teams.
-    pub allows_quiet: bool,
+    pub imports: Imports,
 }
 
 impl<'a> Bound<'a> {
     pub fn new(image: &Image<'a>) -> object::Result<Self> {
         let original = image.bytes();
-        let mut bound =
-            Self { original, bytes: original.into(), uses_openmp: false, allows_quiet: true };
+        let mut bound = Self { original, bytes: original.into(), imports: Imports::empty() };
         if let Some(elf) = image.elf() {
             bound.bind_imports(elf)?;
             bound.drop_other_runtime(elf)?;
@@ -46,11 +42,8 @@ impl<'a> Bound<'a> {
         let symbols = elf.elf_dynamic_symbol_table();
         for symbol in symbols.iter().filter(|symbol| symbol.is_undefined(E)) {
             let name = str::from_utf8(symbols.symbol_name(E, symbol)?).unwrap_or_default();
-            let Some(address) = openmp::replacement(name) else {
-                self.allows_quiet &= openmp::allows_quiet(name);
-                continue;
-            };
-            self.uses_openmp = true;
+            self.imports |= Imports::of(name);
+            let Some(address) = openmp::replacement(name) else { continue };
             self.edit(symbol, |symbol| {
                 symbol.st_other = STV_HIDDEN.into();
                 symbol.st_shndx.set(E, SHN_ABS);

@@ -1,10 +1,10 @@
 //! Copies within the host's memory.
 
 use std::convert::Infallible;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
 use lighter_core::strided::{Dim, Strided};
+use lighter_host::threads;
 
 /// One core cannot use all of the memory's bandwidth. A thread is worth starting for this much.
 const BYTES_PER_THREAD: usize = 4 << 20;
@@ -33,19 +33,10 @@ unsafe fn in_parallel(from: usize, to: usize, size: usize) {
     };
     let share =
         size.div_ceil(cores.min(size / BYTES_PER_THREAD).min(MOST_THREADS)).next_multiple_of(4096);
-    // Whoever is ready takes the next share, so a thread that starts late or never costs nothing.
-    let next = AtomicUsize::new(0);
-    let work = || {
-        let starts = std::iter::repeat_with(|| next.fetch_add(share, Relaxed));
-        for start in starts.take_while(|&start| start < size) {
-            // SAFETY: as for `bytes`; each share is taken once.
-            unsafe { piece(from + start, to + start, share.min(size - start)) };
-        }
-    };
-    thread::scope(|scope| {
-        (1..size.div_ceil(share))
-            .for_each(|_| _ = thread::Builder::new().spawn_scoped(scope, work));
-        work();
+    threads::in_parallel(size.div_ceil(share), |index| {
+        let start = index * share;
+        // SAFETY: as for `bytes`; each share is taken once.
+        unsafe { piece(from + start, to + start, share.min(size - start)) };
     });
 }
 

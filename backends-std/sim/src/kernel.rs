@@ -2,14 +2,12 @@
 
 use lighter_core::device::{KernelId, Launch};
 
-use crate::call;
-use crate::openmp::{self, DeviceId, Origin, flang};
+use crate::openmp::{self, DeviceId, Imports, Origin, flang, handoff};
+use crate::{call, call_graph};
 
-/// The kind is in the bits from here up, which no address has.
+/// No address has the bits from here up. They hold the image's imports, and above those the kind.
+const IMPORTS_SHIFT: u32 = 56;
 const KIND_SHIFT: u32 = 62;
-/// The bit below says that the image allows quiet teams.
-const QUIET: usize = 1 << (KIND_SHIFT - 1);
-const ADDRESS: usize = QUIET - 1;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
@@ -21,39 +19,53 @@ pub enum Kind {
     Team,
 }
 
-pub fn identify(address: usize, kind: Kind, allows_quiet: bool) -> KernelId {
-    KernelId(address | (kind as usize) << KIND_SHIFT | if allows_quiet { QUIET } else { 0 })
+pub fn identify(address: usize, kind: Kind, imports: Imports) -> KernelId {
+    KernelId(address | (kind as usize) << KIND_SHIFT | usize::from(imports.bits()) << IMPORTS_SHIFT)
 }
 
-fn origin(device: DeviceId, kernel: KernelId) -> Origin {
-    Origin { device, allows_quiet: kernel.0 & QUIET != 0 }
+fn is(kernel: KernelId, kind: Kind) -> bool {
+    kernel.0 >> KIND_SHIFT == kind as usize
+}
+
+fn imports(kernel: KernelId) -> Imports {
+    Imports::from_bits_truncate((kernel.0 >> IMPORTS_SHIFT) as u8)
 }
 
 fn address(kernel: KernelId) -> usize {
-    kernel.0 & ADDRESS
+    kernel.0 & ((1 << IMPORTS_SHIFT) - 1)
 }
 
 /// # Safety
 /// The kernel is loaded, and takes the launch's arguments.
 #[inline(always)]
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
+    let kernel = launch.kernel;
+    let origin = Origin { device, imports: imports(kernel) };
+    let is_ordinary = || (origin.imports - Imports::UNSEEN) == Imports::REPLACED;
     // SAFETY: the caller's promise.
     unsafe {
-        match launch.kernel.0 >> KIND_SHIFT {
-            kind if kind == Kind::Plain as usize => call::kernel(address(launch.kernel), launch),
-            kind if kind == Kind::Region as usize => {
-                openmp::region(origin(device, launch.kernel), || {
-                    call::kernel(address(launch.kernel), launch)
-                });
-            }
-            _ => run_teams(device, launch),
+        if is(kernel, Kind::Plain) {
+            call::kernel(address(kernel), launch);
+        } else if is(kernel, Kind::Region) && is_ordinary() && !handoff::on_helper() {
+            openmp::region(origin, || call::kernel(address(kernel), launch));
+        } else {
+            run_any(origin, launch);
         }
     }
 }
 
 #[inline(never)]
-unsafe fn run_teams(device: DeviceId, launch: &Launch<'_>) {
+unsafe fn run_any(origin: Origin, launch: &Launch<'_>) {
+    let kernel = launch.kernel;
     // SAFETY: as for `run`.
-    let team = || unsafe { call::kernel(address(launch.kernel), launch) };
-    openmp::region(origin(device, launch.kernel), || flang::launch(&launch.grid, team));
+    let call = || unsafe { call::kernel(address(kernel), launch) };
+    let work = || if is(kernel, Kind::Team) { flang::launch(&launch.grid, call) } else { call() };
+    let is_elsewhere = if handoff::on_helper() {
+        // Waking another thread costs more than a small kernel does.
+        // SAFETY: as above.
+        is(kernel, Kind::Team) || !unsafe { call_graph::is_self_contained(address(kernel)) }
+    } else {
+        origin.imports.contains(Imports::TASK_QUERIES) && handoff::in_task_of_serial_team()
+    };
+    if is_elsewhere { handoff::region(origin, work) } else { openmp::region(origin, work) }
 }

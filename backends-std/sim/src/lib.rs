@@ -3,6 +3,7 @@
 
 mod bind;
 mod call;
+mod call_graph;
 mod copy;
 mod kernel;
 mod memory;

@@ -8,43 +8,63 @@ use std::ptr::NonNull;
 
 use lighter_core::geometry::{KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_host::{Error, Kernel, Module, debug};
+use lighter_host::{Error, Kernel, Module, debug, dynamic_loader};
 use lighter_image::{Image, KernelEnvironment};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use crate::bind::Bound;
+use crate::call_graph;
 use crate::kernel::{self, Kind};
-use crate::openmp::{self, DeviceId, Origin};
+use crate::openmp::{self, DeviceId, Imports, Origin, handoff};
 
 /// The bound that flang gives a kernel that has no clause about threads.
 const NO_THREAD_LIMIT: u32 = 256;
 
 pub struct Loaded {
     origin: Origin,
-    handle: NonNull<c_void>,
+    handle: Handle,
     /// The sizes of the globals that it exports.
     sizes: FxHashMap<Box<[u8]>, usize>,
-    uses_openmp: bool,
     /// It stays open so that a debugger can read the image's symbols.
     _file: File,
 }
 
+/// A library that is open.
+struct Handle(NonNull<c_void>);
+
 // SAFETY: the loader's handles may be used from any thread.
-unsafe impl Send for Loaded {}
+unsafe impl Send for Handle {}
 // SAFETY: as above.
-unsafe impl Sync for Loaded {}
+unsafe impl Sync for Handle {}
+
+impl Handle {
+    fn open(path: &CStr, flags: i32) -> Option<Self> {
+        // SAFETY: running the program's own device code is what a device is for.
+        NonNull::new(unsafe { libc::dlopen(path.as_ptr(), flags | libc::RTLD_LOCAL) }).map(Self)
+    }
+
+    /// # Safety
+    /// Neither the handle nor anything found through it is used after this.
+    unsafe fn close(&self) {
+        // SAFETY: the caller's promise.
+        unsafe { libc::dlclose(self.0.as_ptr()) };
+    }
+}
 
 impl Loaded {
     pub fn new(device: DeviceId, image: &Image<'_>) -> Result<Self, Error> {
         let damaged = |error| Error::Other(format!("the image's imports are damaged: {error}"));
-        let Bound { bytes, uses_openmp, allows_quiet, .. } = Bound::new(image).map_err(damaged)?;
-        let origin = Origin { device, allows_quiet };
+        let Bound { bytes, imports, .. } = Bound::new(image).map_err(damaged)?;
+        let origin = Origin { device, imports };
         let failed =
             |error| Error::Other(format!("cannot put the image in a memory file: {error}"));
         let (file, path) = in_memory(&bytes).map_err(failed)?;
-        let open = || open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error);
-        let handle = openmp::region(origin, open)?;
+        let mut opened = None;
+        run_structors(origin, || {
+            opened = Some(Handle::open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error));
+        });
+        let handle = opened.expect("the region has run")?;
         debug!(Sim, Module, 2, "Loaded {} bytes as {path:?}", image.bytes().len());
         let symbols = image.elf().into_iter().flat_map(|elf| elf.dynamic_symbols());
         let sizes = symbols
@@ -52,12 +72,12 @@ impl Loaded {
             .filter_map(|symbol| {
                 Some((Box::<[u8]>::from(symbol.name_bytes().ok()?), symbol.size() as usize))
             });
-        Ok(Self { origin, handle, sizes: sizes.collect(), uses_openmp, _file: file })
+        Ok(Self { origin, handle, sizes: sizes.collect(), _file: file })
     }
 
     fn symbol(&self, name: &CStr) -> Option<usize> {
         // SAFETY: the handle is open.
-        let addr = unsafe { libc::dlsym(self.handle.as_ptr(), name.as_ptr()) };
+        let addr = unsafe { libc::dlsym(self.handle.0.as_ptr(), name.as_ptr()) };
         (!addr.is_null()).then_some(addr as usize)
     }
 
@@ -97,14 +117,23 @@ fn in_memory(bytes: &[u8]) -> io::Result<(File, CString)> {
 }
 
 pub fn is_loaded(name: &CStr) -> bool {
-    let handle = open(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
+    let handle = Handle::open(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
     // SAFETY: the handle was opened just now.
-    handle.map(|handle| unsafe { libc::dlclose(handle.as_ptr()) }).is_some()
+    handle.map(|handle| unsafe { handle.close() }).is_some()
 }
 
-fn open(path: &CStr, flags: i32) -> Option<NonNull<c_void>> {
-    // SAFETY: running the program's own device code is what a device is for.
-    NonNull::new(unsafe { libc::dlopen(path.as_ptr(), flags | libc::RTLD_LOCAL) })
+/// Runs `work`, which has the loader call an image's constructors or destructors, as a region.
+fn run_structors(origin: Origin, work: impl FnOnce() + Send) {
+    // Another thread could not take the loader's lock from this one.
+    if origin.imports.contains(Imports::REPLACED)
+        && openmp::find_libomp()
+        && handoff::on_helper()
+        && !dynamic_loader::is_calling()
+    {
+        handoff::region(origin, work);
+    } else {
+        openmp::region(origin, work);
+    }
 }
 
 fn last_loader_error() -> Error {
@@ -121,7 +150,9 @@ impl Module for Loaded {
         let given = self.gpu_bounds(name)?;
         // Only a launch in a mode other than the generic one says how many teams it wants.
         let (kind, mode) = match given {
-            None if self.uses_openmp => (Kind::Region, Mode::Generic),
+            None if self.origin.imports.contains(Imports::REPLACED) => {
+                (Kind::Region, Mode::Generic)
+            }
             None => (Kind::Plain, Mode::Generic),
             Some(KernelBounds { mode: Mode::Generic, .. }) => (Kind::Team, Mode::GenericSpmd),
             Some(KernelBounds { mode, .. }) => (Kind::Team, mode),
@@ -129,7 +160,7 @@ impl Module for Loaded {
         let max_threads =
             given.and_then(|bounds| bounds.max_threads).filter(|&most| most != NO_THREAD_LIMIT);
         let bounds = KernelBounds { mode, min_threads: None, max_threads };
-        Ok(Kernel { id: kernel::identify(address, kind, self.origin.allows_quiet), bounds })
+        Ok(Kernel { id: kernel::identify(address, kind, self.origin.imports), bounds })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
@@ -142,6 +173,7 @@ impl Drop for Loaded {
     fn drop(&mut self) {
         debug!(Sim, Deinit, 2, "Unloading an image");
         // SAFETY: the handle is open, and its kernels are not used after this.
-        openmp::region(self.origin, || unsafe { libc::dlclose(self.handle.as_ptr()) });
+        run_structors(self.origin, || unsafe { self.handle.close() });
+        call_graph::forget();
     }
 }

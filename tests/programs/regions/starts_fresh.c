@@ -46,6 +46,14 @@ int main(void) {
 #pragma omp task final(1)
 #pragma omp target
   CHECK(!omp_in_final() && !omp_in_explicit_task());
+#pragma omp parallel num_threads(1)
+#pragma omp task final(1)
+#pragma omp target
+  {
+    CHECK(!omp_in_final() && !omp_in_explicit_task());
+#pragma omp task
+    CHECK(!omp_in_final() && omp_in_explicit_task());
+  }
 #pragma omp target nowait
   CHECK(omp_get_level() == 0 && omp_get_thread_num() == 0 && omp_get_num_threads() == 1);
 #pragma omp taskwait

@@ -24,12 +24,37 @@ pub fn replacement(name: &str) -> Option<usize> {
     }
 }
 
-/// Whether a quiet team may call `name`, an import with no replacement: it is not libomp's, or it
-/// does the same in any team of one thread.
-pub fn allows_quiet(name: &str) -> bool {
-    let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    !is_any(&["__kmpc_", "omp_", "ompx_", "kmp_"])
-        || is_any(&["__kmpc_atomic_", "__kmpc_barrier", "__kmpc_flush", "omp_get_wti"])
+bitflags::bitflags! {
+    /// The kinds of function that an image imports.
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Imports: u8 {
+        /// Routines that have a [`replacement`].
+        const REPLACED = 1;
+        /// A way into libomp that the simulator does not see, and that depends on the team. It
+        /// rules out quiet teams.
+        const UNSEEN = 1 << 1;
+        /// Routines that ask about the current task.
+        const TASK_QUERIES = 1 << 2;
+    }
+}
+
+impl Imports {
+    /// What importing `name` means.
+    pub fn of(name: &str) -> Self {
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+        if is_any(&["omp_in_explicit_task", "omp_in_final"]) {
+            Self::REPLACED | Self::TASK_QUERIES
+        } else if replacement(name).is_some() {
+            Self::REPLACED
+        } else if is_any(&["__kmpc_atomic_", "__kmpc_barrier", "__kmpc_flush", "omp_get_wti"]) {
+            // These do the same in any team of one thread.
+            Self::empty()
+        } else if is_any(&["__kmpc_", "omp_", "ompx_", "kmp_"]) {
+            Self::UNSEEN
+        } else {
+            Self::empty()
+        }
+    }
 }
 
 fn entry_point(name: &str) -> Option<usize> {

@@ -4,6 +4,7 @@
 use std::cell::Cell;
 use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
+use super::Imports;
 use super::fork::{self, Body};
 use super::libomp::{Location, Microtask, nowhere};
 use super::team::{self, Limits, Team, UNLIMITED};
@@ -61,7 +62,7 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     if teams == 1 {
         return work();
     }
-    let quiet = origin.allows_quiet && limits.usual.min(limits.stated) == 1;
+    let quiet = !origin.imports.contains(Imports::UNSEEN) && limits.usual.min(limits.stated) == 1;
     let next = AtomicU32::new(0);
     let concurrent = plan.abreast > 1;
     // Taking one team at a time would cost a small team more than its work does.

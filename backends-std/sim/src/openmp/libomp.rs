@@ -52,6 +52,7 @@ functions! {
     [unsafe] fn __kmpc_reduce_nowait(Location, i32, i32, usize, usize, usize, usize) -> i32;
     [unsafe] fn __kmpc_serialized_parallel(Location, i32);
     [unsafe] fn __kmpc_set_thread_limit(Location, i32, i32);
+    fn kmp_get_stacksize_s() -> usize;
     [unsafe] fn omp_aligned_alloc(usize, usize, usize) -> usize;
     [unsafe] fn omp_aligned_calloc(usize, usize, usize, usize) -> usize;
     [unsafe] fn omp_alloc(usize, usize) -> usize;
@@ -85,6 +86,19 @@ static LIBOMP: OnceLock<Libomp> = OnceLock::new();
 #[inline]
 pub fn get() -> &'static Libomp {
     LIBOMP.get().unwrap_or_else(load)
+}
+
+/// The table, if any thread has filled it.
+pub fn if_found() -> Option<&'static Libomp> {
+    LIBOMP.get()
+}
+
+/// Fills the table if the process has libomp, as a user of liboffload may not.
+pub fn find_if_loaded() -> bool {
+    if LIBOMP.get().is_none() && lighter_host::libomp::is_loaded() {
+        load();
+    }
+    LIBOMP.get().is_some()
 }
 
 #[cold]

@@ -7,15 +7,18 @@
 
 pub mod flang;
 mod fork;
+pub mod handoff;
 mod imports;
 mod league;
 mod libomp;
 mod routines;
+mod semaphore;
 mod settings;
 mod share;
 mod team;
 mod worksharing;
 
-pub use imports::{allows_quiet, replacement};
+pub use imports::{Imports, replacement};
+pub use libomp::find_if_loaded as find_libomp;
 pub use settings::{DeviceId, MOST_DEVICES};
 pub use team::{Origin, region};

@@ -10,8 +10,8 @@
 
 use std::cell::Cell;
 
-use super::DeviceId;
 use super::libomp::{self, Libomp, nowhere};
+use super::{DeviceId, Imports};
 
 pub const UNLIMITED: i32 = i32::MAX;
 /// `omp_default_mem_alloc`
@@ -21,8 +21,7 @@ const DEFAULT_ALLOCATOR: usize = 1;
 #[derive(Clone, Copy)]
 pub struct Origin {
     pub device: DeviceId,
-    /// Whether the image's imports allow quiet teams.
-    pub allows_quiet: bool,
+    pub imports: Imports,
 }
 
 /// The threads that a team of a league gets.
@@ -82,7 +81,7 @@ thread_local! {
             thread_limit: UNLIMITED,
             outer_allocator: DEFAULT_ALLOCATOR,
         };
-        let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), allows_quiet: false }) };
+        let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), imports: Imports::UNSEEN }) };
         Place { untouched: Cell::new(None), team: Cell::new(team), in_parallel: Cell::new(false) }
     };
 }

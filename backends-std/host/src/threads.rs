@@ -1,0 +1,106 @@
+//! Threads that work for one of the program's.
+//!
+//! They are plain POSIX threads. One of Rust's takes the dynamic loader's lock as it starts, and
+//! the program may be holding that lock while it waits for the work.
+
+use std::ffi::{c_int, c_void};
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::dynamic_loader;
+
+const PTHREAD_CANCEL_DISABLE: c_int = 1;
+
+unsafe extern "C" {
+    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
+}
+
+/// A running thread. Dropping it waits for its end.
+struct Thread(libc::pthread_t);
+
+impl Thread {
+    /// Starts `work`, with a stack of the default size if `stack_bytes` is zero.
+    ///
+    /// # Safety
+    /// What `work` borrows outlives the thread.
+    unsafe fn start<F: FnOnce() + Send>(stack_bytes: usize, work: F) -> Option<Self> {
+        extern "C" fn main<F: FnOnce()>(work: *mut c_void) -> *mut c_void {
+            // SAFETY: `start` gave up this box.
+            (unsafe { Box::from_raw(work.cast::<F>()) })();
+            null_mut()
+        }
+        let (work, mut attributes) = (Box::into_raw(Box::new(work)), MaybeUninit::uninit());
+        // SAFETY: the attributes are used between their making and their end, and the box goes to
+        // the thread or else is freed.
+        unsafe {
+            let (attributes, mut thread) = (attributes.as_mut_ptr(), 0);
+            libc::pthread_attr_init(attributes);
+            if stack_bytes != 0 {
+                libc::pthread_attr_setstacksize(attributes, stack_bytes);
+            }
+            let status = libc::pthread_create(&mut thread, attributes, main::<F>, work.cast());
+            libc::pthread_attr_destroy(attributes);
+            if status != 0 {
+                drop(Box::from_raw(work));
+                return None;
+            }
+            Some(Self(thread))
+        }
+    }
+}
+
+impl Drop for Thread {
+    fn drop(&mut self) {
+        let mut state = 0;
+        // SAFETY: the thread is joined once. The caller cannot be cancelled in the wait, which
+        // would free what the thread borrows.
+        unsafe {
+            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
+            libc::pthread_join(self.0, null_mut());
+            pthread_setcancelstate(state, &mut state);
+        }
+    }
+}
+
+/// Starts a thread that is never waited for; false if the system refuses.
+#[must_use]
+pub fn spawn(stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> bool {
+    // SAFETY: the work borrows nothing.
+    unsafe { Thread::start(stack_bytes, work) }.map(std::mem::forget).is_some()
+}
+
+/// Runs `work` on a new thread, and waits for it; false if the system refuses.
+#[must_use]
+pub fn run_on_new(stack_bytes: usize, work: impl FnOnce() + Send) -> bool {
+    // SAFETY: the thread is joined at once.
+    unsafe { Thread::start(stack_bytes, work) }.is_some()
+}
+
+/// Calls `work` with each number below `parts`, on up to as many threads, of which the caller is
+/// one. Inside `dlopen` or `dlclose` it is the only one.
+pub fn in_parallel(parts: usize, work: impl Fn(usize) + Sync) {
+    // Whoever is ready takes the next part, so a thread that starts late or never costs nothing.
+    let next = AtomicUsize::new(0);
+    let take_parts = || {
+        let taken = std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
+        taken.take_while(|&part| part < parts).for_each(&work);
+    };
+    let threads = if parts > 1 && dynamic_loader::is_calling() { 1 } else { parts };
+    // SAFETY: the threads are joined before what they borrow is dropped.
+    let start = |_| unsafe { Thread::start(0, take_parts) };
+    let _helpers: Vec<_> = (1..threads).map_while(start).collect();
+    take_parts();
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_part_is_done_once() {
+        let counts = [const { AtomicUsize::new(0) }; 5];
+        in_parallel(4, |part| _ = counts[part].fetch_add(1, Relaxed));
+        assert_eq!(counts.map(AtomicUsize::into_inner), [1, 1, 1, 1, 0]);
+    }
+}
