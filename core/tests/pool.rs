@@ -12,8 +12,12 @@ const IDLE: usize = 1 << 20;
 const KB: usize = 1 << 10;
 
 fn engine() -> Pooled {
+    engine_for(false)
+}
+
+fn engine_for(remote: bool) -> Pooled {
     let pool = PoolLimits { largest: usize::MAX, idle: IDLE };
-    let config = Config { remote: false, alignment: 2 << 20, pool };
+    let config = Config { remote, alignment: 2 << 20, pool };
     Engine::new(Fake::new(Memory::default(), || {}), config)
 }
 
@@ -63,6 +67,39 @@ fn it_gives_all_back_before_memory_runs_out() {
     assert!(run(&engine, Directive::Enter, 16, 1).unwrap_err().is_out_of_memory());
     engine.free(block, 0).unwrap();
     assert_eq!(run(&engine, Directive::Enter, 16, 1), Ok(()));
+}
+
+#[test]
+fn memory_that_stays_in_use_gets_no_larger_block() {
+    for allocates in [false, true] {
+        let engine = engine();
+        engine.device().state().capacity = Some(IDLE);
+        cycle(&engine, 1, 420 * KB);
+        match allocates {
+            true => engine.allocate(400 * KB, 0).map(drop).unwrap(),
+            false => run(&engine, Directive::Enter, REGION, 400 * KB).unwrap(),
+        }
+        assert_eq!(run(&engine, Directive::Target, 5 * REGION, IDLE - 400 * KB), Ok(()));
+    }
+}
+
+#[test]
+fn items_that_outlive_their_neighbours_keep_little_memory() {
+    let (engine, rounds, items) = (engine_for(true), 200, 50);
+    let item = |round: usize, at: usize| HostAddr(16 + (round * items + at) * KB).range(KB);
+    for round in 0..rounds {
+        for (directive, first) in [(Directive::Enter, 0), (Directive::Exit, 1)] {
+            let mut construct = Construct::default();
+            construct.start(directive, Site(0));
+            for at in first..items {
+                construct.add(entry(item(round, at), MapType::empty()), engine.device()).unwrap();
+            }
+            engine.run(&mut construct, |_| None, None).unwrap();
+        }
+    }
+    engine.trim();
+    let used = engine.device().state().used();
+    assert!(used < rounds * items * KB / 8, "{used}");
 }
 
 /// Slabs of 160-byte slots are two and a half pages long. The fake checks each layout that it frees.

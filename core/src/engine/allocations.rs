@@ -4,7 +4,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use super::place::preferred_alignment;
 use super::{Engine, Platform, Source};
-use crate::pool::{Block, Supply, Ticket};
+use crate::pool::{Block, Lifetime, Supply, Ticket};
 use crate::storage::Storage;
 use crate::table::{Shard, ShardSet, Span};
 use crate::{Cause, DeviceAddr, DeviceRange, Error};
@@ -62,7 +62,8 @@ impl<P: Platform> Engine<P> {
                 source.with_reserve(|_| self.allocating.store(mark(), Relaxed));
             }
             shard.release_freed(source);
-            let block = shard.slabs.allocate(size, preferred_alignment(size), source)?;
+            let block =
+                shard.slabs.allocate(size, preferred_alignment(size), Lifetime::Open, source)?;
             let span = Span { begin: block.addr.0, end: block.addr.0 + size, value: block.ticket };
             shard.allocations.insert(span).inspect_err(|_| shard.slabs.free(block, source))?;
             Ok(block.addr)

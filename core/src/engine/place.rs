@@ -4,7 +4,7 @@ use core::ops::Range;
 
 use super::{Engine, Platform, Source, Step, Stop};
 use crate::plan::{Effects, POINTER};
-use crate::pool::{Block, PAGE, SLAB_BYTES};
+use crate::pool::{Block, Lifetime, PAGE, SLAB_BYTES, Supply};
 use crate::storage::Buffer;
 use crate::table::{Backing, Pack, PackId, RecordId, ShardSet};
 use crate::{DeviceAddr, Directive, HostAddr, HostRange};
@@ -84,7 +84,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// lets a device move them all with one copy.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn place(&mut self) -> Result<(), Stop> {
-        let (limit, greatest) = (self.pack_limit(), self.engine.config.alignment);
+        let (mut limit, greatest) = (self.pack_limit(), self.engine.config.alignment);
         let (mut pack, mut index) = (OpenPack::default(), 0);
         while let Some(touch) = self.construct.touches.get_mut(index) {
             if touch.has(Effects::FRESH) {
@@ -99,6 +99,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
                     touch.device = DeviceAddr(pack.add(index, size, align) + padding);
                     if pack.size > SLAB_BYTES - PACKED_IN_TARGET - PAGE {
                         self.close(core::mem::take(&mut pack))?;
+                        limit = self.pack_limit();
                     }
                 }
             }
@@ -113,17 +114,35 @@ impl<P: Platform> Step<'_, '_, '_, P> {
         match self.construct.directive {
             _ if self.construct.progress.fresh < 2 || config.pool.largest < SLAB_BYTES => 0,
             Directive::Target => PACKED_IN_TARGET,
-            _ if config.remote => PACKED_IN_DATA,
+            _ if config.remote && self.may_pack_data() => PACKED_IN_DATA,
             _ => 0,
         }
+    }
+
+    /// One item that stays mapped keeps its whole pack, so all packs of data constructs together
+    /// count as waste.
+    #[inline(never)]
+    fn may_pack_data(&self) -> bool {
+        let source = Source(self.engine, self.table.token);
+        source.with_reserve(|reserve| reserve.packed_bytes) < source.limits().waste()
+    }
+
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn lifetime(&self) -> Lifetime {
+        if self.construct.is_target() { Lifetime::Kernel } else { Lifetime::Open }
     }
 
     #[inline(never)]
     fn close(&mut self, OpenPack { touches, users, size, align }: OpenPack) -> Result<(), Stop> {
         let id = self.construct.touches[touches.start].id;
         let (block, shard) = (self.allocate(id, size, align)?, id.shard());
-        let pack = self.table.shard(shard).packs.insert(Pack { block, users });
-        let index = pack.inspect_err(|_| self.free(shard, block))?;
+        let pack = Pack { block, users, life: self.lifetime() };
+        if pack.life == Lifetime::Open {
+            let source = Source(self.engine, self.table.token);
+            source.with_reserve(|reserve| reserve.packed_bytes += size);
+        }
+        let index = self.table.shard(shard).packs.insert(pack);
+        let index = index.inspect_err(|_| self.free_pack(shard, pack))?;
         for touch in &mut self.construct.touches[touches] {
             let record = &mut self.table[touch.id];
             if matches!(record.backing, Backing::Pending) {
@@ -139,8 +158,8 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// Allocates from the shard of a record, which takes the blame for a failure.
     #[cfg_attr(feature = "inline", inline(always))]
     fn allocate(&mut self, id: RecordId, size: usize, align: usize) -> Result<Block, Stop> {
-        let source = Source(self.engine, self.table.token);
-        let block = self.table.shard(id.shard()).slabs.allocate(size, align, &source);
+        let (source, life) = (Source(self.engine, self.table.token), self.lifetime());
+        let block = self.table.shard(id.shard()).slabs.allocate(size, align, life, &source);
         let block = block
             .map_err(|cause| self.fail(cause.about(self.table[id].name, self.table[id].host)))?;
         if self.engine.config.remote {
@@ -175,15 +194,18 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn leave_pack(&mut self, shard: usize, index: u32) {
         let packs = &mut self.table.shard(shard).packs;
         packs[index].users -= 1;
-        if let Pack { block, users: 0 } = packs[index] {
+        if let pack @ Pack { users: 0, .. } = packs[index] {
             packs.remove(index);
-            self.free(shard, block);
+            self.free_pack(shard, pack);
         }
     }
 
     #[inline(never)]
-    fn free(&mut self, shard: usize, block: Block) {
+    fn free_pack(&mut self, shard: usize, Pack { block, life, .. }: Pack) {
         let source = Source(self.engine, self.table.token);
+        if life == Lifetime::Open {
+            source.with_reserve(|reserve| reserve.packed_bytes -= block.size);
+        }
         self.table.shard(shard).slabs.free(block, &source);
     }
 }

@@ -11,6 +11,7 @@ use crate::count::Share;
 use crate::device::{Batch, Transfer};
 use crate::lock::Locking;
 use crate::plan::Item;
+use crate::pool::Lifetime;
 use crate::table::{Backing, Place, Record, RecordId, Shard, ShardSet};
 use crate::{Construct, Device, DeviceAddr, Directive, HostRange, MapType};
 
@@ -60,7 +61,8 @@ impl<P: Platform> Single<'_, '_, '_, P> {
         }
 
         let fit = Fit::of(host, base, engine.config.alignment);
-        let block = self.shard.slabs.allocate(fit.size, fit.align, self.source).ok()?;
+        let block =
+            self.shard.slabs.allocate(fit.size, fit.align, Lifetime::Open, self.source).ok()?;
         let mut record = Record::new(host, base, name, construct.site);
         (record.device, record.align_log2) = (block.addr.offset(fit.padding), fit.kept_log2);
         record.backing = Backing::Block(block.ticket);

@@ -31,6 +31,21 @@ pub struct PoolLimits {
 impl PoolLimits {
     /// Every request goes straight to the device.
     pub const OFF: Self = Self { largest: 0, idle: 0 };
+
+    /// A bound on unused bytes inside blocks that are in use. Those cannot be given back when
+    /// memory runs out, as idle blocks can.
+    pub(crate) fn waste(self) -> usize {
+        self.idle / 8
+    }
+}
+
+/// How long a block will be in use.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Lifetime {
+    /// Until its `target` ends, so it may be larger than what was asked for.
+    Kernel,
+    /// For as long as the program likes.
+    Open,
 }
 
 /// What the pool needs to know, besides the address and size, to take a block back.
@@ -58,8 +73,9 @@ pub(crate) trait Supply<S: Storage> {
     fn with_reserve<R>(&self, work: impl FnOnce(&mut Reserve<S>) -> R) -> R;
 
     /// Gets a block of at least the size of `layout`, and returns its real layout.
-    fn take(&self, layout: Layout) -> Result<(DeviceAddr, Layout), DeviceError> {
-        self.with_reserve(|reserve| reserve.take(layout, self.device()))
+    fn take(&self, layout: Layout, life: Lifetime) -> Result<(DeviceAddr, Layout), DeviceError> {
+        let slack = if life == Lifetime::Kernel { self.limits().waste() } else { 0 };
+        self.with_reserve(|reserve| reserve.take(layout, slack, self.device()))
     }
 
     fn give(&self, addr: DeviceAddr, layout: Layout) {
@@ -78,13 +94,14 @@ impl<S: Storage> Slabs<S> {
         &mut self,
         size: usize,
         align: usize,
+        life: Lifetime,
         supply: &impl Supply<S>,
     ) -> Result<Block, Cause> {
         let small = size <= supply.limits().largest.min(SLAB_BYTES) && align <= PAGE;
         let (addr, ticket) = if small && !S::Pool::NONE {
             self.take_slot(size, align, supply)?
         } else {
-            allocate_large(size, align, supply)?
+            allocate_large(size, align, life, supply)?
         };
         Ok(Block { addr, size, ticket })
     }
@@ -106,6 +123,7 @@ impl<S: Storage> Slabs<S> {
 fn allocate_large<S: Storage>(
     size: usize,
     align: usize,
+    life: Lifetime,
     supply: &impl Supply<S>,
 ) -> Result<(DeviceAddr, Ticket), DeviceError> {
     let PoolLimits { largest, idle } = supply.limits();
@@ -113,15 +131,16 @@ fn allocate_large<S: Storage>(
         let addr = supply.device().allocate(layout(size, align)?)?;
         return Ok((addr, Ticket::Direct { align_log2: align.ilog2() as u8 }));
     }
-    take_pages(size, align, supply)
+    take_pages(size, align, life, supply)
 }
 
 fn take_pages<S: Storage>(
     size: usize,
     align: usize,
+    life: Lifetime,
     supply: &impl Supply<S>,
 ) -> Result<(DeviceAddr, Ticket), DeviceError> {
-    let (addr, real) = supply.take(layout(size.next_multiple_of(PAGE), align.max(PAGE))?)?;
+    let (addr, real) = supply.take(layout(size.next_multiple_of(PAGE), align.max(PAGE))?, life)?;
     let (pages, align_log2) = ((real.size() / PAGE) as u32, real.align().ilog2() as u8);
     Ok((addr, Ticket::Pages { pages, align_log2 }))
 }

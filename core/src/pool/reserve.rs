@@ -16,22 +16,32 @@ pub(crate) struct Reserve<S: Storage> {
     idle_bytes: usize,
     used_bytes: usize,
     peak_bytes: usize,
+    /// The bytes in blocks that the items of a data construct share.
+    pub packed_bytes: usize,
 }
 
 impl<S: Storage> Default for Reserve<S> {
     fn default() -> Self {
-        Self { idle: Default::default(), idle_bytes: 0, used_bytes: 0, peak_bytes: 0 }
+        Self {
+            idle: Default::default(),
+            idle_bytes: 0,
+            used_bytes: 0,
+            peak_bytes: 0,
+            packed_bytes: 0,
+        }
     }
 }
 
 impl<S: Storage> Reserve<S> {
-    /// The smallest idle block that `wanted` fills more than half of, or else a new one.
+    /// The smallest idle block that `wanted` fills more than half of, with at most `slack` bytes
+    /// left over, or else a new one.
     pub fn take(
         &mut self,
         wanted: Layout,
+        slack: usize,
         device: &impl Device,
     ) -> Result<(DeviceAddr, Layout), DeviceError> {
-        let block = match self.best_fit(wanted) {
+        let block = match self.best_fit(wanted, slack) {
             Some(at) => self.remove(at),
             None => (device.allocate(wanted)?, wanted),
         };
@@ -40,8 +50,8 @@ impl<S: Storage> Reserve<S> {
         Ok(block)
     }
 
-    fn best_fit(&self, wanted: Layout) -> Option<usize> {
-        let (mut best, mut bound) = (None, wanted.size().saturating_mul(2));
+    fn best_fit(&self, wanted: Layout, slack: usize) -> Option<usize> {
+        let (mut best, mut bound) = (None, wanted.size() + wanted.size().min(slack + 1));
         for (at, (addr, layout)) in self.idle.iter().enumerate().rev() {
             if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
             {

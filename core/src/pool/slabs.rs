@@ -5,7 +5,7 @@
 //! gets the worst slot that will do. Slot `i` has the rank that is `i` with its bits reversed.
 //! A slot's *grade* is the number of times that two divides `i`.
 
-use super::{Block, PAGE, SLAB_BYTES, Supply, Ticket, take_pages};
+use super::{Block, Lifetime, PAGE, SLAB_BYTES, Supply, Ticket, take_pages};
 use crate::storage::{Arena, Buffer, List, Storage};
 use crate::{Cause, DeviceAddr};
 
@@ -149,7 +149,7 @@ impl<S: Storage> Slabs<S> {
         let (size, align) = self.classes[index].slab_shape();
         let (addr, ticket) = match size <= NESTED_BYTES {
             true => self.take_slot(size, align, supply)?,
-            false => take_pages(size, align, supply)?,
+            false => take_pages(size, align, Lifetime::Open, supply)?,
         };
         let block = Block { addr, size, ticket };
         let slab = Slab { block, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };

@@ -4,7 +4,7 @@ use core::num::NonZeroU16;
 use core::ops::{BitOr, BitOrAssign};
 
 use super::{Place, RangeMap, Record, RecordId, Span};
-use crate::pool::{Block, Slabs, Ticket};
+use crate::pool::{Block, Lifetime, Slabs, Ticket};
 use crate::storage::{Arena, Full, Storage};
 use crate::{DeviceAddr, HostAddr, HostRange};
 
@@ -17,6 +17,7 @@ const REGION_LOG2: u32 = 22;
 pub(crate) struct Pack {
     pub block: Block,
     pub users: u32,
+    pub life: Lifetime,
 }
 
 /// A record lives in the shard of its first byte, and is listed in each shard that it reaches.
