@@ -105,33 +105,6 @@ impl Given<'_> {
         self.origin().clang.is_before(22) == Some(true)
     }
 
-    /// Whether `close` is to give an entry a copy under unified memory. A kernel comes to members,
-    /// and to what they point at, by way of a leading entry. If that stays in the host's memory, the
-    /// kernel would never see their copies. `reachable` says whether the last leader has a copy.
-    fn stays_close(&self, index: usize, reachable: &mut bool) -> bool {
-        let Entry { begin, size, map, .. } = self.entry(index);
-        let leads = match self.kernel {
-            Some(_) => map.contains(MapType::TARGET_PARAM),
-            None => !map.contains(MapType::MEMBER),
-        };
-        if !leads {
-            return *reachable && map.contains(MapType::CLOSE);
-        }
-        // Before clang 22, a whole structure follows its leader as a member. From then on, a
-        // pointer follows its target.
-        let next = (index + 1 < self.count).then(|| self.entry(index + 1));
-        let whole = next.filter(|next| (next.begin, next.size) == (begin, size));
-        let pointer = next.filter(|next| next.map.contains(MapType::ATTACH)).map(|next| next.base);
-        let holds_pointer = |other: Entry| {
-            let on_host =
-                !other.map.intersects(MapType::CLOSE | MapType::ATTACH | MapType::LITERAL);
-            on_host && pointer.is_some_and(|pointer| pointer.since(other.begin) < other.size)
-        };
-        *reachable = map.contains(MapType::CLOSE) && !self.entries().any(holds_pointer)
-            || whole.is_some_and(|whole| whole.map.contains(MapType::MEMBER | MapType::CLOSE));
-        *reachable
-    }
-
     /// Decodes one entry at a time, whatever it is.
     #[inline(never)]
     fn decode_any(
@@ -146,12 +119,12 @@ impl Given<'_> {
         );
         strided.clone().try_for_each(|index| section::check(self, index, device))?;
         for index in strided.clone().filter(|&index| self.mapper(index).is_none()) {
-            section::with(self, index, |entry, shape| {
+            section::with(self, index, device, |entry, shape| {
                 device.engine.update_strided(construct, entry, shape, audience)
             })?;
         }
         for index in strided.filter(|&index| self.mapper(index).is_some()) {
-            section::with(self, index, |first, shape| {
+            section::with(self, index, device, |first, shape| {
                 shape.runs(|offset, _| {
                     self.add(
                         construct,
@@ -161,10 +134,8 @@ impl Given<'_> {
                 })
             })?;
         }
-        let mut reachable = true;
         for index in plain {
             let mut entry = self.entry(index);
-            entry.map.set(MapType::CLOSE, self.stays_close(index, &mut reachable));
             if device.always_attach && entry.map.contains(MapType::ATTACH) {
                 entry.map |= MapType::ALWAYS;
             }
@@ -194,6 +165,8 @@ impl Given<'_> {
 }
 
 impl Clauses for Given<'_> {
+    const MEMORY: &'static dyn HostMemory = &Process;
+
     fn entries(&self) -> impl ExactSizeIterator<Item = Entry> + Clone {
         (0..self.count).map(|index| self.entry(index))
     }
@@ -214,14 +187,16 @@ impl Clauses for Given<'_> {
             for index in 0..given.count {
                 construct.add(given.entry(index), &Process)?;
             }
-            let maps = construct.maps();
-            let nulls = maps.contains(MapType::RETURN_PARAM) && self.wants_null();
-            if !nulls && !maps.contains(MapType::CLOSE) {
+            if !(construct.maps().contains(MapType::RETURN_PARAM) && self.wants_null()) {
                 return Ok(());
             }
             construct.restart();
         }
         self.decode_any(construct, device, audience)
+    }
+
+    fn has_optional_arguments(&self) -> bool {
+        self.origin().may_be_fortran
     }
 
     #[inline(always)]

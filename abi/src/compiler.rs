@@ -1,4 +1,4 @@
-//! Which clang built a piece of the program, for the few calls whose arguments do not show it.
+//! Which compiler built a piece of the program, for the few calls whose arguments do not show it.
 //!
 //! Each compiler signs the `.comment` section of what it emits. Device images are asked first, as
 //! they hold little but offloaded code and no `strip` reaches them. NVIDIA's and Intel's have no
@@ -35,6 +35,8 @@ impl Clang {
 #[derive(Clone, Default)]
 pub struct Origin {
     pub clang: Clang,
+    /// False if clang has signed it and flang has not.
+    pub may_be_fortran: bool,
     /// Where it is mapped, with its constants.
     pub addresses: Range<usize>,
 }
@@ -62,26 +64,29 @@ impl Origin {
 
     #[cold]
     fn read(addr: usize) -> Option<Self> {
+        let _whole = lighter_runtime::uninterrupted();
         let (path, addresses) = dynamic_loader::object_at(addr)?;
-        let mut versions: Vec<_> =
-            library::images_at(addr).into_iter().filter_map(signatures).flatten().collect();
-        if versions.is_empty() {
+        let mut text: String = library::images_at(addr).into_iter().filter_map(comment).collect();
+        if !text.contains("lang version ") {
             let path = if path.is_empty() { c"/proc/self/exe" } else { &path };
             let file = File::open(OsStr::from_bytes(path.to_bytes())).ok();
-            versions = file.and_then(|file| signatures(&ReadCache::new(file))).unwrap_or_default();
+            text = file.and_then(|file| comment(&ReadCache::new(file))).unwrap_or_default();
         }
-        Some(Self { clang: Clang::of(versions), addresses })
+        let clang = Clang::of(majors(&text));
+        let may_be_fortran = clang.0.is_none() || text.contains("flang version ");
+        Some(Self { clang, may_be_fortran, addresses })
     }
 }
 
-/// The major version of each clang that has signed an ELF file.
-fn signatures<'a>(file: impl ReadRef<'a>) -> Option<Vec<u32>> {
+/// The signatures in an ELF file.
+fn comment<'a>(file: impl ReadRef<'a>) -> Option<String> {
     let header = object::elf::FileHeader64::<LittleEndian>::parse(file).ok()?;
     let sections = header.sections(LittleEndian, file).ok()?;
     let (_, comment) = sections.section_by_name(LittleEndian, b".comment")?;
-    Some(majors(&String::from_utf8_lossy(comment.data(LittleEndian, file).ok()?)).collect())
+    Some(String::from_utf8_lossy(comment.data(LittleEndian, file).ok()?).into())
 }
 
+/// The major version of each clang that has signed.
 fn majors(comment: &str) -> impl Iterator<Item = u32> {
     comment.split("clang version ").skip(1).filter_map(|rest| rest.split('.').next()?.parse().ok())
 }

@@ -14,7 +14,9 @@ const INVALID_DEVICE: i32 = -2;
 fn uid(device: usize) -> Option<&'static CStr> {
     static UIDS: [OnceLock<Option<CString>>; MOST_DEVICES] = [const { OnceLock::new() }; _];
     let read = || CString::new(roster::get(device)?.accelerator.info().uid?).ok();
-    UIDS[..roster::count()].get(device)?.get_or_init(read).as_deref()
+    let known = UIDS[..roster::count()].get(device)?;
+    let _whole = known.get().is_none().then(lighter_runtime::uninterrupted);
+    known.get_or_init(read).as_deref()
 }
 
 export! {

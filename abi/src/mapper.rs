@@ -54,8 +54,7 @@ impl Expansion<'_> {
     fn add(&mut self, mut component: Entry) {
         let Entry { base, begin, size, map, name } = self.clause;
         let inside = component.begin.since(begin) < size;
-        // A kernel would not find the copy of a part, if the whole stays in unified memory.
-        component.map = map.for_component(component.map - MapType::CLOSE, inside);
+        component.map = map.for_component(component.map, inside);
         if inside && !component.map.contains(MapType::PTR_AND_OBJ) {
             component.base = base;
         }

@@ -16,6 +16,7 @@ pub(crate) fn or_report<T>(
     fallback: T,
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> T {
+    let _deferred = lighter_runtime::device::defer_cancellation();
     work().unwrap_or_else(|failure| {
         report(routine, failure);
         fallback
@@ -24,7 +25,7 @@ pub(crate) fn or_report<T>(
 
 #[cold]
 fn report(routine: &str, failure: Failure) {
-    log::error(format_args!("{routine}: {failure}."));
+    log::error(failure.of_routine(routine));
 }
 
 #[cold]

@@ -10,6 +10,8 @@ use crate::compiler::Clang;
 
 /// More dimensions than any array has.
 const MOST_RECORDS: usize = 32;
+pub const MALFORMED: &str =
+    "the compiler's descriptor for it is malformed. Give it a directive of its own";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
@@ -40,13 +42,18 @@ pub struct Clues {
 }
 
 impl Clues {
+    /// Whether `size` is known to be the number of records.
+    pub fn is_count(self) -> bool {
+        self.is_constant || self.clang.is_before(23) == Some(false)
+    }
+
     /// Whether `last`, which follows `rank` records that end in `inner`, describes the element.
     fn ends(self, rank: usize, inner: Record, last: Record, next: impl Fn() -> Record) -> bool {
         let (counted, is_old) = (self.size == rank + 1, self.clang.is_before(23));
         if last.offset != 0 || (last.count != 1 && last.stride != 1) {
             return false;
         }
-        if self.is_constant || is_old == Some(false) {
+        if self.is_count() {
             return counted;
         }
         if last.count != 1 {
@@ -85,14 +92,13 @@ impl Clues {
 /// Reads records until the element's.
 pub fn read(clues: Clues, record: impl Fn(usize) -> Record) -> Result<Section, &'static str> {
     let mut records = [Record::default(); MOST_RECORDS];
-    let is_count = clues.is_constant || clues.clang.is_before(23) == Some(false);
-    for rank in 1..if is_count { clues.size.min(MOST_RECORDS) } else { MOST_RECORDS } {
+    for rank in 1..if clues.is_count() { clues.size.min(MOST_RECORDS) } else { MOST_RECORDS } {
         (records[rank - 1], records[rank]) = (record(rank - 1), record(rank));
         if clues.ends(rank, records[rank - 1], records[rank], || record(rank + 1)) {
             return section(clues, &records[..rank], records[rank]);
         }
     }
-    Err("the compiler's descriptor for it is malformed. Give it a directive of its own")
+    Err(MALFORMED)
 }
 
 fn section(clues: Clues, records: &[Record], last: Record) -> Result<Section, &'static str> {

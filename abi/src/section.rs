@@ -2,11 +2,12 @@
 
 use lighter_core::strided::Strided;
 use lighter_core::{Entry, Error, HostAddr, MapType};
+use lighter_host::pages;
 use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 
 use crate::clauses::Given;
-use crate::records::{self, Clues, Record, Section};
+use crate::records::{self, Clues, MALFORMED, Record, Section};
 
 /// Refuses a section whose descriptor the compiler has put in another entry, leaving this one to
 /// point at the data. clang does that after a lone member of a structure, and before 22 in or
@@ -18,11 +19,37 @@ pub fn check(given: &Given<'_>, index: usize, device: &Device) -> Result<(), Fai
         "clang before 22 emits a malformed descriptor for a section in or after a member of a \
          structure. Name it through a pointer in a directive of its own, or use clang 22 or later"
     } else if device.engine.mapping_at(entry.begin).is_some_and(|data| data.base == entry.base) {
-        "the compiler's descriptor for it is malformed. Give it a directive of its own"
+        MALFORMED
     } else {
         return Ok(());
     };
     Err(Failure::section(entry.name, why))
+}
+
+/// Whether the entry may be one that points at its data in place of its descriptor.
+fn may_point_at_data(index: usize, entry: &Entry) -> bool {
+    index > 0 && entry.begin >= entry.base
+}
+
+/// Whether an entry that points at its data has nothing to update. The descriptor takes the place
+/// of a later entry's address, so that holds only for the last.
+fn is_harmless(given: &Given<'_>, index: usize, device: &Device) -> bool {
+    let entry = given.entry(index);
+    let is_absent = [entry.base, entry.begin].iter().all(|&addr| !device.engine.is_present(addr));
+    let is_optional = !entry.map.contains(MapType::PRESENT);
+    may_point_at_data(index, &entry) && index + 1 == given.count && is_optional && is_absent
+}
+
+/// The record at `addr`, or zeros if that is `doubtful` and cannot be read.
+fn record_at(addr: HostAddr, doubtful: bool) -> Record {
+    let ends = [addr, addr.offset(size_of::<Record>() - 1)];
+    if doubtful && !ends.iter().all(|end| pages::is_readable(end.0)) {
+        return Record::default();
+    }
+    // SAFETY: the compiler's records go on until that of the element. They are on the caller's
+    // stack, so the one after it, which `records::read` may compare, is readable too. Anything
+    // else has just been probed.
+    unsafe { (addr.0 as *const Record).read_unaligned() }
 }
 
 /// The first element of a section in a structure. Its descriptor leaves the member's offset out,
@@ -48,6 +75,7 @@ fn first_in_structure(given: &Given<'_>, index: usize, element: usize) -> Option
 pub fn with(
     given: &Given<'_>,
     index: usize,
+    device: &Device,
     update: impl FnOnce(Entry, &Strided<'_>) -> Result<(), Error>,
 ) -> Result<(), Failure> {
     let (entry, origin) = (given.entry(index), given.origin());
@@ -58,11 +86,12 @@ pub fn with(
     entry.check()?;
     let is_constant = origin.addresses.contains(&given.arrays.sizes.addr());
     let clues = Clues { size: entry.size, is_constant, clang: origin.clang };
-    // SAFETY: the compiler's records go on until that of the element. They are on the caller's
-    // stack, so the one after it, which `read` may compare, is readable too.
-    let record = |at: usize| unsafe { (entry.begin.0 as *const Record).add(at).read_unaligned() };
-    let Section { start, element, mut dims, rank } =
-        records::read(clues, record).map_err(refuse)?;
+    let doubtful = may_point_at_data(index, &entry) && !clues.is_count();
+    let record = |at: usize| record_at(entry.begin.offset(at * size_of::<Record>()), doubtful);
+    let Section { start, element, mut dims, rank } = match records::read(clues, record) {
+        Err(MALFORMED) if is_harmless(given, index, device) => return Ok(()),
+        section => section.map_err(refuse)?,
+    };
     let begin = match entry.map.contains(MapType::MEMBER) {
         true => first_in_structure(given, index, element).ok_or_else(|| {
             refuse(

@@ -5,9 +5,10 @@
 //! the host is to reach the memory too.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use lighter_host::HostKind;
+use lighter_runtime::lock;
 use lighter_runtime::memory::Place;
 use lighter_runtime::{Failure, roster};
 
@@ -84,14 +85,14 @@ export! {
         });
         let aligned = block.next_multiple_of(slack + 1);
         if aligned != block {
-            ROUNDED.lock().unwrap_or_else(PoisonError::into_inner).insert(aligned, block);
+            lock(&ROUNDED).insert(aligned, block);
         }
         aligned
     }
 
     /// `omp_free`, likewise.
     fn __tgt_omp_free[caller](addr: usize, allocator: &Allocator<'_>) {
-        let block = ROUNDED.lock().unwrap_or_else(PoisonError::into_inner).remove(&addr);
+        let block = lock(&ROUNDED).remove(&addr);
         // SAFETY: the program's promise.
         let free = || unsafe { allocator.source()?.0.free_anywhere(block.unwrap_or(addr), caller.into()) };
         or_report("omp_free", (), free);

@@ -98,6 +98,18 @@ impl<S: Storage> Construct<S> {
         self.add_pointer(base.range(size.max(POINTER)), begin, link, host)
     }
 
+    /// Makes each item whose base is null map nothing, and gives a kernel null for it. That is
+    /// how Fortran passes an absent optional argument. Returns whether there was one.
+    #[cold]
+    pub fn omit_null_items(&mut self) -> bool {
+        let mut any = false;
+        for item in self.items.iter_mut().filter(|i| !i.has(MapType::LITERAL) && i.base.0 == 0) {
+            let translated = item.map & (MapType::TARGET_PARAM | MapType::RETURN_PARAM);
+            (item.map, item.touch, any) = (translated | MapType::LITERAL, TouchId::NONE, true);
+        }
+        any
+    }
+
     /// Every flag that any entry has.
     #[inline]
     pub fn maps(&self) -> MapType {
@@ -206,19 +218,19 @@ impl<S: Storage> Construct<S> {
             return self.add_item(entry);
         }
         self.add_pointer(pointer, begin, Link::Items(self.items.len() as u32), host)?;
-        let holder = map & (MapType::MEMBER | MapType::HOLD | MapType::CLOSE);
+        let holder = map & (MapType::MEMBER | MapType::HOLD);
         self.add_item(Entry { base, begin: base, size: POINTER, map: holder, name: Name(0) })?;
         let base = self.pointers.last().map_or(begin, |pointer| pointer.value);
         self.add_item(Entry { base, ..entry })
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
-    fn add_pointer(
+    pub(crate) fn add_pointer(
         &mut self,
         at: HostRange,
         section: HostAddr,
         link: Link,
-        host: &impl HostMemory,
+        host: &(impl HostMemory + ?Sized),
     ) -> Result<(), Error> {
         if self.enters() {
             let (value, holder, target) =

@@ -28,7 +28,7 @@ bitflags! {
         const LITERAL = 1 << 8;
         /// No clause names it, so it makes do with any part that is mapped.
         const IMPLICIT = 1 << 9;
-        /// Make a copy even under unified shared memory.
+        /// Make a copy even under unified shared memory, if kernels are sure to reach it.
         const CLOSE = 1 << 10;
         /// It must be mapped already.
         const PRESENT = 1 << 12;

@@ -73,6 +73,7 @@
 extern crate alloc;
 
 mod addr;
+mod close;
 mod construct;
 mod count;
 pub mod device;
@@ -95,7 +96,7 @@ pub use addr::{DeviceAddr, DeviceRange, HostAddr, HostRange};
 pub use construct::{Construct, Directive};
 pub use count::{Count, Counts};
 pub use device::{Device, DeviceError};
-pub use engine::{Config, Engine, Owner, Platform};
+pub use engine::{Config, Engine, Frozen, Owner, Platform};
 pub use error::{Cause, Error, Subject};
 pub use item::{Entry, MapType};
 pub use mapping::{Mapping, Name, Site};

@@ -185,6 +185,8 @@ pub(crate) struct Progress {
     pub pinned: bool,
     /// Its records count it among their copies and busy marks.
     pub in_flight: bool,
+    /// It has given its shares back, and only its last copies remain.
+    pub left: bool,
     /// Its copies back travel with its kernel.
     pub fused: bool,
     /// How many records it makes.

@@ -2,13 +2,13 @@
 
 use std::sync::Once;
 
-use lighter_core::device::Convention;
+use lighter_core::device::{Convention, HostMemory};
 use lighter_core::event::Audience;
 use lighter_core::geometry::Request;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Directive, Entry, HostAddr, Site};
 pub use lighter_host::tool::Call;
-use lighter_host::{debug, log};
+use lighter_host::{cancellation, debug, log};
 
 use crate::device::{self, Device};
 use crate::job::Job;
@@ -26,6 +26,9 @@ pub struct Region {
 
 /// A construct's clauses, in whatever form the compiler gave them.
 pub trait Clauses {
+    /// The way to what their addresses hold.
+    const MEMORY: &'static dyn HostMemory;
+
     /// The entries as they were given, for the info lines.
     fn entries(&self) -> impl ExactSizeIterator<Item = Entry> + Clone;
 
@@ -37,6 +40,9 @@ pub trait Clauses {
         device: &Device,
         audience: Audience<'_>,
     ) -> Result<(), Failure>;
+
+    /// Whether an item at the null address may be an absent optional argument, and no mistake.
+    fn has_optional_arguments(&self) -> bool;
 
     /// Takes the addresses for `use_device_ptr` and `use_device_addr`.
     fn hand_back(&self, addresses: &[usize]);
@@ -52,6 +58,9 @@ pub trait Clauses {
 /// the address of a C string in the calling library.
 #[inline(always)]
 pub unsafe fn run(call: Call, region: Option<Region>, clauses: &impl Clauses) -> bool {
+    // Only a quiet data construct on the simulator is sure to meet no cancellation point.
+    let _deferred =
+        cancellation::defer_if(|| region.is_some() || device::any_remote() || info::is_on());
     let Some(device) = select(call.device, call.site) else { return false };
     let outcome = match info::is_on() {
         false => Job { device, call, region, clauses, watcher: None }.execute(),
@@ -100,6 +109,7 @@ fn select_other(number: i64, site: Site) -> Option<&'static Device> {
 
 fn warn_of_fallback() {
     static WARNED: Once = Once::new();
+    let _whole = crate::uninterrupted();
     WARNED.call_once(|| {
         let reasons = crate::mismatch::explain_absence();
         reasons.iter().for_each(log::warning);

@@ -1,17 +1,20 @@
 //! A device that is in use, and the way from a number to it.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Acquire, Ordering::Relaxed};
 use std::sync::{Mutex, OnceLock};
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::{Config, Engine, PoolLimits};
+use lighter_host::cancellation::{self, Deferred};
 pub use lighter_host::tool::Hosted;
 use lighter_host::tool::Watched;
 use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
 
 use crate::loader::Slots;
 use crate::roster::{self, Listed, MOST_DEVICES};
-use crate::{Failure, direct, library, tool};
+use crate::sharing::Turn;
+use crate::symbols::Symbols;
+use crate::{Failure, direct, library, tool, uninterrupted};
 
 /// The most that a pool keeps idle by default, unless that is over a quarter of the device.
 const IDLE_BYTES: usize = 512 << 20;
@@ -33,6 +36,12 @@ pub struct Device {
     /// The generation of libraries whose globals are in the table.
     pub(crate) synced: AtomicUsize,
     pub(crate) slots: Mutex<Slots>,
+    pub(crate) symbols: Mutex<Symbols>,
+    pub(crate) turn: Mutex<Option<Turn>>,
+    /// Whether an `indirect` function has ever been in its table.
+    pub(crate) has_functions: AtomicBool,
+    /// Its back end's side, without the tools' wrappers.
+    pub(crate) unwatched: &'static dyn Accelerator,
     /// How many images it has ever loaded.
     pub(crate) images_loaded: AtomicUsize,
     /// Held while the globals of libraries that have gone leave the table.
@@ -41,6 +50,26 @@ pub struct Device {
 
 static DEVICES: [OnceLock<Result<&'static Device, Box<Error>>>; MOST_DEVICES] =
     [const { OnceLock::new() }; _];
+
+static ANY_REMOTE: AtomicBool = AtomicBool::new(false);
+
+/// Defers the thread's cancellation for a routine that may call a driver. Those of the simulator
+/// meet no cancellation point.
+#[inline(always)]
+pub fn defer_cancellation() -> Deferred {
+    cancellation::defer_if(any_remote)
+}
+
+/// Whether a driver may have been opened.
+#[inline(always)]
+pub(crate) fn any_remote() -> bool {
+    ANY_REMOTE.load(Relaxed)
+}
+
+/// Notes that a driver is about to be opened.
+pub(crate) fn expect_remote() {
+    ANY_REMOTE.store(true, Relaxed);
+}
 
 /// The device with this number, if it is ready for use without further ado.
 #[inline(always)]
@@ -52,6 +81,7 @@ pub fn ready(number: i64) -> Option<&'static Device> {
 /// The device with this number, started and with every library's globals; `None` if there is none.
 #[cold]
 pub fn open(number: i64) -> Result<Option<&'static Device>, Failure> {
+    let _whole = uninterrupted();
     let Some(listed) = roster::get(number as usize) else { return Ok(None) };
     let number = number as usize;
     tool::start();
@@ -111,6 +141,10 @@ impl Device {
                 .unwrap_or(false),
             synced: AtomicUsize::new(0),
             slots: Mutex::default(),
+            symbols: Mutex::default(),
+            turn: Mutex::default(),
+            has_functions: AtomicBool::new(false),
+            unwatched: listed.accelerator,
             images_loaded: AtomicUsize::new(0),
             unloading: Mutex::default(),
         };

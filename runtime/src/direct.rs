@@ -8,13 +8,15 @@ use lighter_image::Image;
 
 use crate::device::{self, Device};
 use crate::roster::{self, Listed};
-use crate::{Failure, lock};
+use crate::{Failure, lock, uninterrupted};
 
 /// Devices that were started while they had no OpenMP number.
 static UNNUMBERED: Mutex<Vec<(Listed, &'static Device)>> = Mutex::new(Vec::new());
 
 /// Every device of every back end, whether or not a registered image suits it.
 pub fn discover() -> Vec<Listed> {
+    let _whole = uninterrupted();
+    device::expect_remote();
     let mut all = Vec::new();
     for (backend, devices) in roster::backends() {
         if let Err(error) = devices() {
@@ -36,6 +38,7 @@ pub fn host_info() -> DeviceInfo<'static> {
 
 /// Starts a device, once. It is OpenMP's if that knows it; otherwise messages call it `index`.
 pub fn open(listed: Listed, index: usize) -> Result<&'static Device, Failure> {
+    let _whole = uninterrupted();
     let is_it = |other| same(other, listed);
     let number = (0..roster::count()).find(|&number| roster::get(number).is_some_and(is_it));
     if let Some(device) = number.map(|number| device::open(number as i64)).transpose()?.flatten() {
@@ -76,6 +79,7 @@ pub fn accept<'a>(accelerator: &dyn Accelerator, bytes: &'a [u8]) -> Result<Imag
 
 /// Loads an image that no library has registered, and runs its constructors.
 pub fn load(device: &Device, bytes: &[u8]) -> Result<Box<dyn Module>, Error> {
+    let _whole = uninterrupted();
     let image = accept(device.accelerator(), bytes)?;
     let (module, _) = device.load_module(&image, &Default::default())?;
     module.construct().map(|()| module)

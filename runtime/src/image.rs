@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
-use lighter_core::{Cause, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner};
+use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner};
 use lighter_host::{Error, Module, debug, settings};
 use lighter_image::{Image, Target};
 use lighter_jit::Compiled;
@@ -14,6 +14,7 @@ use lighter_jit::Compiled;
 use crate::device::{self, Device};
 use crate::indirect::{self, Pair, Published};
 use crate::library::{self, Library, Pinned};
+use crate::symbols::Definition;
 use crate::{dump, info, roster, tool};
 
 /// An image that the back end has loaded, with all that it had to be asked for. That may take the
@@ -88,7 +89,7 @@ impl Device {
         image: &'a [u8],
     ) -> Result<Opened<'a>, Error> {
         let (module, jitted) = self.load_module(&Image::parse(image)?, &pin.library.compiled)?;
-        let indirect = indirect::table(self.accelerator(), &*module, pin.contents())?;
+        let indirect = indirect::table(self, &*module, pin.contents())?;
         let environment = module.global(c"__omp_rtl_device_environment")?;
         let globals = pin.contents().globals.iter();
         let globals = globals.map(|(host, name)| global(&*module, name, host.size()));
@@ -109,6 +110,7 @@ impl Device {
             for (&(host, name), &device) in pin.contents().globals.iter().zip(&globals) {
                 self.add_global(pin, &mut loaded, (host, device), name)?;
             }
+            self.add_functions(pin, &indirect)?;
             self.announce(&image, &loaded);
             loaded.module.construct()
         };
@@ -164,12 +166,19 @@ impl Device {
             Omptarget,
             Module, 2, "Global {name:?} at {} is at {device} on device {}", host.begin, self.number
         );
-        match self.engine.associate(host, device, Name(name.as_ptr() as usize), Owner::Image) {
-            Ok(()) => loaded.globals.push(host.begin),
-            // Several libraries define an inline variable, and the first one's copy serves.
-            Err(lighter_core::Error { cause: Cause::Overlap(first), .. }) if first.host == host => {
-            }
-            Err(error) => return Err(engine_error(error)),
+        let definition = definition(pin, device, name);
+        if self.define(host, Owner::Image, definition).map_err(engine_error)? {
+            loaded.globals.push(host.begin);
+        }
+        Ok(())
+    }
+
+    /// Enters each `indirect` function in the table, where pointers to it find the device's.
+    fn add_functions(&self, pin: &Pinned, table: &[Pair]) -> Result<(), Error> {
+        for (host, name) in pin.contents().functions() {
+            let device = indirect::search(table, host.0).expect("the table has each of them");
+            let definition = definition(pin, DeviceAddr(device), name);
+            self.define(host.range(1), Owner::Function, definition).map_err(engine_error)?;
         }
         Ok(())
     }
@@ -196,13 +205,13 @@ impl Device {
 
     /// Takes what `set_up` entered out of the engine.
     pub(crate) fn unload(&self, library: &Library, loaded: &Loaded) {
+        self.undefine(library.serial);
         let library = library::describe(&library.path);
         debug!(
             Omptarget,
             Deinit, 1, "Unloading the image of {library} from device {}", self.number
         );
-        // Neither can fail: both were entered when the image was loaded.
-        loaded.globals.iter().for_each(|&addr| _ = self.engine.disassociate(addr, Owner::Image));
+        // It cannot fail: it was allocated when the image was loaded.
         _ = loaded.indirect_table.map(|addr| self.engine.free(addr, 0));
     }
 }
@@ -217,6 +226,10 @@ pub(crate) fn global(module: &dyn Module, name: &CStr, size: usize) -> Result<De
         ))),
         None => Err(Error::Other(format!("the image has no global {name:?}"))),
     }
+}
+
+fn definition(pin: &Pinned, device: DeviceAddr, name: &'static CStr) -> Definition {
+    Definition { library: pin.library.serial, device, name: Name(name.as_ptr() as usize) }
 }
 
 fn engine_error(error: lighter_core::Error) -> Error {

@@ -8,19 +8,21 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::sync::{Arc, Mutex};
 
-use lighter_core::HostAddr;
 use lighter_core::device::{Batch, Transfer};
-use lighter_host::{Accelerator, Error, Module};
+use lighter_core::event::{Direction, Event};
+use lighter_core::{HostAddr, Name};
+use lighter_host::{Error, Module};
 
+use crate::device::Device;
 use crate::library::Contents;
-use crate::{dynamic_loader, image, lock};
+use crate::{dynamic_loader, image, info, lock};
 
 /// A host address and the device's.
 pub(crate) type Pair = [usize; 2];
 
 /// The pair of each indirect function and of each slot of a virtual table, sorted.
 pub(crate) fn table(
-    device: &dyn Accelerator,
+    device: &Device,
     module: &dyn Module,
     Contents { indirect, .. }: &Contents,
 ) -> Result<Vec<Pair>, Error> {
@@ -28,10 +30,13 @@ pub(crate) fn table(
     let mut downloads = Vec::new();
     for (address, (_, name)) in addresses.iter_mut().zip(indirect) {
         let host = HostAddr(std::ptr::from_mut(address) as usize);
-        downloads.push(Transfer { host, device: image::global(module, name, size)?, size });
+        let transfer = Transfer { host, device: image::global(module, name, size)?, size };
+        let name = Name(name.as_ptr() as usize);
+        info::tell(device.number, || Event::Copy { direction: Direction::ToHost, transfer, name });
+        downloads.push(transfer);
     }
     if !downloads.is_empty() {
-        device.run(&Batch { downloads: &downloads, ..Batch::default() })?;
+        device.accelerator().run(&Batch { downloads: &downloads, ..Batch::default() })?;
     }
     let slots = indirect.iter().zip(addresses).flat_map(|((host, _), device)| {
         (0..host.size()).step_by(size).map(move |at| [host.begin.0 + at, device + at])
@@ -40,6 +45,11 @@ pub(crate) fn table(
     table.sort_unstable();
     table.dedup();
     Ok(table)
+}
+
+/// The device's address for the host's `addr`.
+pub(crate) fn search(table: &[Pair], addr: usize) -> Option<usize> {
+    Some(table[table.binary_search_by_key(&addr, |pair| pair[0]).ok()?][1])
 }
 
 /// Where an image is mapped in this process, and its table.
@@ -75,7 +85,7 @@ impl Drop for Published {
 pub fn look_up(caller: usize, addr: usize) -> usize {
     let search = |tables: &Tables| {
         let (_, table) = tables.iter().find(|(extent, _)| extent.contains(&caller))?;
-        Some(table[table.binary_search_by_key(&addr, |pair| pair[0]).ok()?][1])
+        search(table, addr)
     };
     let in_copy = COPY.try_with(|copy| {
         let (copy, edition) = (&mut *copy.borrow_mut(), EDITION.load(Acquire));

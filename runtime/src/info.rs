@@ -27,6 +27,7 @@ const TOOLS: u32 = 1 << 30;
 /// Reads the settings, once.
 pub(crate) fn initialize() {
     static READ: Once = Once::new();
+    let _whole = crate::uninterrupted();
     READ.call_once(|| select(settings::mask("LIBOMPTARGET_INFO").unwrap_or(0)));
 }
 
@@ -99,6 +100,7 @@ pub fn dump_tables() {
 
 /// Prints a device's properties to stdout. Returns false if there is no such device.
 pub fn print_device(number: i64) -> bool {
+    let _whole = crate::uninterrupted();
     let Some(listed) = roster::get(number as usize) else {
         log::error(format_args!(
             "__tgt_print_device_info: {}",
@@ -113,6 +115,7 @@ pub fn print_device(number: i64) -> bool {
 /// Writes through C's stdout, so that the text keeps its place among the program's own.
 fn print(text: &str) {
     let text = CString::new(text.replace('\0', " ")).unwrap_or_default();
+    let _deferred = lighter_host::cancellation::defer();
     // SAFETY: the format takes one C string.
     unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
 }

@@ -1,6 +1,8 @@
 //! Runs one construct on its device: has its entries decoded, and drives the engine.
 
-use lighter_core::device::Launch;
+use std::sync::atomic::Ordering::Relaxed;
+
+use lighter_core::device::{Batch, Launch};
 use lighter_core::event::Audience;
 use lighter_core::geometry::{self, Grid, Mode, Request};
 use lighter_core::storage::Growing;
@@ -57,7 +59,8 @@ impl<C: Clauses> Job<'_, C> {
     pub fn execute(self) -> Result<(), Failure> {
         thread::with(
             #[inline(always)]
-            |Context { construct, kernels, .. }| {
+            |Context { construct, device, kernels, .. }| {
+                *device = Some(self.device);
                 let kernel = match self.region {
                     Some(region) => Some((kernels.get(self.device, region.id)?, region)),
                     None => None,
@@ -77,10 +80,13 @@ impl<C: Clauses> Job<'_, C> {
     fn begin(&self, construct: &mut Construct<Growing>) -> Result<(), Failure> {
         construct.start(self.call.directive, self.call.site);
         self.clauses.decode(construct, self.device, self.audience())?;
+        if self.region.is_some() && self.device.has_functions.load(Relaxed) {
+            self.device.engine.translate_function_pointers(construct, C::MEMORY)?;
+        }
         self.watcher.inspect(|watcher| watcher.decoded(construct));
         match self.device.engine.begin(construct, self.audience()) {
             Ok(()) => Ok(()),
-            Err(error) => begin_again(self.device, construct, self.audience(), error),
+            Err(error) => begin_again(self.device, self.clauses, construct, self.audience(), error),
         }
     }
 
@@ -95,6 +101,7 @@ impl<C: Clauses> Job<'_, C> {
         let name = || kernel.map(|(kernel, _)| kernel.name);
         if call.nowait
             && watcher.is_none()
+            && kernel.is_none_or(|(kernel, _)| kernel.sharer.is_none())
             && (kernel.is_some() || construct.has_work())
             && let Some(reservation) = nowait::reserve(device, construct)
         {
@@ -119,18 +126,34 @@ impl<C: Clauses> Job<'_, C> {
     ) -> Result<(), DeviceError> {
         let (accelerator, launch) =
             (self.device.accelerator(), self.launch(kernel, construct.addresses()));
-        if let Some(watcher) = self.watcher {
-            let (NamedKernel { kernel, name }, request) = (*kernel.0, self.clauses.request().0);
-            watcher.launching(&Launching { name, kernel, launch, request });
-            if watcher.wants_kernel_time() {
-                let took = accelerator.run_timed(&construct.batch(Some(launch)))?;
-                took.inspect(|&took| watcher.kernel_took(took));
-                return Ok(());
-            }
+        if self.watcher.is_some() || kernel.0.sharer.is_some() {
+            return self.run_attended(kernel.0, launch, &construct.batch(Some(launch)));
         }
         match construct.has_work() {
             true => accelerator.run(&construct.batch(Some(launch))),
             false => accelerator.launch(&launch),
+        }
+    }
+
+    /// Runs a kernel that is watched, or whose image shares variables with another.
+    #[inline(never)]
+    fn run_attended(
+        &self,
+        &NamedKernel { kernel, name, sharer }: &NamedKernel,
+        launch: Launch<'_>,
+        batch: &Batch<'_>,
+    ) -> Result<(), DeviceError> {
+        let (accelerator, request) = (self.device.accelerator(), self.clauses.request().0);
+        self.watcher.inspect(|w| w.launching(&Launching { name, kernel, launch, request }));
+        let run = |batch: &Batch<'_>| match self.watcher.filter(|w| w.wants_kernel_time()) {
+            Some(watcher) => accelerator
+                .run_timed(batch)
+                .map(|took| took.into_iter().for_each(|took| watcher.kernel_took(took))),
+            None => accelerator.run(batch),
+        };
+        match sharer {
+            Some(library) => self.device.run_sharing(library, batch, run),
+            None => run(batch),
         }
     }
 
@@ -172,17 +195,23 @@ impl<C: Clauses> Job<'_, C> {
     }
 }
 
-/// A failed `begin` changes nothing, so it can be tried again when more memory may be free.
+/// A failed `begin` changes nothing, so it can be tried again: without absent optional arguments,
+/// or when more memory may be free.
 #[cold]
 fn begin_again(
     device: &Device,
+    clauses: &impl Clauses,
     construct: &mut Construct<Growing>,
     audience: Audience<'_>,
     error: Error,
 ) -> Result<(), Failure> {
-    if !error.is_out_of_memory() {
-        return Err(error.into());
+    let mut outcome = Err(error);
+    if clauses.has_optional_arguments() && construct.omit_null_items() {
+        outcome = device.engine.begin(construct, audience);
     }
-    device::trim_all();
-    Ok(device.engine.begin(construct, audience)?)
+    if outcome.is_err_and(|error| error.is_out_of_memory()) {
+        device::trim_all();
+        outcome = device.engine.begin(construct, audience);
+    }
+    Ok(outcome?)
 }

@@ -8,6 +8,7 @@ pub mod device;
 pub mod direct;
 mod dump;
 pub mod failure;
+mod fork;
 mod host_memory;
 mod image;
 pub mod indirect;
@@ -17,21 +18,23 @@ mod job;
 pub mod libomp;
 pub mod library;
 mod loader;
+mod locks;
 pub mod memory;
 mod mismatch;
 pub mod nowait;
 pub mod requires;
 pub mod roster;
+mod sharing;
+mod symbols;
 mod thread;
 mod tool;
 mod trace;
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use lighter_host::dynamic_loader;
 use lighter_host::{Backend, source};
 
 pub use failure::{Failure, fatal};
+pub use locks::{lock, lock_across_forks, uninterrupted};
 
 /// The back ends, in the order in which their devices are numbered.
 pub const BACKENDS: &[Backend] = &[
@@ -40,8 +43,3 @@ pub const BACKENDS: &[Backend] = &[
     lighter_level_zero::BACKEND,
     lighter_sim::BACKEND,
 ];
-
-/// A panic ends the process, so no lock is ever poisoned.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

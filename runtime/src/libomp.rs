@@ -18,10 +18,23 @@ pub enum Policy {
     Mandatory,
 }
 
+/// Looks up a function and calls it. libomp may set itself up then, and open files under its lock,
+/// so the thread must not be cancelled.
+#[cold]
+#[inline(never)]
+pub fn first_call<R>(
+    name: &str,
+    known: &AtomicPtr<c_void>,
+    call: impl FnOnce(*mut c_void) -> R,
+) -> R {
+    let _deferred = lighter_host::cancellation::defer();
+    call(symbol(name, known))
+}
+
 /// Looks up one of libomp's functions, without which the program cannot go on. That takes the
 /// dynamic loader's lock, whose holder may want the same function, so no thread waits for another.
 #[cold]
-pub fn symbol(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
+fn symbol(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
     let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("one NUL");
     let found = lighter_host::libomp::find(name).unwrap_or_else(|| {
         crate::fatal(format_args!("cannot find {name:?}: link the program with libomp (-fopenmp)"))
@@ -39,12 +52,14 @@ macro_rules! libomp {
             use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
             type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
             static KNOWN: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(std::ptr::null_mut());
-            let mut function = KNOWN.load(Acquire);
-            if function.is_null() {
-                function = $crate::libomp::symbol(concat!(stringify!($name), "\0"), &KNOWN);
-            }
             // SAFETY: libomp's function has the declared type, and the caller keeps its contract.
-            unsafe { std::mem::transmute::<*mut std::ffi::c_void, Function>(function)($($argument),*) }
+            let call = move |function| unsafe {
+                std::mem::transmute::<*mut std::ffi::c_void, Function>(function)($($argument),*)
+            };
+            match KNOWN.load(Acquire) {
+                function if !function.is_null() => call(function),
+                _ => $crate::libomp::first_call(concat!(stringify!($name), "\0"), &KNOWN, call),
+            }
         }
     )*};
 }

@@ -21,8 +21,8 @@ use lighter_jit::Compiled;
 use rustc_hash::FxHashMap;
 
 use crate::dynamic_loader::object_at;
-use crate::lock;
 use crate::requires::{self, Requirements};
+use crate::{lock, uninterrupted};
 
 /// What a library hands over. All of it lives as long as the library is loaded.
 #[derive(Debug, Default)]
@@ -41,6 +41,12 @@ pub struct Contents {
 }
 
 impl Contents {
+    /// Its `indirect` functions. A virtual table has more than one word.
+    pub(crate) fn functions(&self) -> impl Iterator<Item = (HostAddr, &'static CStr)> {
+        let functions = self.indirect.iter().filter(|(host, _)| host.size() == size_of::<usize>());
+        functions.map(|&(host, name)| (host.begin, name))
+    }
+
     /// Whether it requires unified shared memory.
     pub fn unified_memory(&self) -> bool {
         self.requirements.iter().any(|required| required.unified_shared_memory)
@@ -79,6 +85,7 @@ pub fn generation() -> usize {
 /// # Safety
 /// `contents` stays valid until the library is unloaded, and it unregisters before that.
 pub unsafe fn register(key: usize, contents: Contents) {
+    let _whole = uninterrupted();
     lighter_check::library_opening(key, contents.unified_memory());
     let (path, addresses) = object_at(key).unwrap_or_default();
     let (images, kernels, globals) =
@@ -121,6 +128,7 @@ pub unsafe fn register(key: usize, contents: Contents) {
 
 /// Notes that a library is being closed, or that the process is exiting.
 pub fn unregister(key: usize) {
+    let _whole = uninterrupted();
     let libraries = lock(&LIBRARIES);
     let mut open = libraries.iter().filter(|library| !library.closing.load(Relaxed));
     let Some(library) = open.clone().rfind(|library| library.key == key).cloned() else { return };
@@ -153,6 +161,7 @@ pub(crate) struct Snapshot {
 }
 
 pub(crate) fn snapshot() -> Snapshot {
+    let _whole = uninterrupted();
     let (generation, mut settled) = (generation(), true);
     let mut libraries = lock(&LIBRARIES).clone();
     libraries.retain(|library| {
@@ -235,7 +244,8 @@ impl Library {
         self.gone.load(Acquire)
     }
 
+    /// Whether a construct of another library may name something in its image.
     pub fn has_globals(&self) -> bool {
-        !self.contents.globals.is_empty()
+        !self.contents.globals.is_empty() || self.contents.functions().next().is_some()
     }
 }

@@ -14,7 +14,7 @@ use lighter_host::{Error, Kernel, debug, log};
 use crate::device::{self, Device};
 use crate::image::Loaded;
 use crate::library::{self, Library, Pinned};
-use crate::{Failure, dynamic_loader, lock};
+use crate::{Failure, dynamic_loader, lock, lock_across_forks, uninterrupted};
 
 /// What a device knows of the libraries, by their serial numbers.
 pub(crate) type Slots = BTreeMap<usize, Arc<Slot>>;
@@ -37,6 +37,8 @@ pub(crate) struct NamedKernel {
     pub kernel: Kernel,
     /// It lives as long as the library that launches it.
     pub name: &'static CStr,
+    /// Its library's serial number, if that shares variables with another.
+    pub sharer: Option<usize>,
 }
 
 /// Runs the destructors of a library's images.
@@ -58,6 +60,7 @@ impl Slot {
 impl Device {
     /// Unloads the images of libraries that have gone, and loads the globals of new ones.
     pub(crate) fn sync(&self) -> Result<(), Failure> {
+        let _whole = uninterrupted();
         let snapshot = library::snapshot();
         // Dropping an image takes the dynamic loader's lock, so it comes after the other is free.
         drop(self.forget_gone());
@@ -92,7 +95,9 @@ impl Device {
         let loaded = self.load(&slot, &pin)?;
         debug!(Omptarget, Kernel, 2, "Host address {id} stands for kernel {name:?}");
         let kernel = loaded.module.kernel(name).map_err(|error| self.unusable(&pin, &error))?;
-        Ok(NamedKernel { kernel, name })
+        let library = pin.library.serial;
+        let sharer = lock(&self.symbols).shared_by(library).next().map(|_| library);
+        Ok(NamedKernel { kernel, name, sharer })
     }
 
     fn slot<'a>(&self, slots: &'a mut Slots, library: &Arc<Library>) -> &'a Arc<Slot> {
@@ -120,7 +125,7 @@ impl Device {
     /// loading the same image may be waiting. So it opens a copy of its own, and the first copy to
     /// be open is the one that is set up.
     fn load_once(&self, slot: &Slot, pin: &Pinned, image: &[u8]) -> Result<(), Error> {
-        let wait = || (!dynamic_loader::is_calling()).then(|| lock(&slot.loading));
+        let wait = || (!dynamic_loader::is_calling()).then(|| lock_across_forks(&slot.loading));
         let _turn = slot.loading.try_lock().ok().or_else(wait);
         if slot.loaded.get().is_none() {
             let opened = self.open_image(pin, image)?;

@@ -11,11 +11,11 @@ use std::sync::{Mutex, MutexGuard, Once};
 use lighter_core::device::Launch;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError};
-use lighter_host::Running;
+use lighter_host::{Running, cancellation};
 
 use crate::construct::Call;
 use crate::device::Device;
-use crate::{Failure, failure, libomp, lock, thread};
+use crate::{Failure, failure, libomp, lock_across_forks, thread};
 
 libomp! {
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
@@ -142,7 +142,8 @@ fn advance_all() {
 pub unsafe fn query(handle: &mut *mut c_void) {
     // SAFETY: the caller's promise.
     let Some(slot) = (unsafe { handle.cast::<Mutex<Slot>>().as_ref() }) else { return };
-    let mut slot = lock(slot);
+    let _deferred = cancellation::defer();
+    let mut slot = lock_across_forks(slot);
     slot.advance();
     if slot.work.is_none() {
         (slot.held, *handle) = (false, std::ptr::null_mut());

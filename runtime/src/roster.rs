@@ -44,6 +44,7 @@ pub(crate) fn open_drivers<'a>(targets: impl Iterator<Item = &'a Target>) {
     for target in targets.filter(|target| target.family() != Some(Family::X86_64)) {
         let own = backends().filter(|(backend, _)| lighter_jit::handles(backend, target));
         for (_, devices) in own.filter(|_| libomp::policy() != Policy::Disabled) {
+            crate::device::expect_remote();
             devices();
             crate::nowait::enable();
         }
@@ -71,6 +72,7 @@ pub fn get(number: usize) -> Option<Listed> {
 
 #[cold]
 fn recount() {
+    let _whole = crate::uninterrupted();
     let generation = library::generation();
     crate::info::initialize();
     let snapshot = library::snapshot();

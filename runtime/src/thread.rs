@@ -1,7 +1,9 @@
 //! What each thread keeps, so that its constructs allocate nothing and share nothing.
 
 use std::cell::Cell;
+use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
+use std::sync::Mutex;
 
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, HostAddr};
@@ -9,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::device::Device;
 use crate::loader::NamedKernel;
-use crate::{Failure, library};
+use crate::{Failure, library, lock, uninterrupted};
 
 /// Scratch space for more items than this is kept only from one large `target` to the next.
 const MANY_ITEMS: usize = 1 << 17;
@@ -17,12 +19,17 @@ const MANY_ITEMS: usize = 1 << 17;
 #[derive(Default)]
 pub(crate) struct Context {
     pub construct: Construct<Growing>,
+    /// The device of `construct`.
+    pub device: Option<&'static Device>,
     pub kernels: Kernels,
     /// Whether `construct` has held very many items.
     swollen: bool,
     /// For a construct that starts while this one's kernel runs on the same thread.
     inner: Option<Box<Context>>,
 }
+
+/// The address of every context, with its thread.
+static CONTEXTS: Mutex<BTreeMap<usize, libc::pthread_t>> = Mutex::new(BTreeMap::new());
 
 thread_local! {
     static IDLE: Cell<Option<Box<Context>>> = const { Cell::new(None) };
@@ -51,7 +58,33 @@ pub(crate) fn with<R>(work: impl FnOnce(&mut Context) -> R) -> R {
 
 #[cold]
 fn new_context() -> Box<Context> {
-    Box::default()
+    let context = Box::<Context>::default();
+    lock(&CONTEXTS).insert((&raw const *context).expose_provenance(), current());
+    context
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        lock(&CONTEXTS).remove(&std::ptr::from_mut(self).addr());
+    }
+}
+
+fn current() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}
+
+/// In the child of a `fork`, ends the constructs of the threads that it does not have, so that
+/// their data is neither busy nor mapped for ever. A GPU's driver does not serve a child at all.
+pub(crate) fn abandon_others() {
+    let others: Vec<_> = lock(&CONTEXTS).extract_if(.., |_, owner| *owner != current()).collect();
+    for (addr, _) in others {
+        // SAFETY: a context is listed while it lives, and the only thread that used it is gone.
+        let context = unsafe { &mut *std::ptr::with_exposed_provenance_mut::<Context>(addr) };
+        if let Some(device) = context.device.filter(|device| !device.character.remote) {
+            device.engine.abandon(&mut context.construct);
+        }
+    }
 }
 
 /// A number that tends to differ between threads.
@@ -95,6 +128,7 @@ impl Kernels {
         id: HostAddr,
         generation: usize,
     ) -> Result<NamedKernel, Failure> {
+        let _whole = uninterrupted();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.known.clear();
         }

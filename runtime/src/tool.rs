@@ -34,6 +34,7 @@ pub(crate) fn start() {
     ACTIVE.get_or_init(|| {
         let tools = [connect.and_then(ompt), lighter_profile::start(), lighter_check::start()];
         let tools: Vec<_> = tools.into_iter().flatten().collect();
+        crate::fork::install_first();
         debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
         if !tools.is_empty() {
             crate::info::attend_to_tools();
@@ -104,6 +105,7 @@ pub(crate) fn routine(
     caller: Caller,
     work: &mut dyn FnMut() -> Result<usize, Failure>,
 ) -> Result<usize, Failure> {
+    let _deferred = lighter_host::cancellation::defer();
     let mut outcome = Ok(0);
     perform(active(), routine, caller, &mut || {
         outcome = work();

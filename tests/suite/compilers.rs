@@ -11,6 +11,7 @@ const PROGRAMS: [&str; 10] = [
     "programs/api/interop_dependences.c",
     "programs/mappers/nested_mappers.c",
     "programs/mapping/declare_target.c",
+    "programs/mapping/indirect_functions.c",
     "programs/mapping/kernel_arguments.c",
     "programs/mapping/struct_members.c",
     "programs/mapping/unified_shared_memory.c",

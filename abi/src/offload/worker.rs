@@ -6,7 +6,8 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use lighter_runtime::lock;
+// The child of a `fork` has no queue's thread, so it can use no queue that it inherits.
+use lighter_runtime::lock_across_forks as lock;
 
 use super::error::{Code, Error, Result};
 

@@ -29,6 +29,15 @@ impl Line {
     }
 }
 
+/// Whether the executable or library that holds `addr` was built with `-g`. If none holds it, the
+/// answer is the executable's.
+pub fn has_lines(addr: usize) -> bool {
+    let mut all = crate::placed();
+    let holder = all.iter().position(|placed| placed.holds(addr)).unwrap_or(0);
+    let has_units = |dwarf: &Dwarf<Reader>| dwarf.units().next().is_ok_and(|unit| unit.is_some());
+    Object::open(all.swap_remove(holder)).is_ok_and(|object| object.dwarf().is_some_and(has_units))
+}
+
 type DebugData = (Arc<Dwarf<Reader>>, Context<Reader>);
 
 /// Its debug data is read when it is first needed, and once.

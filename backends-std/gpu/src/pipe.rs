@@ -211,7 +211,7 @@ impl<D: Driver> Pipe<D> {
                 Arrival::Rows(host, run, rows) => copy_host_rows(staged, host.0, run, rows),
                 Arrival::Pieces(range) => plan.within(range).for_each(|piece| {
                     let from = DeviceAddr(staged).offset(piece.device.begin.since(range.begin));
-                    copy_host(from.0, piece.host.0, piece.device.size());
+                    copy_back(from.0, piece.host.0, piece.device.size());
                 }),
             }
         }
@@ -255,6 +255,13 @@ fn copy_host(from: usize, to: usize, size: usize) {
     // SAFETY: one end is in the ring. The other is the program's, and whoever discovered the
     // device has promised to give it only valid addresses.
     unsafe { ptr::copy_nonoverlapping::<u8>(from, to, size) }
+}
+
+fn copy_back(from: usize, to: usize, size: usize) {
+    // SAFETY: as for `copy_host`.
+    if unsafe { lighter_host::pages::needs_copy_back(from, to, size) } {
+        copy_host(from, to, size);
+    }
 }
 
 fn copy_host_rows(from: usize, to: usize, run: usize, rows: Dim) {

@@ -2,11 +2,14 @@
 //! settings, the log, and the hook for tools.
 
 mod accelerator;
+pub mod cancellation;
 pub mod dynamic_loader;
+pub mod fork;
 pub mod journal;
 pub mod libomp;
 pub mod lock;
 pub mod log;
+pub mod pages;
 pub mod rank;
 pub mod settings;
 pub mod source;

@@ -7,7 +7,6 @@
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
-use std::time::Duration;
 
 use lighter_core::lock::Locking;
 use lock_api::{GuardSend, Mutex, MutexGuard, RawMutex};
@@ -15,6 +14,12 @@ use lock_api::{GuardSend, Mutex, MutexGuard, RawMutex};
 unsafe extern "C" {
     /// glibc keeps this true until a second thread is made.
     safe static __libc_single_threaded: AtomicU8;
+}
+
+/// Whether the process has never had a second thread.
+#[inline(always)]
+pub(crate) fn is_single_threaded() -> bool {
+    __libc_single_threaded.load(Relaxed) != 0
 }
 
 /// The lock, and its family.
@@ -36,7 +41,7 @@ unsafe impl RawMutex for HostLock {
 
     #[inline(always)]
     fn try_lock(&self) -> bool {
-        if __libc_single_threaded.load(Relaxed) == 0 {
+        if !is_single_threaded() {
             return !self.0.swap(true, Acquire);
         }
         let free = !self.0.load(Acquire);
@@ -68,8 +73,15 @@ pub fn back_off(round: u32) {
     match round {
         0..6 => (0..64 << round.min(2)).for_each(|_| std::hint::spin_loop()),
         6..16 => std::thread::yield_now(),
-        _ => std::thread::sleep(Duration::from_micros(round.min(200).into())),
+        _ => nap(round.min(200)),
     }
+}
+
+/// Sleeps without libc's `nanosleep`, in which the thread could be cancelled.
+fn nap(microseconds: u32) {
+    let time = libc::timespec { tv_sec: 0, tv_nsec: i64::from(microseconds) * 1000 };
+    // SAFETY: the call only reads `time`.
+    unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
 }
 
 static WHILE_WAITING: OnceLock<fn()> = OnceLock::new();

@@ -93,6 +93,7 @@ pub fn warning(text: impl Display) {
 #[cold]
 pub fn warning_once(text: impl Display) {
     static WRITTEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let _postponed = crate::fork::postpone();
     if WRITTEN.lock().unwrap_or_else(PoisonError::into_inner).insert(text.to_string()) {
         warning(text);
     }
@@ -140,12 +141,15 @@ impl Drop for Lines {
     }
 }
 
-/// Writes whole lines to stderr. It takes no lock, so it works in the child of a `fork`.
+/// Writes whole lines to stderr. It takes no lock, so it works in the child of a `fork`, and it goes
+/// round libc's `write`, in which the thread could be cancelled.
 pub fn write(text: &str) {
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
         // SAFETY: `rest` is readable for its length.
-        let written = unsafe { libc::write(libc::STDERR_FILENO, rest.as_ptr().cast(), rest.len()) };
+        let written = unsafe {
+            libc::syscall(libc::SYS_write, libc::STDERR_FILENO, rest.as_ptr(), rest.len())
+        };
         match usize::try_from(written) {
             Ok(written) => rest = &rest[written..],
             Err(_) if std::io::Error::last_os_error().kind() == ErrorKind::Interrupted => {}

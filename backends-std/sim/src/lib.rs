@@ -64,7 +64,11 @@ impl Device for Simulator {
             if let Some(launch) = &batch.launch {
                 kernel::run(DeviceId(self.index), launch);
             }
-            batch.downloads.iter().for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
+            let due = batch
+                .downloads
+                .iter()
+                .filter(|t| lighter_host::pages::needs_copy_back(t.device.0, t.host.0, t.size));
+            due.for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
         }
         Ok(())
     }

@@ -49,6 +49,14 @@ pub(crate) struct Leased {
     owed: Option<Touch>,
 }
 
+impl<S: Storage> Construct<S> {
+    /// Whether it has leases that it has yet to return.
+    #[inline]
+    pub(super) fn uses_leases(&self) -> bool {
+        self.leased.first().is_some_and(|leased| leased.owed.is_none())
+    }
+}
+
 fn slot(addr: HostAddr) -> usize {
     ((addr.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - SLOTS_LOG2)) as usize
 }
@@ -109,8 +117,8 @@ impl<P: Platform> Engine<P> {
                     owing += 1;
                 }
             }
+            leased.keep(owing);
         });
-        leased.keep(owing);
     }
 
     /// Turns the users of a record's leases into references and pins.

@@ -7,6 +7,8 @@
 
 mod allocations;
 mod attach;
+mod fork;
+mod functions;
 mod lease;
 mod lifetime;
 mod narrate;
@@ -20,6 +22,7 @@ mod transfer;
 
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, Ordering::Relaxed};
 
+pub use fork::Frozen;
 pub(crate) use lease::Leased;
 pub use routines::Owner;
 

@@ -15,8 +15,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     /// that a later clause maps.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn resolve_entering(&mut self) -> Result<(), Stop> {
-        // Under unified memory, an item that is not `close` must find the record of one that is.
-        if self.construct.maps.contains(MapType::CLOSE) {
+        if self.construct.maps.contains(MapType::CLOSE) && self.engine.is_unified() {
+            self.construct.drop_unsafe_close();
+            // An item that is not `close` must find the record of one that is.
             self.make_outermost()?;
         }
         while let Err(stop) = self.cover_all() {
@@ -87,13 +88,16 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn check_found(&mut self, index: usize, touch: TouchId) -> Result<(), Stop> {
         let (item, touch) = (self.construct.items[index], self.construct.touches[touch.index()]);
         let fresh = touch.has(Effects::FRESH);
-        if fresh && item.has(MapType::PRESENT) && self.wants_copy(item.map) {
+        if fresh && item.has(MapType::PRESENT) && !self.engine.is_unified() {
             return Err(self.refuse(index, Cause::Absent));
         }
         // An implicit item takes a mapped part for the whole, but not one that it could have made.
         let makes_do = item.has(MapType::IMPLICIT) && (!fresh || self.construct.progress.sorted);
         if touch.host.contains(item.host) || makes_do {
             return Ok(());
+        }
+        if item.has(MapType::PRESENT) {
+            return Err(self.refuse(index, Cause::Absent));
         }
         Err(self.refuse(index, Cause::Overlap(self.table[touch.id].mapping())))
     }
@@ -196,7 +200,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn bind_found(&mut self, index: usize, map: MapType, touch: TouchId) -> Result<(), Stop> {
         let absent =
             || self.construct.touches.get(touch.index()).is_none_or(|t| t.has(Effects::FRESH));
-        if map.contains(MapType::PRESENT) && absent() && self.wants_copy(map) {
+        if map.contains(MapType::PRESENT) && absent() && !self.engine.is_unified() {
             return Err(self.refuse(index, Cause::Absent));
         }
         self.bind(index, map, touch);

@@ -11,6 +11,8 @@ use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
 pub enum Owner {
     /// An image: it is a `declare target` variable.
     Image,
+    /// An image: it is the first byte of an `indirect` function.
+    Function,
     /// The program, through `omp_target_associate_ptr`.
     Program,
 }
@@ -19,6 +21,7 @@ impl Owner {
     fn backing(self) -> Backing {
         match self {
             Self::Image => Backing::Global,
+            Self::Function => Backing::Function,
             Self::Program => Backing::Associated,
         }
     }

@@ -129,7 +129,7 @@ impl<P: Platform> Engine<P> {
         mut outcome: Result<(), Failed>,
         audience: Audience<'_>,
     ) -> Result<(), Failed> {
-        if let (true, Some(lane)) = (Self::LEASES && !construct.leased.is_empty(), construct.lane) {
+        if let (true, Some(lane)) = (Self::LEASES && construct.uses_leases(), construct.lane) {
             self.return_leases(construct, lane);
         }
         if construct.is_target() {
@@ -158,7 +158,7 @@ impl<P: Platform> Engine<P> {
 
     /// What follows a construct's last batch.
     #[inline(never)]
-    fn end(&self, construct: &mut Construct<P::Storage>, outcome: Result<(), Failed>) {
+    pub(super) fn end(&self, construct: &mut Construct<P::Storage>, outcome: Result<(), Failed>) {
         self.revisit(construct, false, |step| {
             step.land();
             match (outcome, step.construct.directive) {
@@ -296,6 +296,7 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn depart(&mut self) {
         if self.construct.has_work() || self.table.need(self.construct.progress.shards).is_err() {
             self.take_off(Effects::LAST);
+            self.construct.progress.left = true;
         } else if self.construct.progress.effects.intersects(Effects::LAST | Effects::LOST) {
             self.retire();
         }

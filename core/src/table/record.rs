@@ -40,6 +40,8 @@ pub(crate) enum Backing {
     Pack(PackId),
     /// A global of a loaded image.
     Global,
+    /// A function of a loaded image.
+    Function,
     /// The program's, through `omp_target_associate_ptr`.
     Associated,
 }

@@ -44,6 +44,19 @@ impl From<DeviceError> for Failure {
 }
 
 impl Failure {
+    /// What a routine says about it, with LLVM's words first where it has some.
+    pub fn of_routine(&self, routine: &str) -> String {
+        match self {
+            Self::Engine(error) if matches!(error.cause, Cause::NotAssociated(it) if it.counts.hold > 0) =>
+            {
+                format!(
+                    "Trying to disassociate a pointer with a non-zero hold reference count: {self}."
+                )
+            }
+            _ => format!("{routine}: {self}."),
+        }
+    }
+
     /// A strided section cannot be updated, for the reason given.
     #[cold]
     pub fn section(name: Name, why: &str) -> Self {

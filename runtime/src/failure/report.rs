@@ -6,7 +6,9 @@ use std::sync::Mutex;
 
 use lighter_core::text::info::{Info, Sink};
 use lighter_core::text::source::Location;
-use lighter_core::{Cause, Count, DeviceAddr, DeviceError, Directive, Error, Mapping, Site};
+use lighter_core::{
+    Cause, Count, DeviceAddr, DeviceError, Directive, Error, HostRange, Mapping, Site,
+};
 use lighter_host::debug;
 use lighter_host::log::{self, error};
 
@@ -24,6 +26,7 @@ pub fn fatal(text: impl Display) -> ! {
 
 /// What the program has printed so far is not lost.
 fn abort() -> ! {
+    let _deferred = lighter_host::cancellation::defer();
     // SAFETY: a null stream means all of them.
     unsafe { libc::fflush(std::ptr::null_mut()) };
     crate::tool::each(|tool| tool.end(lighter_host::tool::Ending::Abort));
@@ -40,6 +43,7 @@ pub(crate) fn of_construct(
 ) -> ! {
     // Of several threads that fail at once, one tells its whole story.
     static REPORTING: Mutex<()> = Mutex::new(());
+    let _whole = crate::uninterrupted();
     let _reporting = lock(&REPORTING);
     let at = source::location(site);
     debug!(Omptarget, Error, 1, "The construct at {at} failed: {failure}");
@@ -53,7 +57,7 @@ pub(crate) fn of_construct(
                 "The device clause or OMP_DEFAULT_DEVICE must give 0 to {}, or {count} for the host.",
                 count - 1
             ));
-            end(at, format_args!("9: \"invalid value\" {failure}"));
+            end(site, format_args!("9: \"invalid value\" {failure}"));
         }
         _ => error(failure),
     }
@@ -63,16 +67,20 @@ pub(crate) fn of_construct(
     if !printer.wants(Info::TABLE) {
         error("Run with LIBOMPTARGET_INFO=4 to dump host-target pointer mappings.");
     }
-    end(at, "1: failure of target construct while offloading is mandatory")
+    end(site, "1: failure of target construct while offloading is mandatory")
 }
 
-fn end(at: Location<'_>, text: impl Display) -> ! {
+fn end(site: Site, text: impl Display) -> ! {
+    let at = source::location(site);
     if at.is_known() {
         log::line(format_args!("{at}: omptarget fatal error {text}"));
-    } else {
-        error("Source location information not present. Compile with -g or -gline-tables-only.");
-        log::line(format_args!("omptarget fatal error {text}"));
+        abort()
     }
+    // A compiler leaves some calls without a place even under `-g`.
+    if !lighter_debug::has_lines(site.0) {
+        error("Source location information not present. Compile with -g or -gline-tables-only.");
+    }
+    log::line(format_args!("omptarget fatal error {text}"));
     abort()
 }
 
@@ -85,22 +93,29 @@ fn explain_mapping(cause: &Error, device: &Device, directive: Directive, at: Loc
     } else {
         "'present' map type modifier"
     };
-    match cause.cause {
-        Cause::Absent => log::line(format_args!(
-            "omptarget message: device mapping required by {modifier} does not exist for host address {begin} ({size} bytes)"
-        )),
-        Cause::Overlap(Mapping { host: other, .. }) => log::line(format_args!(
+    let enters = matches!(directive, Directive::Target | Directive::Enter);
+    let extended = match cause.cause {
+        Cause::Absent => mapped_part(device, host).filter(|_| enters),
+        Cause::Overlap(other) => Some(other),
+        _ => None,
+    };
+    if let Some(Mapping { host: other, .. }) = extended {
+        log::line(format_args!(
             "omptarget message: explicit extension not allowed: host address specified is {begin} ({size} bytes), \
              but device allocation maps to host at {} ({} bytes)",
             other.begin,
             other.size()
-        )),
-        _ => {}
+        ));
+    }
+    if cause.cause == Cause::Absent {
+        log::line(format_args!(
+            "omptarget message: device mapping required by {modifier} does not exist for host address {begin} ({size} bytes)"
+        ));
     }
     let place = if at.is_known() { format!(" at {at}") } else { String::new() };
     error(format_args!("On device {number}{place}: {}.", summary(cause)));
     advise(cause, device);
-    if matches!(directive, Directive::Target | Directive::Enter) {
+    if enters {
         let why = if cause.cause == Cause::Absent {
             modifier
         } else {
@@ -114,14 +129,16 @@ fn explain_mapping(cause: &Error, device: &Device, directive: Directive, at: Loc
     }
 }
 
+/// A mapping that has some of these bytes.
+fn mapped_part(device: &Device, host: HostRange) -> Option<Mapping> {
+    info::mappings(device).into_iter().find(|mapping| !mapping.host.intersection(host).is_empty())
+}
+
 fn advise(cause: &Error, device: &Device) {
     let wanted = cause.subject.map(|subject| subject.host).unwrap_or_default();
     match cause.cause {
         Cause::Absent => {
-            let part = info::mappings(device)
-                .into_iter()
-                .find(|m| !m.host.intersection(wanted).is_empty());
-            if let Some(part) = part {
+            if let Some(part) = mapped_part(device, wanted) {
                 error(format_args!("Only {} is there.", Mapped(part)));
             }
             error(

@@ -89,7 +89,7 @@ impl Plan {
                 point(size, Link::Attach { always: map.contains(MapType::ALWAYS) });
             } else if map.contains(MapType::PTR_AND_OBJ) && directive != Directive::Update {
                 let value = point(POINTER, Link::Object(plan.items.len()));
-                let inherited = map & (MapType::HOLD | MapType::CLOSE);
+                let inherited = map & MapType::HOLD;
                 plan.items.push(item(base.range(POINTER), base, inherited));
                 plan.items.push(item(begin.range(size), value, map));
             } else {
@@ -97,6 +97,37 @@ impl Plan {
             }
         }
         plan
+    }
+
+    /// Leaves `close` on the largest set of items whose copies kernels are sure to reach.
+    fn settle_close(&mut self) {
+        for _ in 0..self.items.len() {
+            let sure: Vec<_> = self.items.iter().map(|item| self.is_sure(item)).collect();
+            let doubtful = self.items.iter_mut().zip(sure).filter(|(_, sure)| !sure);
+            doubtful.for_each(|(item, _)| item.map -= MapType::CLOSE);
+        }
+    }
+
+    fn is_sure(&self, item: &Item) -> bool {
+        let inside = |addr: HostAddr| (item.host.begin..item.host.end).contains(&addr);
+        let mapped = || self.items.iter().filter(|other| other.is_mapped());
+        let straddled = mapped().any(|other| {
+            !other.has(MapType::CLOSE)
+                && meet(other.host, item.host)
+                && !item.host.contains(other.host)
+        });
+        let ways: Vec<_> = self.pointers.iter().filter(|p| inside(p.section)).collect();
+        let redirected = |pointer: &&Pointer| {
+            let mut holders = self.items.clone();
+            holders.retain(|other| !other.has(MapType::LITERAL) && other.host.contains(pointer.at));
+            holders.iter().any(|holder| holder.has(MapType::CLOSE | MapType::PRIVATE))
+                || holders.is_empty() && item.has(MapType::TARGET_PARAM)
+        };
+        let named = self.directive != Directive::Target
+            || mapped().any(|other| other.has(MapType::TARGET_PARAM) && inside(other.host.begin));
+        let reached = if ways.is_empty() { named } else { ways.iter().all(redirected) };
+        let whole = item.base == item.host.begin && !item.host.is_empty();
+        item.is_mapped() && !item.has(MapType::PRESENT) && whole && !straddled && reached
     }
 
     /// The items with this flag that have a copy, each with that copy's index.
@@ -125,6 +156,7 @@ impl Model {
     pub fn plan(&mut self, directive: Directive, entries: &[Entry]) -> Result<Plan, Unspecified> {
         let mut plan = Plan::new(directive, entries, &self.host);
         if plan.enters() {
+            plan.settle_close();
             self.make_outermost(&mut plan)?;
         }
         for index in 0..plan.items.len() {
@@ -197,7 +229,7 @@ impl Model {
             }
         };
         plan.absent |=
-            item.has(MapType::PRESENT) && self.wants_copy(item) && found.is_none_or(is_fresh);
+            item.has(MapType::PRESENT) && !self.unified_memory && found.is_none_or(is_fresh);
         Ok(found)
     }
 

@@ -77,6 +77,30 @@ static void close_parts_of_a_host_struct_lose_nothing(void) {
   CHECK(a[1] == 11);
 }
 
+static void close_on_what_a_host_pointer_leads_to_loses_nothing(void) {
+  int a[4] = {0};
+  struct { int n, *data; } s = {4, a}, *outer = &s;
+#pragma omp target data map(close, tofrom: s.data[0:4])
+#pragma omp target
+  s.data[0] = 7;
+#pragma omp target enter data map(close, to: outer->data[0:4])
+#pragma omp target map(close, present, tofrom: outer->data[0:4])
+  outer->data[1] = 8;
+#pragma omp target exit data map(close, present, from: outer->data[0:4])
+  // The region does not name `a`.
+#pragma omp target map(close, tofrom: a) map(to: s)
+  s.data[2] = 9;
+  CHECK(a[0] == 7 && a[1] == 8 && a[2] == 9);
+}
+
+static void close_on_a_part_loses_nothing(void) {
+  struct { int first, second; } s = {1, 2};
+#pragma omp target data map(close, tofrom: s.second)
+#pragma omp target
+  s.first += s.second++;
+  CHECK(s.first == 3 && s.second == 3);
+}
+
 typedef struct { int n, *data; } Vec;
 #pragma omp declare mapper(Vec v) map(v) map(close, tofrom: v.data[0:v.n])
 
@@ -101,6 +125,8 @@ int main(void) {
   a_close_struct_points_at_host_data();
   a_close_struct_points_at_close_data();
   close_parts_of_a_host_struct_lose_nothing();
+  close_on_what_a_host_pointer_leads_to_loses_nothing();
+  close_on_a_part_loses_nothing();
   close_inside_a_mapper_loses_nothing();
   firstprivate_is_still_a_copy();
 }

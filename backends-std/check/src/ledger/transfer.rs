@@ -11,6 +11,14 @@ fn copy_bytes(from: &Span, to: &Span) {
     unsafe { std::ptr::copy(from.start as *const u8, to.start as *mut u8, from.len()) };
 }
 
+/// Leaves a constant in read-only memory alone, as the simulator does.
+fn copy_back(copy: &Span, host: &Span) {
+    // SAFETY: as above.
+    if unsafe { lighter_host::pages::needs_copy_back(copy.start, host.start, copy.len()) } {
+        copy_bytes(copy, host);
+    }
+}
+
 impl Ledger {
     /// The mapping that makes `copy` the copy of `host`.
     fn own_pair(&mut self, host: &Span, copy: &Span) -> Option<&mut Pair> {
@@ -103,7 +111,7 @@ impl Ledger {
             copy_bytes(&copy, &host);
             return self.mark_download(&host, &copy, None, step);
         };
-        copy_bytes(&copy, &host);
+        copy_back(&copy, &host);
         pair.see_copy(&host);
         pair.history.downloaded = Some(step);
         let own = pair.copy;

@@ -1,0 +1,75 @@
+//! Gives the child of a `fork` a runtime that works, whatever the parent's other threads were doing.
+//!
+//! The thread that forks waits for those that hold an ordinary lock, and then takes the tables'
+//! locks itself. It does not wait for kernels or copies: the child ends their constructs instead.
+
+use std::cell::Cell;
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lighter_core::Frozen;
+use lighter_host::fork::{self, Exclusive};
+
+use crate::device::{self, Device, Hosted};
+use crate::{direct, thread};
+
+/// What the thread holds while it forks, in the order in which it lets go.
+struct Held {
+    engines: Vec<Frozen<'static, 'static, Hosted>>,
+    exclusive: Exclusive,
+    /// The handlers may be set twice. The first to run takes hold, and the last lets go.
+    handlers: u32,
+}
+
+thread_local! {
+    static HELD: Cell<Option<ManuallyDrop<Held>>> = const { Cell::new(None) };
+}
+
+/// Sets the handlers, once.
+pub(crate) fn install() {
+    static INSTALLED: AtomicBool = AtomicBool::new(false);
+    if !INSTALLED.swap(true, Relaxed) {
+        install_first();
+    }
+}
+
+/// Sets the handlers again, so that they run before all that were set so far. Those of libomp and
+/// of the tools take locks for which a thread may wait while it holds one of ours.
+pub(crate) fn install_first() {
+    // SAFETY: the handlers take no arguments, and this library is never unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+}
+
+extern "C" fn before() {
+    let mut held = HELD.take().unwrap_or_else(|| {
+        let exclusive = fork::exclude_others();
+        let devices = device::started().chain(direct::unnumbered());
+        let engines = devices.map(|device| device.engine.freeze(())).collect();
+        ManuallyDrop::new(Held { engines, exclusive, handlers: 0 })
+    });
+    held.handlers += 1;
+    HELD.set(Some(held));
+}
+
+/// What the thread holds, if this is the last handler.
+fn after() -> Option<Held> {
+    let mut held = HELD.take()?;
+    held.handlers -= 1;
+    if held.handlers > 0 {
+        HELD.set(Some(held));
+        return None;
+    }
+    Some(ManuallyDrop::into_inner(held))
+}
+
+extern "C" fn in_parent() {
+    drop(after());
+}
+
+extern "C" fn in_child() {
+    let Some(Held { engines, exclusive, .. }) = after() else { return };
+    exclusive.forget_others();
+    drop((engines, exclusive));
+    thread::abandon_others();
+    device::started().for_each(Device::forget_running_kernels);
+}

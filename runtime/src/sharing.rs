@@ -1,0 +1,147 @@
+//! Makes one variable of those that several images define.
+//!
+//! An image's code has the address of its own copy built in. So that copy takes the value of the
+//! mapped one before a kernel, and afterwards the bytes that changed go back. Kernels of one image
+//! run together, and images that share variables take turns, so that atomic updates are not lost.
+
+use lighter_core::device::{Batch, Transfer};
+use lighter_core::{DeviceAddr, DeviceError, HostAddr};
+use lighter_host::lock::back_off;
+
+use crate::device::Device;
+use crate::lock;
+
+type Result<T = ()> = std::result::Result<T, DeviceError>;
+
+/// An image's own copy of a variable, and the one in the table.
+#[derive(Clone, Copy)]
+pub(crate) struct Replica {
+    pub own: DeviceAddr,
+    pub mapped: DeviceAddr,
+    pub size: usize,
+}
+
+/// The library whose kernels are running.
+pub(crate) struct Turn {
+    library: usize,
+    kernels: usize,
+    variables: Vec<Borrowed>,
+}
+
+/// A replica that holds the mapped copy's value.
+struct Borrowed {
+    replica: Replica,
+    /// What both held when they were last in step.
+    common: Vec<u8>,
+    /// What the image's constructors left in it, and its destructors are to find.
+    initial: Vec<u8>,
+}
+
+impl Device {
+    /// Does a batch whose kernel is in a library that shares variables. `run` does the launch.
+    pub(crate) fn run_sharing(
+        &self,
+        library: usize,
+        batch: &Batch<'_>,
+        run: impl FnOnce(&Batch<'_>) -> Result,
+    ) -> Result {
+        let Batch { launch, downloads, .. } = *batch;
+        self.accelerator().run(&Batch { launch: None, downloads: &[], ..*batch })?;
+        self.begin_turn(library)?;
+        let ran = run(&Batch { launch, ..Batch::default() });
+        ran.and(self.end_turn())?;
+        self.accelerator().run(&Batch { downloads, ..Batch::default() })
+    }
+
+    fn begin_turn(&self, library: usize) -> Result {
+        let mut round = 0u32;
+        while !self.try_to_begin_turn(library)? {
+            back_off(round);
+            round = round.saturating_add(1);
+        }
+        Ok(())
+    }
+
+    fn try_to_begin_turn(&self, library: usize) -> Result<bool> {
+        match &mut *lock(&self.turn) {
+            Some(turn) if turn.library != library => return Ok(false),
+            Some(turn) => {
+                for Borrowed { replica, common, .. } in &mut turn.variables {
+                    self.copy_changes(replica.mapped, replica.own, common)?;
+                }
+                turn.kernels += 1;
+            }
+            free => *free = Some(Turn { library, kernels: 1, variables: self.borrow(library)? }),
+        }
+        Ok(true)
+    }
+
+    fn borrow(&self, library: usize) -> Result<Vec<Borrowed>> {
+        let borrow = |replica @ Replica { own, mapped, size }| {
+            let (initial, common) = (self.read(own, size)?, self.read(mapped, size)?);
+            self.write(own, &common).map(|()| Borrowed { replica, common, initial })
+        };
+        let symbols = lock(&self.symbols);
+        symbols.shared_by(library).filter(|it| it.own != it.mapped).map(borrow).collect()
+    }
+
+    fn end_turn(&self) -> Result {
+        let mut current = lock(&self.turn);
+        let Some(turn) = &mut *current else { return Ok(()) };
+        turn.kernels -= 1;
+        for Borrowed { replica, common, .. } in &mut turn.variables {
+            self.copy_changes(replica.own, replica.mapped, common)?;
+        }
+        current.take_if(|turn| turn.kernels == 0).map_or(Ok(()), |turn| self.restore(turn))
+    }
+
+    fn restore(&self, turn: Turn) -> Result {
+        turn.variables.iter().try_for_each(|it| self.write(it.replica.own, &it.initial))
+    }
+
+    /// In the child of a `fork`, ends the turn of threads that it does not have.
+    pub(crate) fn forget_running_kernels(&self) {
+        let turn = lock(&self.turn).take().filter(|_| !self.character.remote);
+        // Copies on the simulator do not fail.
+        _ = turn.map(|turn| self.restore(turn));
+    }
+
+    /// Gives an image's copy the value of the mapped one.
+    pub(crate) fn refresh(&self, Replica { own, mapped, size }: Replica) -> Result {
+        self.write(own, &self.read(mapped, size)?)
+    }
+
+    /// Copies the bytes at `from` that differ from `common`, which then has them too. Others may
+    /// have changed at `to`, as when a kernel writes through a pointer to the mapped copy.
+    fn copy_changes(&self, from: DeviceAddr, to: DeviceAddr, common: &mut Vec<u8>) -> Result {
+        let now = self.read(from, common.len())?;
+        if now == *common {
+            return Ok(());
+        }
+        let (mut uploads, mut at) = (Vec::new(), 0);
+        let run = |at, same| (at..now.len()).take_while(|&i| (now[i] == common[i]) == same).count();
+        while at < now.len() {
+            at += run(at, true);
+            let size = run(at, false);
+            uploads.extend((size > 0).then(|| transfer(&now[at..][..size], to.offset(at))));
+            at += size;
+        }
+        self.unwatched.run(&Batch { uploads: &uploads, ..Batch::default() })?;
+        *common = now;
+        Ok(())
+    }
+
+    fn read(&self, device: DeviceAddr, size: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; size];
+        let downloads = &[Transfer { host: HostAddr(bytes.as_mut_ptr() as usize), device, size }];
+        self.unwatched.run(&Batch { downloads, ..Batch::default() }).map(|()| bytes)
+    }
+
+    fn write(&self, device: DeviceAddr, bytes: &[u8]) -> Result {
+        self.unwatched.run(&Batch { uploads: &[transfer(bytes, device)], ..Batch::default() })
+    }
+}
+
+fn transfer(bytes: &[u8], device: DeviceAddr) -> Transfer {
+    Transfer { host: HostAddr(bytes.as_ptr() as usize), device, size: bytes.len() }
+}

@@ -1,0 +1,54 @@
+// An inline variable that a program and its library both declare for the device is one variable.
+// FLAGS: -rdynamic -std=c++17
+#include <dlfcn.h>
+
+#include <thread>
+
+#include "check.h"
+
+#pragma omp begin declare target
+inline int shared[3];
+#pragma omp end declare target
+
+#define ADD(name)                                                                                  \
+  extern "C" int name(int amount) {                                                                \
+    int seen;                                                                                      \
+    PRAGMA(omp target map(from: seen))                                                             \
+    PRAGMA(omp atomic capture)                                                                     \
+    seen = shared[0] += amount;                                                                    \
+    return seen;                                                                                   \
+  }
+
+#ifdef LIBRARY
+ADD(add_in_library)
+
+extern "C" void write_both_ways(int *alias) {
+#pragma omp target map(always, tofrom: shared)
+  alias[1] = shared[0], shared[2] = 9;
+}
+#else
+ADD(add_in_program)
+
+int main(int argc, char **argv) {
+  for (int round = 0; round < 2; round++) {
+    void *library = dlopen(argv[1], RTLD_NOW);
+    CHECK(library);
+    auto add_in_library = (int (*)(int))dlsym(library, "add_in_library");
+    shared[0] = 5;
+#pragma omp target update to(shared)
+    CHECK(add_in_library(1) == 6 && add_in_program(1) == 7 && add_in_library(1) == 8);
+    CHECK(PEEK(shared[0]) == 8 && shared[0] == 5);
+
+    ((void (*)(int *))dlsym(library, "write_both_ways"))(shared);
+    CHECK(shared[1] == 5 && shared[2] == 9);
+
+    std::thread threads[4];
+    for (int t = 0; t < 4; t++)
+      threads[t] = std::thread([=] {
+        for (int i = 0; i < 500; i++) (t % 2 ? add_in_library : add_in_program)(1);
+      });
+    for (auto &thread : threads) thread.join();
+    CHECK(!dlclose(library) && add_in_program(0) == 2005);
+  }
+}
+#endif
