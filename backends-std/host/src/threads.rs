@@ -3,18 +3,12 @@
 //! They are plain POSIX threads. One of Rust's takes the dynamic loader's lock as it starts, and
 //! the program may be holding that lock while it waits for the work.
 
-use std::ffi::{c_int, c_void};
+use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use crate::dynamic_loader;
-
-const PTHREAD_CANCEL_DISABLE: c_int = 1;
-
-unsafe extern "C" {
-    fn pthread_setcancelstate(state: c_int, old: *mut c_int) -> c_int;
-}
+use crate::{cancellation, dynamic_loader};
 
 /// A running thread. Dropping it waits for its end.
 struct Thread(libc::pthread_t);
@@ -52,14 +46,10 @@ impl Thread {
 
 impl Drop for Thread {
     fn drop(&mut self) {
-        let mut state = 0;
-        // SAFETY: the thread is joined once. The caller cannot be cancelled in the wait, which
-        // would free what the thread borrows.
-        unsafe {
-            pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut state);
-            libc::pthread_join(self.0, null_mut());
-            pthread_setcancelstate(state, &mut state);
-        }
+        // Cancelling the caller in the wait would free what the thread borrows.
+        let _deferred = cancellation::defer();
+        // SAFETY: the thread is joined once.
+        unsafe { libc::pthread_join(self.0, null_mut()) };
     }
 }
 

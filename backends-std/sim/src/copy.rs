@@ -26,6 +26,8 @@ pub unsafe fn bytes(from: usize, to: usize, size: usize) {
 
 #[inline(never)]
 unsafe fn in_parallel(from: usize, to: usize, size: usize) {
+    // Counting the cores reads files.
+    let _deferred = lighter_host::cancellation::defer();
     let cores = if from.abs_diff(to) < size {
         1
     } else {
