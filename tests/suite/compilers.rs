@@ -7,7 +7,7 @@ use lighter_tests::{
 };
 
 /// Between them they reach every layout and call that differs between the compilers.
-const PROGRAMS: [&str; 10] = [
+const PROGRAMS: [&str; 11] = [
     "programs/api/interop_dependences.c",
     "programs/mappers/nested_mappers.c",
     "programs/mapping/declare_target.c",
