@@ -16,6 +16,13 @@ const DEVICES: usize = 10;
 /// What the process may gain after the first two rounds, as streams and queues reach their peak.
 const SLACK_KB: usize = 16 << 10;
 
+/// What a device says when it is first asked for more than it has.
+const REFUSAL: [&str; 3] = [
+    r"omp_target_alloc of \d+ bytes returns null: device \d is out of memory\.",
+    r"Device \d has \d+ bytes, with 0 in 0 mapping\(s\) and 0 in 0 allocation\(s\)\.",
+    r"The request is larger than the whole device: check its size\.",
+];
+
 /// The program, with an image for each back end.
 fn for_every_device() -> Build {
     let cuda = format!("--cuda-path={}", gpu_tool("cuda"));
@@ -43,8 +50,7 @@ fn on_every_double() -> Command {
 fn threads_get_right_values_and_leave_nothing_behind() {
     let seconds = env::var("LIGHTER_SOAK_SECONDS").map_or(2, |text| text.parse().unwrap());
     let mut command = on_every_double();
-    // libomp's helper threads hang when so many threads give them tasks, on LLVM's runtime too.
-    command.arg(seconds.to_string()).env("LIBOMP_USE_HIDDEN_HELPER_TASK", "0");
+    command.arg(seconds.to_string());
     let outcome = command.finish_within(Duration::from_secs(seconds + 120)).succeeds();
     let (rounds, tables): (Vec<_>, Vec<_>) =
         outcome.stdout.lines().partition(|line| line.starts_with("devices "));
@@ -59,18 +65,21 @@ fn threads_get_right_values_and_leave_nothing_behind() {
     };
     let at_end = |figure| by_round(figure).pop().unwrap();
     assert_eq!(at_end("devices"), DEVICES);
-    assert!(at_end("failed_calls") > 0 && at_end("refused_allocations") > 0);
+    assert!(at_end("failed_calls") > 0 && at_end("refused_allocations") > 0 && at_end("forks") > 0);
 
     let resident = by_round("resident_kb");
     assert!(resident[2..].iter().all(|&kb| kb < resident[1] + SLACK_KB), "{resident:?}");
 
-    // Each routine that failed said why, and nothing else was said.
+    // Each routine that failed said why, each device explained its first refusal, and nothing else
+    // was said.
     let mut lines: Vec<_> = outcome.stderr.lines().collect();
-    let mut take = |pattern| {
+    let mut take = |pattern: &str| {
         let pattern = Regex::new(pattern).unwrap();
         lines.extract_if(.., |line| pattern.is_match(line)).count()
     };
     assert_eq!(take("^omptarget error: omp_target_"), at_end("errors"));
-    take("^omptarget warning: ");
+    for warning in REFUSAL {
+        assert_eq!(take(&format!("^omptarget warning: {warning}$")), DEVICES, "{warning}");
+    }
     assert_eq!(lines, [""; 0]);
 }
