@@ -96,6 +96,7 @@ impl Given<'_> {
     }
 
     /// The library that makes the call, which has the map types among its constants.
+    #[inline(always)]
     pub fn origin(&self) -> Origin {
         Origin::at(self.arrays.types.addr())
     }
@@ -195,6 +196,7 @@ impl Clauses for Given<'_> {
         self.decode_any(construct, device, audience)
     }
 
+    #[inline(always)]
     fn has_optional_arguments(&self) -> bool {
         self.origin().may_be_fortran
     }

@@ -2,10 +2,10 @@
 
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::{DeviceAddr, HostAddr};
-use lighter_host::log;
 use lighter_host::tool::Caller;
-use lighter_runtime::Failure;
+use lighter_host::{cancellation, log};
 use lighter_runtime::memory::{self, Place};
+use lighter_runtime::{Failure, device};
 
 pub(crate) const FAILED: i32 = -1;
 
@@ -16,8 +16,9 @@ pub(crate) fn or_report<T>(
     fallback: T,
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> T {
-    let _deferred = lighter_runtime::device::defer_cancellation();
-    work().unwrap_or_else(|failure| {
+    // Of what a routine calls, only a driver may reach a cancellation point.
+    let outcome = if device::any_remote() { cancellation::deferring(work) } else { work() };
+    outcome.unwrap_or_else(|failure| {
         report(routine, failure);
         fallback
     })
@@ -163,7 +164,7 @@ pub(crate) unsafe fn fill(
 export! {
     /// Allocates device memory. Returns null for no bytes, or if there is not enough.
     fn omp_target_alloc[caller](size: usize, device: i32) -> usize {
-        or_report("omp_target_alloc", 0, || {
+        or_report("omp_target_alloc", 0, move || {
             let place = Place::of(device)?;
             let addr = if size == 0 { return Ok(0) } else { place.allocate(size, caller.into()) };
             if let (0, Place::Device(device)) = (addr, place) {
@@ -177,23 +178,23 @@ export! {
     fn omp_target_free[caller](addr: usize, device: i32) {
         if addr != 0 {
             // SAFETY: the program's promise.
-            or_report("omp_target_free", (), || unsafe { Place::of(device)?.free(addr, caller.into()) });
+            or_report("omp_target_free", (), move || unsafe { Place::of(device)?.free(addr, caller.into()) });
         }
     }
 
     /// Whether a host address is mapped.
     fn omp_target_is_present(addr: usize, device: i32) -> i32 {
-        or_report("omp_target_is_present", false, || Ok(addr != 0 && Place::of(device)?.is_present(HostAddr(addr)))).into()
+        or_report("omp_target_is_present", false, move || Ok(addr != 0 && Place::of(device)?.is_present(HostAddr(addr)))).into()
     }
 
     /// The device address of a host address, or null.
     fn omp_get_mapped_ptr(addr: usize, device: i32) -> usize {
-        or_report("omp_get_mapped_ptr", 0, || Ok(Place::of(device)?.translate(HostAddr(addr)).unwrap_or(0)))
+        or_report("omp_get_mapped_ptr", 0, move || Ok(Place::of(device)?.translate(HostAddr(addr)).unwrap_or(0)))
     }
 
     /// Maps host memory to device memory that the program owns.
     fn omp_target_associate_ptr[caller](host: usize, copy: usize, size: usize, offset: usize, device: i32) -> i32 {
-        or_report("omp_target_associate_ptr", FAILED, || {
+        or_report("omp_target_associate_ptr", FAILED, move || {
             let ((_, host), (place, copy)) = (end("host pointer", -1, host, 0)?, end("device pointer", device, copy, offset)?);
             place.associate(HostAddr(host).range(length(size)?), DeviceAddr(copy), caller.into()).map(|()| 0)
         })
@@ -201,7 +202,7 @@ export! {
 
     /// Undoes `omp_target_associate_ptr`.
     fn omp_target_disassociate_ptr[caller](host: usize, device: i32) -> i32 {
-        or_report("omp_target_disassociate_ptr", FAILED, || Place::of(device)?.disassociate(HostAddr(host), caller.into()).map(|()| 0))
+        or_report("omp_target_disassociate_ptr", FAILED, move || Place::of(device)?.disassociate(HostAddr(host), caller.into()).map(|()| 0))
     }
 
     /// Copies bytes between any two devices.
@@ -209,7 +210,7 @@ export! {
         if size == 0 {
             return 0;
         }
-        or_report("omp_target_memcpy", FAILED, || {
+        or_report("omp_target_memcpy", FAILED, move || {
             let copy = Copy::linear([to, from], size, [to_offset, from_offset], [to_device, from_device])?;
             // SAFETY: the program's promise.
             unsafe { copy.run(caller.into()) }.map(|()| 0)
@@ -243,6 +244,6 @@ export! {
     /// Sets bytes on a device, and returns their address.
     fn omp_target_memset[caller](addr: usize, value: i32, size: usize, device: i32) -> usize {
         // SAFETY: the program's promise.
-        or_report("omp_target_memset", 0, || unsafe { fill(addr, value, size, device, caller.into()) }.map(|()| addr))
+        or_report("omp_target_memset", 0, move || unsafe { fill(addr, value, size, device, caller.into()) }.map(|()| addr))
     }
 }

@@ -5,7 +5,6 @@ use std::sync::{Mutex, OnceLock};
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::{Config, Engine, PoolLimits};
-use lighter_host::cancellation::{self, Deferred};
 pub use lighter_host::tool::Hosted;
 use lighter_host::tool::Watched;
 use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
@@ -53,16 +52,9 @@ static DEVICES: [OnceLock<Result<&'static Device, Box<Error>>>; MOST_DEVICES] =
 
 static ANY_REMOTE: AtomicBool = AtomicBool::new(false);
 
-/// Defers the thread's cancellation for a routine that may call a driver. Those of the simulator
-/// meet no cancellation point.
-#[inline(always)]
-pub fn defer_cancellation() -> Deferred {
-    cancellation::defer_if(any_remote)
-}
-
 /// Whether a driver may have been opened.
 #[inline(always)]
-pub(crate) fn any_remote() -> bool {
+pub fn any_remote() -> bool {
     ANY_REMOTE.load(Relaxed)
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Mutex;
 
 use lighter_core::{DeviceError, Directive, Site};
-use lighter_host::{Handles, Interop, debug};
+use lighter_host::{Handles, Interop, cancellation, debug};
 
 use crate::device::Device;
 use crate::{Failure, construct, failure, lock, lock_across_forks, source};
@@ -24,7 +24,7 @@ impl Object {
     /// An object for the device with this number, where -1 is the default device. `None` for the
     /// host and for a device with no driver; a failure ends the program.
     pub fn new(number: i64, site: Site) -> Option<Self> {
-        let _deferred = crate::device::defer_cancellation();
+        let _deferred = cancellation::defer();
         let device = construct::select(number, site)?;
         debug!(
             Omptarget,
@@ -43,7 +43,7 @@ impl Object {
 
     /// Waits for all that the program has put on the stream; a failure ends the program.
     pub fn wait(&self, site: Site) {
-        let _deferred = crate::device::defer_cancellation();
+        let _deferred = cancellation::defer();
         debug!(Omptarget, Interop, 1, "Waiting for the stream at {:#x}", self.handles.stream);
         let callbacks = std::mem::take(&mut *lock(&self.callbacks));
         lock_across_forks(&self.foreign)

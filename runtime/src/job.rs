@@ -1,5 +1,6 @@
 //! Runs one construct on its device: has its entries decoded, and drives the engine.
 
+use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_core::device::{Batch, Launch};
@@ -86,7 +87,10 @@ impl<C: Clauses> Job<'_, C> {
         self.watcher.inspect(|watcher| watcher.decoded(construct));
         match self.device.engine.begin(construct, self.audience()) {
             Ok(()) => Ok(()),
-            Err(error) => begin_again(self.device, self.clauses, construct, self.audience(), error),
+            Err(error) => {
+                let has_optionals = self.clauses.has_optional_arguments();
+                begin_again(self.device, has_optionals, construct, self.audience(), error)
+            }
         }
     }
 
@@ -126,34 +130,17 @@ impl<C: Clauses> Job<'_, C> {
     ) -> Result<(), DeviceError> {
         let (accelerator, launch) =
             (self.device.accelerator(), self.launch(kernel, construct.addresses()));
-        if self.watcher.is_some() || kernel.0.sharer.is_some() {
-            return self.run_attended(kernel.0, launch, &construct.batch(Some(launch)));
+        let NamedKernel { kernel, name, sharer } = *kernel.0;
+        if let Some(watcher) = self.watcher {
+            let request = self.clauses.request().0;
+            watcher.launching(&Launching { name, kernel, launch, request });
+        }
+        if self.watcher.is_some() || sharer.is_some() {
+            return run_attended(self.device, self.watcher, sharer, &construct.batch(Some(launch)));
         }
         match construct.has_work() {
             true => accelerator.run(&construct.batch(Some(launch))),
             false => accelerator.launch(&launch),
-        }
-    }
-
-    /// Runs a kernel that is watched, or whose image shares variables with another.
-    #[inline(never)]
-    fn run_attended(
-        &self,
-        &NamedKernel { kernel, name, sharer }: &NamedKernel,
-        launch: Launch<'_>,
-        batch: &Batch<'_>,
-    ) -> Result<(), DeviceError> {
-        let (accelerator, request) = (self.device.accelerator(), self.clauses.request().0);
-        self.watcher.inspect(|w| w.launching(&Launching { name, kernel, launch, request }));
-        let run = |batch: &Batch<'_>| match self.watcher.filter(|w| w.wants_kernel_time()) {
-            Some(watcher) => accelerator
-                .run_timed(batch)
-                .map(|took| took.into_iter().for_each(|took| watcher.kernel_took(took))),
-            None => accelerator.run(batch),
-        };
-        match sharer {
-            Some(library) => self.device.run_sharing(library, batch, run),
-            None => run(batch),
         }
     }
 
@@ -195,18 +182,36 @@ impl<C: Clauses> Job<'_, C> {
     }
 }
 
+/// Runs the batch of a kernel that is watched, or whose library is a `sharer` of variables.
+#[cold]
+fn run_attended(
+    device: &Device,
+    watcher: Option<&dyn Watcher>,
+    sharer: Option<NonZeroUsize>,
+    batch: &Batch<'_>,
+) -> Result<(), DeviceError> {
+    let run = |batch: &Batch<'_>| {
+        let Some(watcher) = watcher.filter(|watcher| watcher.wants_kernel_time()) else {
+            return device.accelerator().run(batch);
+        };
+        device.accelerator().run_timed(batch)?.inspect(|&took| watcher.kernel_took(took));
+        Ok(())
+    };
+    sharer.map_or_else(|| run(batch), |library| device.run_sharing(library.get(), batch, run))
+}
+
 /// A failed `begin` changes nothing, so it can be tried again: without absent optional arguments,
 /// or when more memory may be free.
 #[cold]
 fn begin_again(
     device: &Device,
-    clauses: &impl Clauses,
+    has_optionals: bool,
     construct: &mut Construct<Growing>,
     audience: Audience<'_>,
     error: Error,
 ) -> Result<(), Failure> {
     let mut outcome = Err(error);
-    if clauses.has_optional_arguments() && construct.omit_null_items() {
+    if has_optionals && construct.omit_null_items() {
         outcome = device.engine.begin(construct, audience);
     }
     if outcome.is_err_and(|error| error.is_out_of_memory()) {

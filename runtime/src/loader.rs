@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::CStr;
+use std::num::NonZeroUsize;
 use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -38,7 +39,7 @@ pub(crate) struct NamedKernel {
     /// It lives as long as the library that launches it.
     pub name: &'static CStr,
     /// Its library's serial number, if that shares variables with another.
-    pub sharer: Option<usize>,
+    pub sharer: Option<NonZeroUsize>,
 }
 
 /// Runs the destructors of a library's images.
@@ -96,7 +97,7 @@ impl Device {
         debug!(Omptarget, Kernel, 2, "Host address {id} stands for kernel {name:?}");
         let kernel = loaded.module.kernel(name).map_err(|error| self.unusable(&pin, &error))?;
         let library = pin.library.serial;
-        let sharer = lock(&self.symbols).shared_by(library).next().map(|_| library);
+        let sharer = lock(&self.symbols).shared_by(library).next().and(NonZeroUsize::new(library));
         Ok(NamedKernel { kernel, name, sharer })
     }
 

@@ -27,7 +27,14 @@ pub fn defer() -> Deferred {
     defer_if(|| true)
 }
 
-/// The same, if that is `needed`.
+/// Does `work` with cancellation deferred. It is for a hot path's rare branch.
+#[inline(never)]
+pub fn deferring<R>(work: impl FnOnce() -> R) -> R {
+    let _deferred = defer();
+    work()
+}
+
+/// Defers it if that is `needed`.
 #[inline(always)]
 pub fn defer_if(needed: impl FnOnce() -> bool) -> Deferred {
     Deferred(match !is_single_threaded() && needed() {
@@ -36,7 +43,7 @@ pub fn defer_if(needed: impl FnOnce() -> bool) -> Deferred {
     })
 }
 
-#[inline(never)]
+#[cold]
 fn set_state(state: c_int) -> c_int {
     let mut before = state;
     pthread_setcancelstate(state, &mut before);

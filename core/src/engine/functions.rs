@@ -12,7 +12,7 @@ use crate::{Construct, DeviceAddr, Error, HostAddr, MapType};
 impl<P: Platform> Engine<P> {
     /// Gives a `Target`'s kernel the device's address of each [function](super::Owner::Function)
     /// whose host address is an argument's value. Call it before [`begin`](Self::begin).
-    #[inline(never)]
+    #[cold]
     pub fn translate_function_pointers(
         &self,
         construct: &mut Construct<P::Storage>,

@@ -72,10 +72,11 @@ pub fn summary(findings: &[Finding], kernels: u64) -> String {
         text +=
             &format!("  {}{variable}{place}, {}\n", finding.class, count(finding.count, "time"));
     }
-    if findings
-        .iter()
-        .any(|finding| finding.directive.as_ref().is_none_or(|place| place.file.is_none()))
-    {
+    let lacks_lines = |finding: &Finding| match &finding.directive {
+        Some(place) => place.file.is_none(),
+        None => !lighter_debug::has_lines(0),
+    };
+    if findings.iter().any(lacks_lines) {
         text += "  Compile with -g to see the names of variables and their source lines.\n";
     }
     text
