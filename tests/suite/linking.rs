@@ -31,6 +31,13 @@ fn libomp_finds_a_static_runtime() {
 }
 
 #[test]
+fn a_library_that_a_static_program_opens_uses_its_runtime() {
+    let build = Build::new("fixtures/linking/opens_a_library.c");
+    let library = build.clone().flags(["-DLIBRARY", "-shared", "-fPIC"]).compile_as("library.so");
+    command(statically(build).compile()).arg(library).finish().succeeds().is_quiet();
+}
+
+#[test]
 fn fortran_links_statically() {
     let program = statically(Build::new("fixtures/linking/count.f90")).compile();
     runs_alone(&program);

@@ -27,6 +27,37 @@ const LOOKED_UP: [&str; 15] = [
     "tgt_pause_resource",
 ];
 
+/// What a library that the program opens must find there, or it would use a runtime of its own.
+const CALLED_BY_LIBRARIES: [&str; 27] = [
+    "__tgt_interop_destroy",
+    "__tgt_interop_init",
+    "__tgt_interop_use",
+    "__tgt_mapper_num_components",
+    "__tgt_push_mapper_component",
+    "__tgt_register_lib",
+    "__tgt_target_data_begin_mapper",
+    "__tgt_target_data_begin_nowait_mapper",
+    "__tgt_target_data_end_mapper",
+    "__tgt_target_data_end_nowait_mapper",
+    "__tgt_target_data_update_mapper",
+    "__tgt_target_data_update_nowait_mapper",
+    "__tgt_target_kernel",
+    "__tgt_unregister_lib",
+    "omp_get_mapped_ptr",
+    "omp_target_alloc",
+    "omp_target_associate_ptr",
+    "omp_target_disassociate_ptr",
+    "omp_target_free",
+    "omp_target_is_accessible",
+    "omp_target_is_present",
+    "omp_target_memcpy",
+    "omp_target_memcpy_async",
+    "omp_target_memcpy_rect",
+    "omp_target_memcpy_rect_async",
+    "omp_target_memset",
+    "omp_target_memset_async",
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Link lighter into the program, so that it needs no libomptarget at run time
@@ -38,8 +69,8 @@ pub struct Args {
 pub fn main(args: &Args) -> anyhow::Result<()> {
     let (shared, life) = SHARED.folder()?;
     let flags = if args.statically {
-        let exports =
-            LOOKED_UP.map(|symbol| format!("-Wl,-u,{symbol},--export-dynamic-symbol={symbol}"));
+        let export = |symbol| format!("-Wl,-u,{symbol},--export-dynamic-symbol={symbol}");
+        let exports: Vec<_> = LOOKED_UP.iter().chain(&CALLED_BY_LIBRARIES).map(export).collect();
         let (archive, _) = STATIC.folder()?;
         // The link of an image for the simulator is handed every library of the program's, and
         // must not copy the runtime. It gets no linker script, so there the shared library comes
