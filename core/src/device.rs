@@ -18,6 +18,9 @@ pub trait Device {
     /// Frees what [`allocate`](Self::allocate) returned for the same `layout`.
     fn free(&self, addr: DeviceAddr, layout: Layout);
 
+    /// Hears that the first bytes of a block hold nothing until it is freed, if there is no pool.
+    fn mark_padding(&self, _padding: DeviceRange) {}
+
     /// Does the uploads, the launch and the downloads, in that order, and waits for them.
     /// After an error, nothing of the batch is still running.
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError>;
@@ -38,6 +41,10 @@ impl<D: Device + ?Sized> Device for &D {
 
     fn free(&self, addr: DeviceAddr, layout: Layout) {
         D::free(self, addr, layout);
+    }
+
+    fn mark_padding(&self, padding: DeviceRange) {
+        D::mark_padding(self, padding);
     }
 
     #[inline]

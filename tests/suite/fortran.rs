@@ -1,6 +1,6 @@
 //! Fortran programs that have lighter linked into them.
 
-use lighter_tests::{Build, Finish, built, command, lighter};
+use lighter_tests::{Build, Case, Finish, built, command, lighter};
 
 fn words(arguments: &[&str]) -> Vec<String> {
     let output = lighter().args(arguments).finish().succeeds().stdout;
@@ -19,6 +19,12 @@ fn runs_on_one_runtime(build: Build) {
 fn an_image_takes_no_runtime_from_the_archive() {
     let flags = words(&["link-flags", "--static"]);
     runs_on_one_runtime(Build::new("programs/fortran/loops.f90").flags(flags));
+}
+
+#[test]
+fn a_stripped_program_shares_its_units_with_kernels() {
+    let case = Case::read("programs/fortran/output_order.f90");
+    case.run(&case.build().flags(["-Wl,-s"]));
 }
 
 /// The image's linker gets the folder, and only the host's gets the script.

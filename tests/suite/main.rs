@@ -2,6 +2,7 @@
 
 mod api;
 mod bench;
+mod called;
 mod check;
 mod cli;
 mod compilers;
@@ -16,6 +17,7 @@ mod offload;
 mod ompt;
 mod profile;
 mod soak;
+mod tools;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

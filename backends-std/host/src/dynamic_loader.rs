@@ -72,6 +72,8 @@ pub fn object_at(addr: usize) -> Option<(CString, Range<usize>)> {
 
 /// Whether the loader is among this thread's callers, as it is in a constructor or a destructor.
 pub fn is_calling() -> bool {
+    // The child of a `fork` would inherit the loader's lock on its list.
+    let _postponed = crate::fork::postpone();
     let mut frames = [null_mut(); 256];
     // SAFETY: there is room for so many addresses.
     let depth = unsafe { libc::backtrace(frames.as_mut_ptr(), frames.len() as c_int) };

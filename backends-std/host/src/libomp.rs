@@ -2,6 +2,9 @@
 
 use std::ffi::{CStr, c_int, c_void};
 
+/// A function that no other library has.
+const ONLY_LIBOMPS: &CStr = c"__kmpc_fork_call";
+
 /// The address of one of libomp's functions. It is loaded if the process lacks it.
 pub fn find(name: &CStr) -> Option<*mut c_void> {
     search(name, 0)
@@ -9,7 +12,16 @@ pub fn find(name: &CStr) -> Option<*mut c_void> {
 
 /// Whether the process has libomp.
 pub fn is_loaded() -> bool {
-    search(c"__kmpc_fork_call", libc::RTLD_NOLOAD).is_some()
+    search(ONLY_LIBOMPS, libc::RTLD_NOLOAD).is_some()
+}
+
+/// Whether it is among the global symbols, where every library looks first.
+pub fn is_global() -> bool {
+    // SAFETY: a null path names the program, which is loaded, and the name is a C string.
+    unsafe {
+        let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
+        !libc::dlsym(program, ONLY_LIBOMPS.as_ptr()).is_null()
+    }
 }
 
 fn search(name: &CStr, flags: c_int) -> Option<*mut c_void> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
-use lighter_host::dynamic_loader;
+use lighter_host::{dynamic_loader, fork};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 /// How many images have gone, each leaving its addresses to others.
@@ -47,6 +47,8 @@ pub unsafe fn is_self_contained(entry: usize) -> bool {
 }
 
 fn readable_segment(addr: usize) -> Option<Range<usize>> {
+    // The child of a `fork` would inherit the loader's lock on its list.
+    let _postponed = fork::postpone();
     dynamic_loader::find_map(|object| {
         let mut segments = object.segments(libc::PT_LOAD);
         Some(segments.find(|(range, flags)| range.contains(&addr) && flags & libc::PF_R != 0)?.0)

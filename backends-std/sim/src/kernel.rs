@@ -59,7 +59,8 @@ unsafe fn run_any(origin: Origin, launch: &Launch<'_>) {
     let kernel = launch.kernel;
     // SAFETY: as for `run`.
     let call = || unsafe { call::kernel(address(kernel), launch) };
-    let work = || if is(kernel, Kind::Team) { flang::launch(&launch.grid, call) } else { call() };
+    let teams = || if is(kernel, Kind::Team) { flang::launch(&launch.grid, call) } else { call() };
+    let work = || openmp::with_libraries(teams);
     let is_elsewhere = if handoff::on_helper() {
         // Waking another thread costs more than a small kernel does.
         // SAFETY: as above.

@@ -5,20 +5,26 @@ mod bind;
 mod call;
 mod call_graph;
 mod copy;
+mod file;
+mod fortran;
+mod got;
 mod kernel;
 mod memory;
 mod module;
 mod openmp;
 mod processor;
+mod tools;
 
 use std::alloc::Layout;
 
-use lighter_core::device::{Batch, Launch, Route};
+use lighter_core::device::{Batch, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
 use lighter_host::log::Component;
-use lighter_host::{Accelerator, Backend, Character, Devices, Error, Module, debug, settings};
+use lighter_host::{
+    Accelerator, Backend, Character, Devices, Error, Module, debug, pages, settings,
+};
 use lighter_image::{Image, Target};
 
 use crate::memory::Memory;
@@ -35,8 +41,12 @@ unsafe fn discover() -> Result<Devices, Error> {
     let count = settings::number("LIGHTER_SIM_DEVICES", 0..=MOST_DEVICES).unwrap_or(4);
     let bytes = settings::bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(processor::memory_bytes);
     debug!(Sim, Device, 1, "{count} devices, each with {bytes} bytes");
-    let device =
-        |index| Simulator { index, uid: format!("x86_64-{index}"), memory: Memory::new(bytes) };
+    let device = |index| Simulator {
+        index,
+        uid: format!("x86_64-{index}"),
+        memory: Memory::new(bytes),
+        is_watched: tools::watch_the_heap(),
+    };
     Ok((0..count).map(|index| Box::new(device(index)) as _).collect())
 }
 
@@ -44,38 +54,66 @@ struct Simulator {
     index: u32,
     uid: String,
     memory: Memory,
+    /// Whether a checker such as Valgrind watches the heap.
+    is_watched: bool,
+}
+
+impl Simulator {
+    /// ThreadSanitizer cannot see the table's locks, which order the threads that use a device. So
+    /// it is told of that order before and after each use of the device's memory.
+    #[inline(always)]
+    fn in_order<R>(&self, work: impl FnOnce() -> R) -> R {
+        let tell = || self.is_watched.then(|| tools::order_threads(self));
+        tell();
+        let result = work();
+        tell();
+        result
+    }
+
+    /// # Safety
+    /// Both ranges can be read.
+    #[inline(always)]
+    unsafe fn needs_copy_back(&self, &Transfer { host, device, size }: &Transfer) -> bool {
+        if self.is_watched {
+            // Comparing would read bytes that were never set, and a checker would report that.
+            return !pages::is_read_only(host.0);
+        }
+        // SAFETY: the caller's promise.
+        unsafe { pages::needs_copy_back(device.0, host.0, size) }
+    }
 }
 
 impl Device for Simulator {
     fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
-        self.memory.allocate(layout).ok_or(DeviceError::OutOfMemory)
+        self.in_order(|| self.memory.allocate(layout)).ok_or(DeviceError::OutOfMemory)
     }
 
     fn free(&self, addr: DeviceAddr, layout: Layout) {
         // SAFETY: `discover`'s caller frees only what it allocated.
-        unsafe { self.memory.free(addr, layout) }
+        self.in_order(|| unsafe { self.memory.free(addr, layout) })
+    }
+
+    fn mark_padding(&self, padding: DeviceRange) {
+        tools::forbid(padding);
     }
 
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
         // SAFETY: `discover`'s caller gives valid addresses, and kernels that a module returned.
-        unsafe {
+        self.in_order(|| unsafe {
             batch.uploads.iter().for_each(|t| copy::bytes(t.host.0, t.device.0, t.size));
             batch.patches.iter().for_each(|p| (p.at.0 as *mut usize).write_unaligned(p.value.0));
             if let Some(launch) = &batch.launch {
                 kernel::run(DeviceId(self.index), launch);
             }
-            let due = batch
-                .downloads
-                .iter()
-                .filter(|t| lighter_host::pages::needs_copy_back(t.device.0, t.host.0, t.size));
+            let due = batch.downloads.iter().filter(|t| self.needs_copy_back(t));
             due.for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
-        }
+        });
         Ok(())
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
         // SAFETY: as for `run`.
-        unsafe { kernel::run(DeviceId(self.index), launch) };
+        self.in_order(|| unsafe { kernel::run(DeviceId(self.index), launch) });
         Ok(())
     }
 
@@ -86,7 +124,7 @@ impl Device for Simulator {
             Route::Across { from, to } => (from.0, to.0),
         };
         // SAFETY: `discover`'s caller gives valid addresses.
-        unsafe { copy::strided(from, to, shape) };
+        self.in_order(|| unsafe { copy::strided(from, to, shape) });
         Ok(())
     }
 }
@@ -120,13 +158,17 @@ impl Accelerator for Simulator {
         DeviceId(self.index).set_number(number);
     }
 
+    fn pools(&self) -> bool {
+        !self.is_watched
+    }
+
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
         Ok(Box::new(module::Loaded::new(DeviceId(self.index), image)?))
     }
 
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {
         // SAFETY: `discover`'s caller gives valid addresses.
-        unsafe { (range.begin.0 as *mut u8).write_bytes(value, range.size()) };
+        self.in_order(|| unsafe { (range.begin.0 as *mut u8).write_bytes(value, range.size()) });
         Ok(())
     }
 }

@@ -1,9 +1,6 @@
 //! An image, loaded from memory as a shared library of its own.
 
 use std::ffi::{CStr, CString, c_void};
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
 use std::ptr::NonNull;
 
 use lighter_core::geometry::{KernelBounds, Mode};
@@ -15,8 +12,9 @@ use rustc_hash::FxHashMap;
 
 use crate::bind::Bound;
 use crate::call_graph;
+use crate::file::ImageFile;
 use crate::kernel::{self, Kind};
-use crate::openmp::{self, DeviceId, Imports, Origin, handoff};
+use crate::openmp::{self, DeviceId, Imports, Origin, handoff, libraries};
 
 /// The bound that flang gives a kernel that has no clause about threads.
 const NO_THREAD_LIMIT: u32 = 256;
@@ -26,8 +24,7 @@ pub struct Loaded {
     handle: Handle,
     /// The sizes of the globals that it exports.
     sizes: FxHashMap<Box<[u8]>, usize>,
-    /// It stays open so that a debugger can read the image's symbols.
-    _file: File,
+    file: ImageFile,
 }
 
 /// A library that is open.
@@ -56,15 +53,18 @@ impl Loaded {
     pub fn new(device: DeviceId, image: &Image<'_>) -> Result<Self, Error> {
         let damaged = |error| Error::Other(format!("the image's imports are damaged: {error}"));
         let Bound { bytes, imports, .. } = Bound::new(image).map_err(damaged)?;
+        let imports = bind_libomp(imports);
         let origin = Origin { device, imports };
         let failed =
             |error| Error::Other(format!("cannot put the image in a memory file: {error}"));
-        let (file, path) = in_memory(&bytes).map_err(failed)?;
+        let file = ImageFile::new(&bytes).map_err(failed)?;
+        let path = &file.path;
         let mut opened = None;
         run_structors(origin, || {
-            opened = Some(Handle::open(&path, libc::RTLD_NOW).ok_or_else(last_loader_error));
+            opened = Some(Handle::open(path, libc::RTLD_NOW).ok_or_else(last_loader_error));
         });
         let handle = opened.expect("the region has run")?;
+        bind_libomp(imports);
         debug!(Sim, Module, 2, "Loaded {} bytes as {path:?}", image.bytes().len());
         let symbols = image.elf().into_iter().flat_map(|elf| elf.dynamic_symbols());
         let sizes = symbols
@@ -72,7 +72,7 @@ impl Loaded {
             .filter_map(|symbol| {
                 Some((Box::<[u8]>::from(symbol.name_bytes().ok()?), symbol.size() as usize))
             });
-        Ok(Self { origin, handle, sizes: sizes.collect(), _file: file })
+        Ok(Self { origin, handle, sizes: sizes.collect(), file })
     }
 
     fn symbol(&self, name: &CStr) -> Option<usize> {
@@ -93,40 +93,30 @@ impl Loaded {
     }
 }
 
-/// An anonymous file with these bytes, and a path to it that no loaded library has.
-fn in_memory(bytes: &[u8]) -> io::Result<(File, CString)> {
-    // SAFETY: the name is a C string.
-    let descriptor = unsafe { libc::memfd_create(c"lighter-image".as_ptr(), libc::MFD_CLOEXEC) };
-    if descriptor < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: the descriptor is new and open.
-    let mut file = unsafe { File::from_raw_fd(descriptor) };
-    file.write_all(bytes)?;
-    // With the process's number in it, the path means the same to a debugger.
-    let process = fs::read_link("/proc/self")?;
-    let mut folder = format!("/proc/{}/fd/", process.display());
-    loop {
-        let path = CString::new(format!("{folder}{}", file.as_raw_fd()))?;
-        // The loader goes by name, and an earlier image may have had this descriptor's number.
-        if !is_loaded(&path) {
-            return Ok((file, path));
-        }
-        folder.push('/');
-    }
-}
-
 pub fn is_loaded(name: &CStr) -> bool {
     let handle = Handle::open(name, libc::RTLD_LAZY | libc::RTLD_NOLOAD);
     // SAFETY: the handle was opened just now.
     handle.map(|handle| unsafe { handle.close() }).is_some()
 }
 
+/// Finds libomp for an image with these imports, and rebinds the libraries that it may call,
+/// including those that are new since the last call. Returns the imports that count.
+fn bind_libomp(imports: Imports) -> Imports {
+    if !(imports.contains(Imports::REPLACED) && openmp::find_libomp()) {
+        // In a process without libomp, a library uses no OpenMP.
+        return if imports.contains(Imports::LIBRARY) { Imports::UNSEEN } else { imports };
+    }
+    if imports.contains(Imports::LIBRARY) {
+        libraries::rebind();
+    }
+    imports
+}
+
 /// Runs `work`, which has the loader call an image's constructors or destructors, as a region.
 fn run_structors(origin: Origin, work: impl FnOnce() + Send) {
+    let work = || openmp::with_libraries(work);
     // Another thread could not take the loader's lock from this one.
     if origin.imports.contains(Imports::REPLACED)
-        && openmp::find_libomp()
         && handoff::on_helper()
         && !dynamic_loader::is_calling()
     {
@@ -147,6 +137,7 @@ impl Module for Loaded {
     fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
         let missing = || Error::Other(format!("the image has no kernel {name:?}"));
         let address = self.symbol(name).ok_or_else(missing)?;
+        bind_libomp(self.origin.imports);
         let given = self.gpu_bounds(name)?;
         // Only a launch in a mode other than the generic one says how many teams it wants.
         let (kind, mode) = match given {
@@ -166,6 +157,12 @@ impl Module for Loaded {
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
         let size = self.sizes.get(name.to_bytes());
         Ok(size.and_then(|&size| Some(DeviceAddr(self.symbol(name)?).range(size))))
+    }
+
+    /// The loader has run the constructors, and by now the tools have read the file.
+    fn construct(&self) -> Result<(), Error> {
+        self.file.release();
+        Ok(())
     }
 }
 

@@ -7,7 +7,7 @@ use crate::plan::{Effects, POINTER};
 use crate::pool::{Block, Lifetime, PAGE, SLAB_BYTES, Supply};
 use crate::storage::Buffer;
 use crate::table::{Backing, Pack, PackId, RecordId, ShardSet};
-use crate::{DeviceAddr, Directive, HostAddr, HostRange};
+use crate::{Device, DeviceAddr, Directive, HostAddr, HostRange};
 
 /// The largest item of a `target` that shares a block. They all end together.
 const PACKED_IN_TARGET: usize = 64 << 10;
@@ -94,6 +94,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
                 record.align_log2 = kept_log2;
                 if !Engine::<P>::POOLS || size > limit || align > PAGE {
                     let block = self.allocate(id, size, align)?;
+                    if padding > 0 && self.engine.config.pool.largest == 0 {
+                        self.engine.device().mark_padding(block.addr.range(padding));
+                    }
                     self.settle(index, block.addr.offset(padding), Backing::Block(block.ticket));
                 } else {
                     touch.device = DeviceAddr(pack.add(index, size, align) + padding);

@@ -1,11 +1,12 @@
 //! Parallel regions: libomp's, with each thread told which team it works for.
 
 use std::arch::naked_asm;
+use std::ffi::c_char;
 
 use smallvec::SmallVec;
 
 use super::libomp::{self, Libomp, Location, Microtask, nowhere};
-use super::team::{self, UNLIMITED};
+use super::team::{self, Team};
 use crate::call;
 
 /// The body of a construct, and the words that it captures.
@@ -53,17 +54,67 @@ pub fn parallel(location: Location, body: Body<'_>) {
         return;
     }
     let (libomp, _) = team::open();
-    let (team, room) = (team::current(), (libomp.omp_get_thread_limit)());
-    threads(libomp, location, move |thread, in_team| {
-        team.join();
-        if room != UNLIMITED {
-            // libomp applies the limit to each fork alone, so the threads split it.
-            let each = (room / (libomp.omp_get_num_threads)()).max(1);
-            // SAFETY: the number is this thread's.
-            unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), thread, each) };
-        }
-        body.run(thread, in_team);
+    Parent::fork(libomp, |parent| {
+        threads(libomp, location, |thread, in_team| parent.adopt(|| body.run(thread, in_team)));
     });
+}
+
+/// The same, in a library that GCC has built.
+#[allow(non_snake_case)]
+pub unsafe extern "C" fn GOMP_parallel(
+    body: extern "C" fn(usize),
+    data: usize,
+    threads: u32,
+    flags: u32,
+) {
+    type Work<'a> = &'a (dyn Fn() + Sync);
+    extern "C" fn call(work: usize) {
+        // SAFETY: it is the address of a `Work` that outlives the fork.
+        unsafe { (*(work as *const Work<'_>))() }
+    }
+    let (libomp, _) = team::open();
+    Parent::fork(libomp, |parent| {
+        let work: Work<'_> = &|| parent.adopt(|| body(data));
+        // SAFETY: `call` takes this word, and the rest is the compiler's.
+        unsafe { (libomp.GOMP_parallel)(call, &raw const work as usize, threads, flags) }
+    });
+}
+
+/// What the threads of a `parallel` take over from the thread that forks them.
+struct Parent {
+    libomp: &'static Libomp,
+    team: Team,
+    /// What is left of the team's limit on threads.
+    room: i32,
+}
+
+impl Parent {
+    #[inline]
+    fn fork(libomp: &'static Libomp, fork: impl FnOnce(&Self)) {
+        let own = team::current();
+        let mut team = own;
+        team.combining = own.combining.inherited();
+        fork(&Self { libomp, team, room: (libomp.omp_get_thread_limit)() });
+        own.join();
+    }
+
+    /// Runs the calling thread's part of the region.
+    #[inline]
+    fn adopt(&self, work: impl FnOnce()) {
+        let Self { libomp, team, room } = *self;
+        team.join();
+        // libomp applies the limit to each fork alone, so the threads split it.
+        libomp.limit_threads((room / (libomp.omp_get_num_threads)()).max(1));
+        if !team.calls_libraries() {
+            return work();
+        }
+        team::with_libraries(|| {
+            work();
+            // The tasks that are left must run now, since the thread may serve the host next.
+            // SAFETY: every thread of the team comes here.
+            unsafe { (libomp.__kmpc_barrier)(nowhere(), libomp.thread()) }
+        });
+    }
 }
 
 /// A `num_threads` clause.
@@ -72,6 +123,20 @@ pub extern "C" fn __kmpc_push_num_threads(location: Location, thread: i32, threa
         // SAFETY: the arguments are the compiler's.
         unsafe { (team::open().0.__kmpc_push_num_threads)(location, thread, threads) }
     }
+}
+
+/// One with the `strict` modifier, which only a stated limit caps.
+pub extern "C" fn __kmpc_push_num_threads_strict(
+    location: Location,
+    thread: i32,
+    threads: i32,
+    severity: i32,
+    message: *const c_char,
+) {
+    let (libomp, base) = team::open();
+    libomp.limit_threads((libomp.omp_get_thread_limit)().max(threads.min(base.thread_limit)));
+    // SAFETY: the arguments are the compiler's.
+    unsafe { (libomp.__kmpc_push_num_threads_strict)(location, thread, threads, severity, message) }
 }
 
 /// Defines `fn(location, count, microtask, captures...)`, which calls `$target` with a pointer to

@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use lighter_host::{log, threads};
 
-use super::libomp::{self, Libomp, nowhere};
+use super::libomp::{self, Libomp};
 use super::semaphore::Semaphore;
 use super::team::{self, Origin};
 
@@ -62,8 +62,7 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
     let thread_limit = (libomp.omp_get_thread_limit)();
     let mut work = Some(work);
     let mut job = || {
-        // SAFETY: the number is this thread's.
-        unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), libomp.thread(), thread_limit) };
+        libomp.limit_threads(thread_limit);
         if let Some(work) = work.take() {
             team::region(origin, work);
         }

@@ -7,10 +7,10 @@ use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use super::Imports;
 use super::fork::{self, Body};
 use super::libomp::{Location, Microtask, nowhere};
-use super::team::{self, Limits, Team, UNLIMITED};
+use super::reduction::{Combining, Lock};
+use super::team::{self, Limits, OVERSUBSCRIBED_THREADS, Team, UNLIMITED};
+use crate::tools;
 
-/// Clauses may ask for more threads than there are processors, up to this many in a league.
-const OVERSUBSCRIBED_THREADS: i32 = 64;
 /// About how often each thread of a large league comes back for more teams.
 const TURNS: i32 = 8;
 
@@ -50,37 +50,69 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     // The other threads of the host's team may be running leagues too.
     let processors = (device.settings().threads / base.neighbours).max(1);
     let teams = given(clauses.teams, &device.settings().teams).unwrap_or(1);
-    let plan = Plan::new(teams, processors);
+    // A race detector must see the teams on different threads, however few the processors are.
+    let apart = if tools::find_races() { teams.min(OVERSUBSCRIBED_THREADS) } else { 1 };
+    let plan = Plan::new(teams, processors.max(apart));
     let thread_limit = given(clauses.thread_limit, &device.settings().teams_thread_limit)
         .or(Some(base.thread_limit).filter(|&limit| limit != UNLIMITED))
         .unwrap_or(plan.most_threads);
     let limits = Limits { stated: thread_limit, most: plan.most_threads, usual: plan.threads };
-    let work = || {
-        team::limit(limits);
-        body();
-    };
     if teams == 1 {
-        return work();
+        team::limit(limits);
+        return body();
     }
+    let lock = Lock::new();
+    // SAFETY: the teams have ended when the fork returns.
+    let combining =
+        if plan.abreast > 1 { unsafe { Combining::under(&lock) } } else { Combining::ALONE };
     let quiet = !origin.imports.contains(Imports::UNSEEN) && limits.usual.min(limits.stated) == 1;
-    let next = AtomicU32::new(0);
-    let concurrent = plan.abreast > 1;
-    // Taking one team at a time would cost a small team more than its work does.
-    let (count, at_once) = (teams as u32, (teams / plan.abreast / TURNS).max(1) as u32);
-    let take_teams = || {
-        let firsts = std::iter::repeat_with(|| next.fetch_add(at_once, Relaxed));
-        let taken = firsts.take_while(|&first| first < count);
-        for number in taken.flat_map(|first| first..count.min(first + at_once)) {
-            let team = Team::only(origin).in_league(number as i32, teams, concurrent);
-            if quiet { team.quietly(limits).run(&body) } else { team.run(work) }
+    let run_team = |number| {
+        let team = Team::only(origin).in_league(number as i32, teams, combining);
+        if quiet {
+            return team.quietly(limits).run(&body);
         }
+        team.run(|| {
+            team::limit(limits);
+            team::with_libraries(&body);
+        });
     };
+    let dealer = Dealer::new(&plan);
     (libomp.omp_set_max_active_levels)(base.active_level + 1);
+    // The teams inherit this, and cap their own threads.
+    libomp.limit_threads(base.thread_limit);
     // SAFETY: the number is this thread's.
     unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
-    fork::threads(libomp, nowhere(), |_, _| {
-        team::away(|| if quiet { team::apart(take_teams) } else { take_teams() })
+    fork::threads(libomp, nowhere(), |_, thread| {
+        let numbers = dealer.teams_of(thread as u32, (libomp.omp_get_num_threads)() as u32);
+        let run_teams = || numbers.for_each(run_team);
+        team::away(|| if quiet { team::apart(run_teams) } else { run_teams() })
     });
+}
+
+/// Deals the teams of a league to its threads, some at a time.
+struct Dealer {
+    teams: u32,
+    at_once: u32,
+    /// How many have been taken since each thread's first turn.
+    taken: AtomicU32,
+}
+
+impl Dealer {
+    fn new(plan: &Plan) -> Self {
+        // Taking one team at a time would cost a small team more than its work does.
+        let at_once = if tools::find_races() { 1 } else { plan.teams / plan.abreast / TURNS };
+        Self { teams: plan.teams as u32, at_once: at_once.max(1) as u32, taken: AtomicU32::new(0) }
+    }
+
+    /// Each thread's first turn is fixed, so that the first to start cannot take every team.
+    fn teams_of(&self, thread: u32, threads: u32) -> impl Iterator<Item = u32> {
+        let Self { teams, at_once, ref taken } = *self;
+        let later = move || threads * at_once + taken.fetch_add(at_once, Relaxed);
+        let firsts = std::iter::once(thread * at_once).chain(std::iter::repeat_with(later));
+        firsts
+            .take_while(move |&first| first < teams)
+            .flat_map(move |first| first..teams.min(first + at_once))
+    }
 }
 
 thread_local! {

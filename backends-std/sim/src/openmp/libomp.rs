@@ -23,6 +23,7 @@ pub fn nowhere() -> Location {
 macro_rules! functions {
     ($($([$safety:ident])? fn $name:ident$parameters:tt $(-> $result:ty)?;)*) => {
         /// libomp, as a table of its functions.
+        #[allow(non_snake_case)]
         pub struct Libomp {
             $(pub $name: $($safety)? extern "C" fn$parameters $(-> $result)?,)*
         }
@@ -40,6 +41,7 @@ macro_rules! functions {
 }
 
 functions! {
+    [unsafe] fn GOMP_parallel(extern "C" fn(usize), usize, u32, u32);
     [unsafe] fn __kmpc_end_reduce(Location, i32, usize);
     [unsafe] fn __kmpc_end_reduce_nowait(Location, i32, usize);
     [unsafe] fn __kmpc_barrier(Location, i32);
@@ -47,6 +49,7 @@ functions! {
     [unsafe] fn __kmpc_fork_call(Location, i32, Microtask, ...);
     fn __kmpc_global_thread_num(Location) -> i32;
     [unsafe] fn __kmpc_push_num_threads(Location, i32, i32);
+    [unsafe] fn __kmpc_push_num_threads_strict(Location, i32, i32, i32, *const c_char);
     [unsafe] fn __kmpc_push_proc_bind(Location, i32, i32);
     [unsafe] fn __kmpc_reduce(Location, i32, i32, usize, usize, usize, usize) -> i32;
     [unsafe] fn __kmpc_reduce_nowait(Location, i32, i32, usize, usize, usize, usize) -> i32;
@@ -121,5 +124,12 @@ impl Libomp {
     #[inline]
     pub fn thread(&self) -> i32 {
         (self.__kmpc_global_thread_num)(null())
+    }
+
+    /// Caps each team that the calling task forks. `omp_get_thread_limit` then gives this number.
+    #[inline]
+    pub fn limit_threads(&self, most: i32) {
+        // SAFETY: the number is this thread's.
+        unsafe { (self.__kmpc_set_thread_limit)(nowhere(), self.thread(), most) }
     }
 }

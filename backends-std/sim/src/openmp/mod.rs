@@ -3,7 +3,8 @@
 //! A kernel runs on the host thread that launched it, and libomp supplies its threads and tasks.
 //! The image's imports are bound to the routines here, which hide where that thread stands on the
 //! host: the first of them that a kernel calls gives it a team and settings of its own (`team`).
-//! Leagues of teams never reach libomp (`league`).
+//! Leagues of teams never reach libomp (`league`). The shared libraries that a kernel calls get the
+//! same answers (`libraries`).
 
 pub mod flang;
 mod fork;
@@ -11,6 +12,8 @@ pub mod handoff;
 mod imports;
 mod league;
 mod libomp;
+pub mod libraries;
+mod reduction;
 mod routines;
 mod semaphore;
 mod settings;
@@ -21,4 +24,4 @@ mod worksharing;
 pub use imports::{Imports, replacement};
 pub use libomp::find_if_loaded as find_libomp;
 pub use settings::{DeviceId, MOST_DEVICES};
-pub use team::{Origin, region};
+pub use team::{Origin, region, with_libraries};

@@ -11,9 +11,12 @@
 use std::cell::Cell;
 
 use super::libomp::{self, Libomp, nowhere};
+use super::reduction::Combining;
 use super::{DeviceId, Imports};
 
 pub const UNLIMITED: i32 = i32::MAX;
+/// Clauses may ask for more threads than there are processors, up to this many in a region.
+pub const OVERSUBSCRIBED_THREADS: i32 = 64;
 /// `omp_default_mem_alloc`
 const DEFAULT_ALLOCATOR: usize = 1;
 
@@ -41,8 +44,7 @@ pub struct Team {
     /// Its place in the league, and the league's size.
     pub number: i32,
     pub count: i32,
-    /// Whether other teams of the league run at the same time.
-    pub concurrent: bool,
+    pub combining: Combining,
     /// `None` until libomp has been told of it.
     base: Option<Base>,
     /// While it is quiet, the limits that libomp has yet to hear of.
@@ -69,6 +71,8 @@ struct Place {
     team: Cell<Team>,
     /// Whether the team has entered a `parallel` quietly, and is still inside.
     in_parallel: Cell<bool>,
+    /// Whether the thread is running code of an image that calls libraries.
+    with_libraries: Cell<bool>,
 }
 
 thread_local! {
@@ -82,7 +86,12 @@ thread_local! {
             outer_allocator: DEFAULT_ALLOCATOR,
         };
         let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), imports: Imports::UNSEEN }) };
-        Place { untouched: Cell::new(None), team: Cell::new(team), in_parallel: Cell::new(false) }
+        Place {
+            untouched: Cell::new(None),
+            team: Cell::new(team),
+            in_parallel: Cell::new(false),
+            with_libraries: Cell::new(false),
+        }
     };
 }
 
@@ -112,6 +121,26 @@ pub fn open() -> (&'static Libomp, Base) {
     (libomp, current().base.unwrap_or_else(|| begin(libomp)))
 }
 
+/// Runs `work` for the calling thread's team, which then holds in the libraries that it calls.
+#[inline]
+pub fn with_libraries(work: impl FnOnce()) {
+    if !current().calls_libraries() {
+        return work();
+    }
+    // A library may reach libomp by ways that the simulator does not see.
+    open();
+    let outer = PLACE.with(|place| place.with_libraries.replace(true));
+    work();
+    PLACE.with(|place| place.with_libraries.set(outer));
+}
+
+/// Whether the host's code gets the device's routines on this thread. While a team is being
+/// opened it does not, since libomp calls tools then, and they may call routines.
+#[inline]
+pub fn serves_libraries() -> bool {
+    PLACE.with(|place| place.with_libraries.get()) && current().base.is_some()
+}
+
 /// Whether the calling thread's team is quiet, and so has one thread.
 #[inline]
 pub fn is_quiet() -> bool {
@@ -123,13 +152,17 @@ pub fn stays_quiet() -> bool {
     current().quiet.is_some_and(|limits| limits.most.min(limits.stated) == 1)
 }
 
+/// The most threads that clauses can give a team. Those written for a GPU ask for hundreds.
+fn most_threads() -> i32 {
+    current().origin.device.settings().threads.max(OVERSUBSCRIBED_THREADS)
+}
+
 /// Sets the limits of the calling thread's team, which has forked nothing yet.
 pub fn limit(Limits { stated, most, usual }: Limits) {
     let (libomp, base) = open();
     let thread_limit = stated.min(base.thread_limit);
     Team { base: Some(Base { thread_limit, ..base }), ..current() }.join();
-    // SAFETY: the number is this thread's, and the setting ends with the team.
-    unsafe { (libomp.__kmpc_set_thread_limit)(nowhere(), libomp.thread(), most.min(thread_limit)) }
+    libomp.limit_threads(most.min(thread_limit).min(most_threads()));
     (libomp.omp_set_num_threads)(usual.min(stated));
 }
 
@@ -175,12 +208,16 @@ fn leave_serial(libomp: &Libomp) {
 impl Team {
     /// The one team of a region that has no others.
     pub const fn only(origin: Origin) -> Self {
-        Self { origin, number: 0, count: 1, concurrent: false, base: None, quiet: None }
+        Self { origin, number: 0, count: 1, combining: Combining::ALONE, base: None, quiet: None }
     }
 
     /// The same, as one of `count`.
-    pub fn in_league(self, number: i32, count: i32, concurrent: bool) -> Self {
-        Self { number, count, concurrent, ..self }
+    pub fn in_league(self, number: i32, count: i32, combining: Combining) -> Self {
+        Self { number, count, combining, ..self }
+    }
+
+    pub fn calls_libraries(&self) -> bool {
+        self.origin.imports.contains(Imports::LIBRARY)
     }
 
     /// The same, quiet. It must run [`apart`], and one thread must be usual for it.
@@ -225,6 +262,7 @@ fn begin(libomp: &Libomp) -> Base {
     (libomp.omp_set_num_threads)(initial.threads);
     (libomp.omp_set_max_active_levels)(initial.active_levels.saturating_add(base.active_level));
     (libomp.omp_set_schedule)(initial.schedule.0, initial.schedule.1);
+    libomp.limit_threads(base.thread_limit.min(most_threads()));
     // SAFETY: the allocator is a predefined one.
     unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
     Team { base: Some(base), quiet: None, ..team }.join();

@@ -1,13 +1,9 @@
-//! Static schedules, of teams and of threads, and reductions between teams.
+//! Static schedules, of teams and of threads.
 
-use std::cell::Cell;
-use std::mem::ManuallyDrop;
 use std::ops::Range;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::libomp::{self, Location};
+use super::libomp::Location;
 use super::share::Share;
-use super::team;
 
 /// The schedules that clang gives. Any other is a `static` with no chunk size.
 const CHUNKED: i32 = 33;
@@ -24,9 +20,10 @@ struct Part {
     has_last: bool,
 }
 
-/// The caller's part of a loop of `trips` iterations, more than zero.
+/// The caller's part of a loop of `trips` iterations, more than zero. Its variable can count up to
+/// `room` iterations without overflow.
 #[inline]
-fn part(schedule: i32, trips: u64, chunk: u64) -> Part {
+fn part(schedule: i32, trips: u64, chunk: u64, room: u64) -> Part {
     let share = match schedule {
         DISTRIBUTE | DISTRIBUTE_CHUNKED => Share::of_team(),
         _ => Share::of_thread(),
@@ -36,6 +33,10 @@ fn part(schedule: i32, trips: u64, chunk: u64) -> Part {
         SIMD_CHUNKED => trips.div_ceil(share.count).div_ceil(chunk).saturating_mul(chunk),
         _ => 0,
     };
+    let (share, chunk) = without_overflow(share, trips, chunk, room);
+    if share.number >= share.count {
+        return Part { run: trips..trips, stride: 1, has_last: false };
+    }
     let mut runs = share.of(0..trips, chunk);
     let run = runs.next().unwrap_or(trips..trips);
     // The compiler adds the stride even after the last run, so a greater one could overflow.
@@ -47,8 +48,26 @@ fn part(schedule: i32, trips: u64, chunk: u64) -> Part {
     Part { run, stride, has_last }
 }
 
+/// The compiler steps from a chunk to the next by adding a whole round of chunks, and only then
+/// compares. If that would overflow at the end of the loop, the loop is divided in another way.
+#[inline]
+fn without_overflow(share: Share, trips: u64, chunk: u64, room: u64) -> (Share, u64) {
+    let round = share.count.saturating_mul(chunk);
+    // The end of a chunk is stepped too, and is never past the last iteration.
+    let longest_round = room - (trips - 1);
+    if round <= longest_round || round >= trips {
+        (share, chunk)
+    } else if chunk == 1 {
+        // For this size, clang may assume that a run is one iteration. So fewer take part.
+        (Share { count: longest_round.max(1), ..share }, 1)
+    } else {
+        // One round of larger chunks, each a whole number of the given ones.
+        (share, trips.div_ceil(round).saturating_mul(chunk))
+    }
+}
+
 macro_rules! static_init {
-    ($($name:ident: $index:ty, $signed:ty;)*) => {$(
+    ($($name:ident, $combined:ident: $index:ty, $signed:ty;)*) => {$(
         #[allow(clippy::too_many_arguments)]
         pub extern "C" fn $name(
             _: Location,
@@ -66,67 +85,48 @@ macro_rules! static_init {
                 (*stride, *has_last) = (step, 0);
                 return;
             }
-            let span = u64::from(last.abs_diff(first));
             // Compilers count from zero by ones, and a division is slow.
-            let trips = if step.unsigned_abs() > 1 { span / u64::from(step.unsigned_abs()) } else { span } + 1;
-            let part = part(schedule & !MODIFIERS, trips, chunk.max(1) as u64);
+            let steps_to = |end: $index| match (u64::from(end.abs_diff(*lower)), step.unsigned_abs()) {
+                (span, ..=1) => span,
+                (span, step) => span / u64::from(step),
+            };
+            let room = steps_to(if step > 0 { <$index>::MAX } else { <$index>::MIN });
+            let part = part(schedule & !MODIFIERS, steps_to(*upper) + 1, chunk.max(1) as u64, room);
             let steps = |count: u64| (count as $signed).wrapping_mul(step);
             *upper = lower.wrapping_add(steps(part.run.end.wrapping_sub(1)) as $index);
             *lower = lower.wrapping_add(steps(part.run.start) as $index);
             (*stride, *has_last) = (steps(part.stride), part.has_last.into());
         }
+
+        /// A `distribute parallel do` in flang's host code: the team's part, and then the thread's.
+        #[allow(clippy::too_many_arguments)]
+        pub extern "C" fn $combined(
+            location: Location,
+            thread: i32,
+            schedule: i32,
+            has_last: &mut i32,
+            lower: &mut $index,
+            upper: &mut $index,
+            team_upper: &mut $index,
+            stride: &mut $signed,
+            step: $signed,
+            chunk: $signed,
+        ) {
+            let mut team_has_last = 0;
+            $name(location, thread, DISTRIBUTE, &mut team_has_last, lower, upper, stride, step, 0);
+            *team_upper = *upper;
+            $name(location, thread, schedule, has_last, lower, upper, stride, step, chunk);
+            *has_last &= team_has_last;
+        }
     )*};
 }
 
 static_init! {
-    __kmpc_for_static_init_4: i32, i32;
-    __kmpc_for_static_init_4u: u32, i32;
-    __kmpc_for_static_init_8: i64, i64;
-    __kmpc_for_static_init_8u: u64, i64;
+    __kmpc_for_static_init_4, __kmpc_dist_for_static_init_4: i32, i32;
+    __kmpc_for_static_init_4u, __kmpc_dist_for_static_init_4u: u32, i32;
+    __kmpc_for_static_init_8, __kmpc_dist_for_static_init_8: i64, i64;
+    __kmpc_for_static_init_8u, __kmpc_dist_for_static_init_8u: u64, i64;
 }
 
 /// libomp never heard of the start of a static loop, and so must not hear of its end.
 pub extern "C" fn __kmpc_for_static_fini(_: Location, _thread: i32) {}
-
-/// libomp's answer that has the caller combine its copy with the original, by plain stores.
-const COMBINE: i32 = 1;
-
-/// libomp keeps only the threads of one team from combining at the same time.
-static COMBINING: Mutex<()> = Mutex::new(());
-
-thread_local! {
-    static HELD: Cell<Option<ManuallyDrop<MutexGuard<'static, ()>>>> = const { Cell::new(None) };
-}
-
-macro_rules! reduce {
-    ($($begin:ident, $end:ident;)*) => {$(
-        pub unsafe extern "C" fn $begin(
-            location: Location,
-            thread: i32,
-            count: i32,
-            size: usize,
-            copies: usize,
-            combiner: usize,
-            lock: usize,
-        ) -> i32 {
-            // SAFETY: the arguments are the compiler's.
-            let answer = unsafe { (libomp::get().$begin)(location, thread, count, size, copies, combiner, lock) };
-            if answer == COMBINE && team::current().concurrent {
-                let guard = COMBINING.lock().unwrap_or_else(PoisonError::into_inner);
-                HELD.set(Some(ManuallyDrop::new(guard)));
-            }
-            answer
-        }
-
-        pub unsafe extern "C" fn $end(location: Location, thread: i32, lock: usize) {
-            drop(HELD.take().map(ManuallyDrop::into_inner));
-            // SAFETY: the arguments are the compiler's.
-            unsafe { (libomp::get().$end)(location, thread, lock) }
-        }
-    )*};
-}
-
-reduce! {
-    __kmpc_reduce, __kmpc_end_reduce;
-    __kmpc_reduce_nowait, __kmpc_end_reduce_nowait;
-}
