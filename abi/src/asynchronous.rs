@@ -3,14 +3,14 @@
 use std::ffi::c_void;
 use std::ptr::null;
 
-use lighter_runtime::{Failure, libomp};
+use lighter_runtime::{Failure, helper_threads, libomp};
 
 use crate::memory::{self, Copy, FAILED, Side, or_report};
 
 /// With no dependences, this much is done sooner than a task is handed to another thread.
 const AT_ONCE_BYTES: usize = 64 << 10;
-/// The task runs on one of libomp's helper threads.
-const HIDDEN_HELPER: i32 = 0x80;
+/// The flag that a compiler gives a target task.
+const TIED: i32 = 1;
 
 /// What an `omp_depend_t` points at.
 #[derive(Clone, Copy)]
@@ -27,19 +27,15 @@ struct Task {
 }
 
 libomp! {
-    fn __kmpc_omp_target_task_alloc(
-        location: *const c_void, thread: i32, flags: i32, task_size: usize, shareds_size: usize,
-        entry: unsafe extern "C" fn(i32, *mut Task) -> i32, device: i64
-    ) -> *mut Task;
     fn __kmpc_omp_task_with_deps(
         location: *const c_void, thread: i32, task: *mut Task,
         count: i32, dependences: *mut Dependence, unaliased_count: i32, unaliased: *const c_void
     ) -> i32;
 }
 
-unsafe extern "C" fn enter(_thread: i32, task: *mut Task) -> i32 {
+unsafe extern "C" fn enter(_thread: i32, task: *mut c_void) -> i32 {
     // SAFETY: `defer` stored the work, and libomp runs a task once.
-    let work = unsafe { (*task).shareds.read() };
+    let work = unsafe { (*task.cast::<Task>()).shareds.read() };
     work();
     0
 }
@@ -65,15 +61,16 @@ unsafe fn defer(
     unsafe {
         let mut dependences: Vec<_> =
             (0..count as isize).map(|index| **objects.offset(index)).collect();
-        let task = __kmpc_omp_target_task_alloc(
+        let task = helper_threads::allocate_task(
             null(),
             thread,
-            HIDDEN_HELPER,
+            TIED,
             size_of::<Task>(),
             size_of::<Work>(),
             enter,
             -1,
-        );
+        )
+        .cast::<Task>();
         (*task).shareds.write(Box::new(move || or_report(routine, (), work)));
         __kmpc_omp_task_with_deps(
             null(),

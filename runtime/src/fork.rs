@@ -11,7 +11,7 @@ use lighter_core::Frozen;
 use lighter_host::fork::{self, Exclusive};
 
 use crate::device::{self, Device, Hosted};
-use crate::{direct, thread};
+use crate::{direct, helper_threads, thread};
 
 /// What the thread holds while it forks, in the order in which it lets go.
 struct Held {
@@ -70,6 +70,7 @@ extern "C" fn in_child() {
     let Some(Held { engines, exclusive, .. }) = after() else { return };
     exclusive.forget_others();
     drop((engines, exclusive));
+    helper_threads::forget();
     thread::abandon_others();
     device::started().for_each(Device::forget_running_kernels);
 }

@@ -87,6 +87,7 @@ pub fn generation() -> usize {
 pub unsafe fn register(key: usize, contents: Contents) {
     let _whole = uninterrupted();
     lighter_check::library_opening(key, contents.unified_memory());
+    crate::helper_threads::redirect(key);
     let (path, addresses) = object_at(key).unwrap_or_default();
     let (images, kernels, globals) =
         (contents.images.len(), contents.kernels.len(), contents.globals.len());

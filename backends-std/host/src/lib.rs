@@ -5,6 +5,7 @@ mod accelerator;
 pub mod cancellation;
 pub mod dynamic_loader;
 pub mod fork;
+pub mod got;
 pub mod journal;
 pub mod libomp;
 pub mod lock;

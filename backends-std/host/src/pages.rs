@@ -1,10 +1,17 @@
 //! Whether the program's memory may be read and written, found out without a fault.
 
 use std::ptr::null;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const PAGE: usize = 4096;
 /// From this size on, asking the system costs less than comparing the bytes might.
-const ASKED_BYTES: usize = 64 << 10;
+static ASKED_BYTES: AtomicUsize = AtomicUsize::new(64 << 10);
+
+/// Has [`needs_copy_back`] always ask. A checker such as Valgrind would report a comparison of
+/// bytes that were never written, and must see each copy.
+pub fn never_compare() {
+    ASKED_BYTES.store(0, Relaxed);
+}
 
 /// Whether to copy `size` bytes back to the program's memory at `to`.
 ///
@@ -15,7 +22,7 @@ const ASKED_BYTES: usize = 64 << 10;
 /// Both ranges can be read.
 #[inline(always)]
 pub unsafe fn needs_copy_back(from: usize, to: usize, size: usize) -> bool {
-    if size >= ASKED_BYTES {
+    if size >= ASKED_BYTES.load(Relaxed) {
         return !is_read_only(to);
     }
     // SAFETY: the caller's promise.

@@ -7,7 +7,6 @@ mod call_graph;
 mod copy;
 mod file;
 mod fortran;
-mod got;
 mod kernel;
 mod memory;
 mod module;
@@ -41,11 +40,15 @@ unsafe fn discover() -> Result<Devices, Error> {
     let count = settings::number("LIGHTER_SIM_DEVICES", 0..=MOST_DEVICES).unwrap_or(4);
     let bytes = settings::bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(processor::memory_bytes);
     debug!(Sim, Device, 1, "{count} devices, each with {bytes} bytes");
+    let is_watched = tools::watch_the_heap();
+    if is_watched {
+        pages::never_compare();
+    }
     let device = |index| Simulator {
         index,
         uid: format!("x86_64-{index}"),
         memory: Memory::new(bytes),
-        is_watched: tools::watch_the_heap(),
+        is_watched,
     };
     Ok((0..count).map(|index| Box::new(device(index)) as _).collect())
 }

@@ -11,10 +11,10 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use lighter_host::dynamic_loader::{self, Object};
+use lighter_host::got::Got;
 use lighter_host::{libomp, log};
 
 use super::{imports, team};
-use crate::got::Got;
 
 /// One routine, in the device's version and the host's.
 pub struct Route {

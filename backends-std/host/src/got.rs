@@ -5,10 +5,11 @@ use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering::Release};
 
-use lighter_host::dynamic_loader::Object;
 use object::LittleEndian as E;
 use object::elf::{self, Dyn64, Rela64, Sym64};
 use object::read::elf::{Dyn, Sym};
+
+use crate::dynamic_loader::Object;
 
 const PAGE: usize = 4096;
 
@@ -21,6 +22,7 @@ pub struct Got<'a> {
 }
 
 impl<'a> Got<'a> {
+    /// The object's, unless it is linked statically.
     pub fn of(object: &'a Object<'a>) -> Option<Self> {
         let (dynamic, _) = object.segments(libc::PT_DYNAMIC).next()?;
         // SAFETY: the segment is loaded, and holds such entries.
