@@ -41,6 +41,10 @@ pub(crate) fn install_first() {
 }
 
 extern "C" fn before() {
+    // A lock can then be held only by this thread, if it forks in a signal handler.
+    if lighter_host::lock::is_single_threaded() {
+        return;
+    }
     let mut held = HELD.take().unwrap_or_else(|| {
         let exclusive = fork::exclude_others();
         let devices = device::started().chain(direct::unnumbered());

@@ -18,7 +18,7 @@ unsafe extern "C" {
 
 /// Whether the process has never had a second thread.
 #[inline(always)]
-pub(crate) fn is_single_threaded() -> bool {
+pub fn is_single_threaded() -> bool {
     __libc_single_threaded.load(Relaxed) != 0
 }
 
