@@ -3,7 +3,7 @@
 use lighter_core::device::{KernelId, Launch};
 
 use crate::openmp::{self, DeviceId, Imports, Origin, flang, handoff};
-use crate::{call, call_graph};
+use crate::{call, call_graph, tools};
 
 /// No address has the bits from here up. They hold the image's imports, and above those the kind.
 const IMPORTS_SHIFT: u32 = 56;
@@ -19,18 +19,27 @@ pub enum Kind {
     Team,
 }
 
+/// Says that the kernel is a region, and that its image needs nothing but a team.
+const ORDINARY: usize = 1 << (KIND_SHIFT - 1);
+
 pub fn identify(address: usize, kind: Kind, imports: Imports) -> KernelId {
-    KernelId(address | (kind as usize) << KIND_SHIFT | usize::from(imports.bits()) << IMPORTS_SHIFT)
+    let is_ordinary =
+        matches!(kind, Kind::Region) && imports - Imports::UNSEEN == Imports::REPLACED;
+    let bits = (kind as usize) << KIND_SHIFT | usize::from(imports.bits()) << IMPORTS_SHIFT;
+    KernelId(address | bits | if is_ordinary { ORDINARY } else { 0 })
 }
 
+#[inline(always)]
 fn is(kernel: KernelId, kind: Kind) -> bool {
     kernel.0 >> KIND_SHIFT == kind as usize
 }
 
+#[inline(always)]
 fn imports(kernel: KernelId) -> Imports {
     Imports::from_bits_truncate((kernel.0 >> IMPORTS_SHIFT) as u8)
 }
 
+#[inline(always)]
 fn address(kernel: KernelId) -> usize {
     kernel.0 & ((1 << IMPORTS_SHIFT) - 1)
 }
@@ -41,12 +50,11 @@ fn address(kernel: KernelId) -> usize {
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
     let kernel = launch.kernel;
     let origin = Origin { device, imports: imports(kernel) };
-    let is_ordinary = || (origin.imports - Imports::UNSEEN) == Imports::REPLACED;
     // SAFETY: the caller's promise.
     unsafe {
         if is(kernel, Kind::Plain) {
             call::kernel(address(kernel), launch);
-        } else if is(kernel, Kind::Region) && is_ordinary() && !handoff::on_helper() {
+        } else if kernel.0 & ORDINARY != 0 && !handoff::on_helper() {
             openmp::region(origin, || call::kernel(address(kernel), launch));
         } else {
             run_any(origin, launch);
@@ -68,5 +76,8 @@ unsafe fn run_any(origin: Origin, launch: &Launch<'_>) {
     } else {
         origin.imports.contains(Imports::TASK_QUERIES) && handoff::in_task_of_serial_team()
     };
-    if is_elsewhere { handoff::region(origin, work) } else { openmp::region(origin, work) }
+    // A sanitized image always comes here, since it imports the sanitizer's functions.
+    tools::in_order(|| {
+        if is_elsewhere { handoff::region(origin, work) } else { openmp::region(origin, work) }
+    })
 }

@@ -62,17 +62,6 @@ struct Simulator {
 }
 
 impl Simulator {
-    /// ThreadSanitizer cannot see the table's locks, which order the threads that use a device. So
-    /// it is told of that order before and after each use of the device's memory.
-    #[inline(always)]
-    fn in_order<R>(&self, work: impl FnOnce() -> R) -> R {
-        let tell = || self.is_watched.then(|| tools::order_threads(self));
-        tell();
-        let result = work();
-        tell();
-        result
-    }
-
     /// # Safety
     /// Both ranges can be read.
     #[inline(always)]
@@ -88,12 +77,12 @@ impl Simulator {
 
 impl Device for Simulator {
     fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
-        self.in_order(|| self.memory.allocate(layout)).ok_or(DeviceError::OutOfMemory)
+        tools::in_order(|| self.memory.allocate(layout)).ok_or(DeviceError::OutOfMemory)
     }
 
     fn free(&self, addr: DeviceAddr, layout: Layout) {
         // SAFETY: `discover`'s caller frees only what it allocated.
-        self.in_order(|| unsafe { self.memory.free(addr, layout) })
+        tools::in_order(|| unsafe { self.memory.free(addr, layout) })
     }
 
     fn mark_padding(&self, padding: DeviceRange) {
@@ -102,7 +91,7 @@ impl Device for Simulator {
 
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
         // SAFETY: `discover`'s caller gives valid addresses, and kernels that a module returned.
-        self.in_order(|| unsafe {
+        tools::in_order(|| unsafe {
             batch.uploads.iter().for_each(|t| copy::bytes(t.host.0, t.device.0, t.size));
             batch.patches.iter().for_each(|p| (p.at.0 as *mut usize).write_unaligned(p.value.0));
             if let Some(launch) = &batch.launch {
@@ -116,7 +105,7 @@ impl Device for Simulator {
 
     fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
         // SAFETY: as for `run`.
-        self.in_order(|| unsafe { kernel::run(DeviceId(self.index), launch) });
+        unsafe { kernel::run(DeviceId(self.index), launch) };
         Ok(())
     }
 
@@ -127,7 +116,7 @@ impl Device for Simulator {
             Route::Across { from, to } => (from.0, to.0),
         };
         // SAFETY: `discover`'s caller gives valid addresses.
-        self.in_order(|| unsafe { copy::strided(from, to, shape) });
+        tools::in_order(|| unsafe { copy::strided(from, to, shape) });
         Ok(())
     }
 }
@@ -171,7 +160,7 @@ impl Accelerator for Simulator {
 
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {
         // SAFETY: `discover`'s caller gives valid addresses.
-        self.in_order(|| unsafe { (range.begin.0 as *mut u8).write_bytes(value, range.size()) });
+        tools::in_order(|| unsafe { (range.begin.0 as *mut u8).write_bytes(value, range.size()) });
         Ok(())
     }
 }

@@ -74,12 +74,22 @@ pub fn find_races() -> bool {
     *FIND_RACES
 }
 
-/// Tells ThreadSanitizer that the caller comes after each thread that has called this for `object`.
+/// Runs `work`, which uses a device's memory. ThreadSanitizer cannot see the tables' locks, which
+/// order such uses, so it is told that each comes after those that have ended.
+#[inline(always)]
+pub fn in_order<R>(work: impl FnOnce() -> R) -> R {
+    let is_sanitized = lighter_sanitizers.acquire.is_some();
+    is_sanitized.then(order_threads);
+    let result = work();
+    is_sanitized.then(order_threads);
+    result
+}
+
 #[cold]
-pub fn order_threads<T>(object: &T) {
+fn order_threads() {
     for annotate in [lighter_sanitizers.acquire, lighter_sanitizers.release].into_iter().flatten() {
         // SAFETY: it only takes the address as a key.
-        unsafe { annotate(std::ptr::from_ref(object).addr()) };
+        unsafe { annotate((&raw const lighter_sanitizers).addr()) };
     }
 }
 

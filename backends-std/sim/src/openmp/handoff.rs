@@ -22,14 +22,10 @@ const MOST_HELPERS: usize = 32;
 /// The proxies that have no work. The first is preferred, since its team's threads may be awake.
 static IDLE: [AtomicPtr<Proxy>; MOST_HELPERS] = [const { AtomicPtr::new(null_mut()) }; _];
 
-thread_local! {
-    static IS_HELPER: Cell<Option<bool>> = const { Cell::new(None) };
-}
-
 /// Whether the calling thread is one of libomp's hidden helpers.
 #[inline(always)]
 pub fn on_helper() -> bool {
-    IS_HELPER.get().unwrap_or_else(classify)
+    team::with_is_helper(Cell::get).unwrap_or_else(classify)
 }
 
 /// The helpers run only tasks, in the team whose primary thread has the global number 1. Every
@@ -41,7 +37,7 @@ fn classify() -> bool {
     let is_helper = global > 1
         && global == (libomp.omp_get_thread_num)() + 1
         && (libomp.omp_in_explicit_task)() != 0;
-    IS_HELPER.set(Some(is_helper));
+    team::with_is_helper(|known| known.set(Some(is_helper)));
     is_helper
 }
 

@@ -73,6 +73,7 @@ struct Place {
     in_parallel: Cell<bool>,
     /// Whether the thread is running code of an image that calls libraries.
     with_libraries: Cell<bool>,
+    is_helper: Cell<Option<bool>>,
 }
 
 thread_local! {
@@ -91,6 +92,7 @@ thread_local! {
             team: Cell::new(team),
             in_parallel: Cell::new(false),
             with_libraries: Cell::new(false),
+            is_helper: Cell::new(None),
         }
     };
 }
@@ -106,6 +108,13 @@ pub fn region<R>(origin: Origin, work: impl FnOnce() -> R) -> R {
         }
         result
     })
+}
+
+/// Lends what is known of whether the thread is one of libomp's hidden helpers. It is kept here so
+/// that a launch looks up only one thread-local variable.
+#[inline(always)]
+pub fn with_is_helper<R>(work: impl FnOnce(&Cell<Option<bool>>) -> R) -> R {
+    PLACE.with(|place| work(&place.is_helper))
 }
 
 /// The calling thread's team.

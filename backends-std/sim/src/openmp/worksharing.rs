@@ -52,6 +52,9 @@ fn part(schedule: i32, trips: u64, chunk: u64, room: u64) -> Part {
 /// compares. If that would overflow at the end of the loop, the loop is divided in another way.
 #[inline]
 fn without_overflow(share: Share, trips: u64, chunk: u64, room: u64) -> (Share, u64) {
+    if chunk == 0 {
+        return (share, 0);
+    }
     let round = share.count.saturating_mul(chunk);
     // The end of a chunk is stepped too, and is never past the last iteration.
     let longest_round = room - (trips - 1);
