@@ -8,6 +8,7 @@ use lighter_core::{Directive, HostAddr, Site};
 use lighter_runtime::construct::{self, Call, Region};
 
 use crate::clauses::{Arrays, Given};
+use crate::data_regions;
 use crate::mapper::Mapper;
 
 const NOWAIT: u64 = 0x1;
@@ -87,11 +88,13 @@ export! {
 /// # Safety
 /// The arguments are the compiler's.
 #[inline(never)]
-unsafe fn data(call: Call, count: i32, arrays: Arrays) {
+unsafe fn data(mut call: Call, count: i32, arrays: Arrays) {
+    let given = Given { count: count.max(0) as usize, arrays, kernel: None };
+    if call.device == -1 && !call.nowait {
+        call.device = data_regions::default_device(call.directive, &given);
+    }
     // SAFETY: the caller's promise.
-    unsafe {
-        construct::run(call, None, &Given { count: count.max(0) as usize, arrays, kernel: None })
-    };
+    unsafe { construct::run(call, None, &given) };
 }
 
 /// The `nowait` forms have four more arguments, for dependences that libomp has resolved already.

@@ -22,6 +22,7 @@ mod asynchronous;
 mod clauses;
 mod compiler;
 mod constructs;
+mod data_regions;
 mod devices;
 mod flang;
 mod interop;

@@ -168,8 +168,8 @@ impl<C: Clauses> Job<'_, C> {
             // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
             None => {
                 let Request { teams, threads, .. } = self.clauses.request().0;
-                let limit =
-                    Some(threads[0]).filter(|&limit| limit != 0).or(kernel.bounds.max_threads);
+                let asked = Some(threads[0]).filter(|&limit| limit != 0);
+                let limit = asked.into_iter().chain(kernel.bounds.max_threads).min();
                 (Grid::linear(teams[0], limit.unwrap_or(0)), 0)
             }
             Some(limits) => {

@@ -49,7 +49,7 @@ fn address(kernel: KernelId) -> usize {
 #[inline(always)]
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
     let kernel = launch.kernel;
-    let origin = Origin { device, imports: imports(kernel) };
+    let origin = Origin::new(device, imports(kernel));
     // SAFETY: the caller's promise.
     unsafe {
         if is(kernel, Kind::Plain) {

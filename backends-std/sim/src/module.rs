@@ -54,7 +54,7 @@ impl Loaded {
         let damaged = |error| Error::Other(format!("the image's imports are damaged: {error}"));
         let Bound { bytes, imports, .. } = Bound::new(image).map_err(damaged)?;
         let imports = bind_libomp(imports);
-        let origin = Origin { device, imports };
+        let origin = Origin::new(device, imports);
         let failed =
             |error| Error::Other(format!("cannot put the image in a memory file: {error}"));
         let file = ImageFile::new(&bytes).map_err(failed)?;

@@ -37,6 +37,12 @@ program loops
   end do
   if (any(who /= 2)) error stop "thread_limit"
 
+  !$omp target teams distribute parallel do thread_limit(3) num_threads(7)
+  do i = 1, n
+    who(i) = omp_get_num_threads()
+  end do
+  if (any(who /= 3)) error stop "thread_limit with num_threads"
+
   ! The second loop reads what another thread wrote in the first.
   who = 0
   !$omp target parallel num_threads(4)

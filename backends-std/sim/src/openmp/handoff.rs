@@ -5,10 +5,11 @@
 //! region to a *proxy*, which to libomp is an ordinary initial thread, and waits.
 
 use std::cell::Cell;
+use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
 
 use lighter_host::{log, threads};
 
@@ -21,6 +22,8 @@ const MOST_HELPERS: usize = 32;
 
 /// The proxies that have no work. The first is preferred, since its team's threads may be awake.
 static IDLE: [AtomicPtr<Proxy>; MOST_HELPERS] = [const { AtomicPtr::new(null_mut()) }; _];
+/// How many have work.
+static BUSY: AtomicUsize = AtomicUsize::new(0);
 
 /// Whether the calling thread is one of libomp's hidden helpers.
 #[inline(always)]
@@ -56,6 +59,7 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
     let libomp = libomp::get();
     // The `thread_limit` clause of a `target` is a setting of the calling task.
     let thread_limit = (libomp.omp_get_thread_limit)();
+    let origin = Origin { holds_helper: on_helper(), ..origin };
     let mut work = Some(work);
     let mut job = || {
         libomp.limit_threads(thread_limit);
@@ -64,7 +68,7 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
         }
     };
     // A proxy would not survive `omp_pause_resource` on the program's thread.
-    let done = if on_helper() {
+    let done = if origin.holds_helper {
         Proxy::take(libomp).map(|proxy| proxy.run(&mut job)).is_some()
     } else {
         threads::run_on_new(stack_bytes(libomp), job)
@@ -73,6 +77,22 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
         log::error(format_args!("the simulator cannot start a thread for a target region"));
         std::process::abort()
     }
+}
+
+/// At exit libomp waits for its helpers, so a region that calls `exit` would wait for itself. The
+/// process ends here instead.
+extern "C" fn end_if_helper_waits(status: c_int, _: *mut c_void) {
+    if team::current().origin.holds_helper && BUSY.load(Relaxed) > 0 {
+        // SAFETY: null stands for every stream.
+        unsafe {
+            libc::fflush(null_mut());
+            libc::_exit(status)
+        }
+    }
+}
+
+unsafe extern "C" {
+    safe fn on_exit(handler: extern "C" fn(c_int, *mut c_void), argument: *mut c_void) -> c_int;
 }
 
 /// A region gets as much stack as on the calling thread, within reason: the main one may have no
@@ -104,11 +124,15 @@ struct Proxy {
 impl Proxy {
     /// An idle one, or else a new one.
     fn take(libomp: &Libomp) -> Option<&'static Self> {
+        static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
         let process = std::process::id();
         // SAFETY: proxies are never freed.
         let mut idle =
             IDLE.iter().filter_map(|at| unsafe { at.swap(null_mut(), Acquire).as_ref() });
         idle.find(|proxy| proxy.process == process).or_else(|| {
+            if !HAS_EXIT_HANDLER.swap(true, Relaxed) {
+                on_exit(end_if_helper_waits, null_mut());
+            }
             let (job, start, done) = (AtomicPtr::default(), Semaphore::new(0), Semaphore::new(0));
             let proxy: &Self = Box::leak(Box::new(Self { process, job, start, done }));
             threads::spawn(stack_bytes(libomp), || proxy.serve()).then_some(proxy)
@@ -118,8 +142,10 @@ impl Proxy {
     /// Has the thread run `job`, and then be idle.
     fn run(&'static self, mut job: Job<'_>) {
         self.job.store((&raw mut job).cast(), Relaxed);
+        BUSY.fetch_add(1, Relaxed);
         self.start.post();
         self.done.wait();
+        BUSY.fetch_sub(1, Relaxed);
         let this = std::ptr::from_ref(self).cast_mut();
         _ = IDLE.iter().any(|at| at.compare_exchange(null_mut(), this, Release, Relaxed).is_ok());
     }

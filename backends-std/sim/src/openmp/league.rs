@@ -62,9 +62,11 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
         return body();
     }
     let lock = Lock::new();
-    // SAFETY: the teams have ended when the fork returns.
-    let combining =
-        if plan.abreast > 1 { unsafe { Combining::under(&lock) } } else { Combining::ALONE };
+    let combining = match plan.abreast {
+        1 => Combining::ALONE,
+        // SAFETY: the teams have ended when the fork returns.
+        _ => unsafe { Combining::under(&lock) },
+    };
     let quiet = !origin.imports.contains(Imports::UNSEEN) && limits.usual.min(limits.stated) == 1;
     let run_team = |number| {
         let team = Team::only(origin).in_league(number as i32, teams, combining);

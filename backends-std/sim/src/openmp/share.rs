@@ -17,12 +17,14 @@ impl Share {
     }
 
     /// The calling team, in its league.
+    #[inline]
     pub fn of_team() -> Self {
         let team = team::current();
         Self::new(team.number, team.count)
     }
 
     /// The calling thread, in its team.
+    #[inline]
     pub fn of_thread() -> Self {
         if team::is_quiet() {
             return Self::new(0, 1);
@@ -31,6 +33,7 @@ impl Share {
     }
 
     /// Its runs of `all`: chunks that are dealt in turn or, if `chunk` is zero, one even part.
+    #[inline]
     pub fn of(self, all: Range<u64>, chunk: u64) -> impl Iterator<Item = Range<u64>> {
         let Self { number, count } = self;
         let trips = all.end - all.start;

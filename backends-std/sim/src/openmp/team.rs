@@ -25,6 +25,15 @@ const DEFAULT_ALLOCATOR: usize = 1;
 pub struct Origin {
     pub device: DeviceId,
     pub imports: Imports,
+    /// Whether one of libomp's hidden helpers is waiting for it.
+    pub holds_helper: bool,
+}
+
+impl Origin {
+    #[inline(always)]
+    pub const fn new(device: DeviceId, imports: Imports) -> Self {
+        Self { device, imports, holds_helper: false }
+    }
 }
 
 /// The threads that a team of a league gets.
@@ -86,7 +95,7 @@ thread_local! {
             thread_limit: UNLIMITED,
             outer_allocator: DEFAULT_ALLOCATOR,
         };
-        let team = Team { base: Some(base), ..Team::only(Origin { device: DeviceId(0), imports: Imports::UNSEEN }) };
+        let team = Team { base: Some(base), ..Team::only(Origin::new(DeviceId(0), Imports::UNSEEN)) };
         Place {
             untouched: Cell::new(None),
             team: Cell::new(team),
