@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 
 use super::Imports;
 use super::fork::{self, Body};
-use super::libomp::{Location, Microtask, nowhere};
+use super::libomp::{Libomp, Location, Microtask, nowhere};
 use super::reduction::{Combining, Lock};
-use super::team::{self, Limits, OVERSUBSCRIBED_THREADS, Team, UNLIMITED};
+use super::team::{self, Base, Limits, OVERSUBSCRIBED_THREADS, Origin, Team, UNLIMITED};
 use crate::tools;
 
 /// About how often each thread of a large league comes back for more teams.
@@ -40,6 +40,16 @@ impl Plan {
     }
 }
 
+/// How many threads a league should keep busy.
+fn processors(libomp: &Libomp, origin: Origin, base: Base) -> i32 {
+    let threads = origin.device.settings().threads;
+    // The thread that has deferred a region goes on working, or spins in `taskwait` and never
+    // yields. A thread that shared its processor would hold up each barrier for a time slice.
+    let issuer = origin.holds_helper && threads == (libomp.omp_get_num_procs)();
+    // The other threads of the host's team may be running leagues too.
+    ((threads - i32::from(issuer)) / base.neighbours).max(1)
+}
+
 /// Runs `body` once for each team.
 pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let (libomp, base) = team::open();
@@ -47,8 +57,7 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let device = origin.device;
     let given =
         |clause, setting: &AtomicI32| [clause, setting.load(Relaxed)].into_iter().find(|&n| n > 0);
-    // The other threads of the host's team may be running leagues too.
-    let processors = (device.settings().threads / base.neighbours).max(1);
+    let processors = processors(libomp, origin, base);
     let teams = given(clauses.teams, &device.settings().teams).unwrap_or(1);
     // A race detector must see the teams on different threads, however few the processors are.
     let apart = if tools::find_races() { teams.min(OVERSUBSCRIBED_THREADS) } else { 1 };
