@@ -107,6 +107,33 @@ fn unmap_while_kernels_hold_leases() {
     });
 }
 
+/// Only the first launch is sure to find no lease, so later ones mix a lease with a reference.
+#[test]
+fn a_lease_and_a_reference_meet_on_one_mapping() {
+    explore(vec![NODE], |rig| {
+        rig.data(Enter, &[entry(NODE, TO)]).unwrap();
+        let count = |at: usize| {
+            let kernel = |node: &[usize]| {
+                let mut state = rig.fake().later();
+                let value = state.device.word(node[0] + at);
+                state.device.set_word(node[0] + at, value + 1);
+            };
+            let alias = entry(HostAddr(NODE.begin.0 + WORD).range(0), MapType::TARGET_PARAM);
+            let items = [entry(NODE, TO | FROM), alias];
+            [1, 1, 2].iter().for_each(|&n| rig.target(&items[..n], kernel).unwrap());
+        };
+        let release = || rig.data(Exit, &[entry(NODE, FROM)]).unwrap();
+        let count_and_exit = || {
+            count(WORD);
+            release();
+        };
+        together(&[&|| count(0), &count_and_exit, &|| count(2 * WORD)]);
+        for at in [0, WORD, 2 * WORD].map(|at| NODE.begin.0 + at) {
+            assert_eq!(rig.fake().state().host.word(at), at + 3);
+        }
+    });
+}
+
 #[test]
 fn attach_against_update() {
     explore(vec![ARRAY, NODE], |rig| {

@@ -101,15 +101,20 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Ends the construct's use of its leases. Those that were revoked stay in its list.
+    ///
+    /// Another item may hold an ordinary reference to the same mapping, and that may be the last.
+    /// The leased item then joins it, so that it is copied back.
     #[inline(never)]
     pub(super) fn return_leases(&self, construct: &mut Construct<P::Storage>, lane: u8) {
-        let Construct { leased, items, progress, .. } = construct;
+        let Construct { leased, items, touches, progress, .. } = construct;
         let mut owing = 0;
         self.in_lane(lane, |leases| {
             for at in 0..leased.len() {
                 let Leased { index, item, .. } = leased[at];
-                items[index] = Item { touch: items[index].touch, ..item };
                 let lease = leases[slot(item.host.begin)].as_mut().expect("it has a user");
+                let own = touches.iter().position(|touch| touch.id == lease.touch.id);
+                let touch = own.map_or(TouchId::NONE, |at| TouchId(at as u32));
+                items[index] = Item { touch, ..item };
                 lease.users -= 1;
                 if lease.revoked {
                     leased[owing] = Leased { index, item, owed: Some(lease.touch) };
