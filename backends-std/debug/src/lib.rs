@@ -6,7 +6,7 @@ mod object;
 mod placed;
 
 pub use self::dwarf::Reader;
-pub use self::object::{Line, Object, has_lines};
+pub use self::object::{Line, Object, has_lines, is_own};
 pub use self::placed::{Placed, placed};
 
 /// Addresses.

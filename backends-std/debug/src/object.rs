@@ -25,7 +25,7 @@ pub struct Line {
 impl Line {
     /// Whether it is in the user's own code, and not in a system header.
     pub fn is_own(&self) -> bool {
-        !self.path.starts_with("/usr/") && !self.path.contains("/include/c++/")
+        is_own(&self.path)
     }
 }
 
@@ -36,6 +36,11 @@ pub fn has_lines(addr: usize) -> bool {
     let holder = all.iter().position(|placed| placed.holds(addr)).unwrap_or(0);
     let has_units = |dwarf: &Dwarf<Reader>| dwarf.units().next().is_ok_and(|unit| unit.is_some());
     Object::open(all.swap_remove(holder)).is_ok_and(|object| object.dwarf().is_some_and(has_units))
+}
+
+/// Whether a source file is the user's own, and not a system header.
+pub fn is_own(path: &str) -> bool {
+    !path.starts_with("/usr/") && !path.contains("/include/c++/") && !path.contains("/lib/clang/")
 }
 
 type DebugData = (Arc<Dwarf<Reader>>, Context<Reader>);

@@ -9,6 +9,7 @@ use lighter_core::info::DeviceInfo;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
 use lighter_image::{Image, ImageError, Target};
 
+use crate::accesses::AccessObserver;
 use crate::log::Component;
 
 /// More devices than any machine has.
@@ -58,6 +59,14 @@ pub trait Accelerator: Device + Send + Sync {
     /// Whether its blocks may be shared between mappings, and kept for reuse.
     fn pools(&self) -> bool {
         true
+    }
+
+    /// Lets its kernels use any memory of the host's, as `requires unified_shared_memory` asks.
+    fn share_host_memory(&self) {}
+
+    /// Has it hand its kernels' accesses to `observer`; false if it cannot see them.
+    fn observe_accesses(&self, _observer: &'static dyn AccessObserver) -> bool {
+        false
     }
 
     /// Loads a copy of `image` with globals of its own. The bytes need not outlive the call.

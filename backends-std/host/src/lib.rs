@@ -2,6 +2,7 @@
 //! settings, the log, and the hook for tools.
 
 mod accelerator;
+pub mod accesses;
 pub mod cancellation;
 pub mod dynamic_loader;
 pub mod fork;

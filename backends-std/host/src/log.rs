@@ -23,10 +23,11 @@ pub enum Component {
     Cuda,
     Hsa,
     LevelZero,
+    VirtualGpu,
 }
 
-const VOCABULARY: Vocabulary<'_, 5> = Vocabulary {
-    components: ["omptarget", "sim", "cuda", "hsa", "level-zero"],
+const VOCABULARY: Vocabulary<'_, 6> = Vocabulary {
+    components: ["omptarget", "sim", "cuda", "hsa", "level-zero", "virtual-gpu"],
     excluded: &["BinaryDump"],
 };
 
@@ -37,7 +38,7 @@ impl Component {
     }
 }
 
-static FILTER: LazyLock<Filter<5>> = LazyLock::new(|| {
+static FILTER: LazyLock<Filter<6>> = LazyLock::new(|| {
     let set = |name| Some((name, settings::text(name)?));
     let Some((variable, value)) = set("LIBOMPTARGET_DEBUG").or_else(|| set("LIBOFFLOAD_DEBUG"))
     else {

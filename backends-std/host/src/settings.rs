@@ -41,6 +41,29 @@ pub fn bytes(name: &str) -> Option<usize> {
     parsed(name, "a size in bytes, such as 4096, 64K or 2GiB", parse_bytes)
 }
 
+/// The devices that the simulator has, and the virtual GPU too.
+#[derive(Clone, Copy, Debug)]
+pub struct SimulatedDevices {
+    /// How many.
+    pub count: u32,
+    /// The memory of each.
+    pub bytes: usize,
+}
+
+impl SimulatedDevices {
+    /// The most that there can be.
+    pub const MOST: u32 = 64;
+
+    /// By default there are four, each with as much memory as the machine has.
+    pub fn read() -> Self {
+        // SAFETY: it has no preconditions.
+        let configured = |name| usize::try_from(unsafe { libc::sysconf(name) }).unwrap_or(0);
+        let physical = || configured(libc::_SC_PHYS_PAGES) * configured(libc::_SC_PAGESIZE);
+        let count = number("LIGHTER_SIM_DEVICES", 0..=Self::MOST).unwrap_or(4);
+        Self { count, bytes: bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(physical) }
+    }
+}
+
 /// The forms of a tool's report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[allow(missing_docs)]

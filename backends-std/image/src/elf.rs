@@ -1,7 +1,7 @@
 //! ELF files, read in place.
 
 use object::read::elf::{ElfFile64, ElfSection64, ElfSymbolIterator64, FileHeader, SectionHeader};
-use object::{LittleEndian, Object, ObjectSection};
+use object::{LittleEndian, Object, ObjectSection, SectionIndex};
 
 use crate::{ImageError, Reader};
 
@@ -50,6 +50,13 @@ fn explain(bytes: &[u8], error: object::Error) -> ImageError {
 /// All symbols, or the exported ones if the file is stripped.
 pub fn symbols<'a, 'file>(elf: &'file File<'a>) -> ElfSymbolIterator64<'a, 'file, LittleEndian> {
     if elf.elf_symbol_table().is_empty() { elf.dynamic_symbols() } else { elf.symbols() }
+}
+
+/// The address of a symbol's value in one flat address space. Cubins and zebins put each function
+/// in a section that starts at 0, so each such section gets a range of addresses of its own.
+pub fn flat_address(elf: &File<'_>, section: SectionIndex, value: u64) -> Option<u64> {
+    let is_placed = elf.section_by_index(section).ok()?.address() != 0;
+    Some(if is_placed { value } else { value.wrapping_add((section.0 as u64) << 32) })
 }
 
 /// The bytes that the file holds for a section.

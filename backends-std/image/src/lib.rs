@@ -11,7 +11,9 @@ pub mod container;
 pub mod elf;
 mod environment;
 pub mod intel;
+pub mod lines;
 mod reader;
+mod relocate;
 mod target;
 
 use object::{Object, ObjectSection, ObjectSymbol};

@@ -1,16 +1,13 @@
 //! From a function and an offset to an address, and from there to a source line.
-//!
-//! Cubins and zebins put each function in a section that starts at 0. Here each such section has
-//! a range of addresses of its own, so that all formats have one flat address space.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use lighter_image::lines::{LineTable, SourceLine};
 use lighter_image::{Image, ImageError, Target, elf};
-use object::{Object, ObjectSection, ObjectSymbol, SectionIndex, SymbolKind};
+use object::{ObjectSymbol, SymbolKind};
 use serde::Serialize;
 
-use crate::lines::{LineTable, SourceLine};
 use crate::{Result, names};
 
 /// How many symbols an error lists for a name that fits several.
@@ -124,13 +121,7 @@ pub(crate) fn functions<'a>(elf: &elf::File<'a>) -> impl Iterator<Item = Functio
     let symbols = elf::symbols(elf).filter(|symbol| symbol.kind() == SymbolKind::Text);
     symbols.filter_map(|symbol| {
         let name = symbol.name().ok().filter(|&name| name != "_entry")?;
-        let address = address(elf, symbol.section_index()?, symbol.address())?;
+        let address = elf::flat_address(elf, symbol.section_index()?, symbol.address())?;
         Some(Function { name, address, size: symbol.size() })
     })
-}
-
-/// The flat address of a symbol's value.
-pub(crate) fn address(elf: &elf::File<'_>, section: SectionIndex, value: u64) -> Option<u64> {
-    let is_placed = elf.section_by_index(section).ok()?.address() != 0;
-    Some(if is_placed { value } else { value.wrapping_add((section.0 as u64) << 32) })
 }

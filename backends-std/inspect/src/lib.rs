@@ -7,15 +7,13 @@ mod code;
 mod contents;
 mod formats;
 mod input;
-mod lines;
 mod names;
 mod other;
-mod relocate;
 
 pub use code::{Location, locate};
 pub use contents::{Contents, Global, Kernel, Resources};
 pub use input::{Found, Input, Kind};
-pub use lines::SourceLine;
+pub use lighter_image::lines::SourceLine;
 pub use names::answers_to;
 
 type Result<T> = std::result::Result<T, lighter_image::ImageError>;

@@ -1,12 +1,13 @@
-//! Debug sections as a linker would leave them, with [flat addresses](crate::code).
+//! Debug sections as a linker would leave them, with [flat addresses](elf::flat_address).
 
 use std::borrow::Cow;
 use std::collections::HashMap;
 
-use lighter_image::{ImageError, Reader, elf};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget};
 
-use crate::{Result, code};
+use crate::{ImageError, Reader, elf};
+
+type Result<T> = std::result::Result<T, ImageError>;
 
 /// A section's bytes, uncompressed and with its relocations applied; empty if there is none.
 pub(crate) fn relocated<'a>(elf: &elf::File<'a>, name: &str) -> Result<Cow<'a, [u8]>> {
@@ -25,7 +26,7 @@ pub(crate) fn relocated<'a>(elf: &elf::File<'a>, name: &str) -> Result<Cow<'a, [
             // A zebin gives these symbols the wrong section, and the right one's name.
             let named = text_sections.get_or_insert_with(|| sections_by_name(elf));
             let by_name = symbol.name().ok().and_then(|name| named.get(name)).copied();
-            let by_index = || code::address(elf, symbol.section_index()?, symbol.address());
+            let by_index = || elf::flat_address(elf, symbol.section_index()?, symbol.address());
             (8, by_name.or_else(by_index).unwrap_or(0))
         } else {
             (4, symbol.address())
@@ -67,7 +68,7 @@ fn is_address(elf: &elf::File<'_>, kind: u32) -> bool {
 fn sections_by_name<'a>(elf: &elf::File<'a>) -> HashMap<&'a str, u64> {
     let start = |section: elf::Section<'a, '_>| {
         let name = section.name().ok().filter(|name| name.starts_with(".text."))?;
-        Some((name, code::address(elf, section.index(), section.address())?))
+        Some((name, elf::flat_address(elf, section.index(), section.address())?))
     };
     elf.sections().filter_map(start).collect()
 }

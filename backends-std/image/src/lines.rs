@@ -7,13 +7,14 @@ use std::ops::{Range, RangeInclusive};
 use std::path::PathBuf;
 
 use gimli::{AttributeValue, DebugLineOffset, EndianSlice, LineProgramHeader, LittleEndian};
-use lighter_image::{ImageError, elf};
+use lighter_core::text::source::Text;
 use object::Object;
 use serde::Serialize;
 
-use crate::Result;
 use crate::relocate::relocated;
+use crate::{ImageError, elf};
 
+type Result<T> = std::result::Result<T, ImageError>;
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A place in the source.
@@ -27,9 +28,16 @@ pub struct SourceLine {
     pub column: Option<u32>,
 }
 
-/// Rows in order of their [flat addresses](crate::code).
+impl std::fmt::Display for SourceLine {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}:{}", Text(self.file.as_bytes()), self.line)?;
+        self.column.map_or(Ok(()), |column| write!(f, ":{column}"))
+    }
+}
+
+/// Rows in order of their [flat addresses](elf::flat_address).
 #[derive(Debug, Default)]
-pub(crate) struct LineTable {
+pub struct LineTable {
     rows: Vec<Row>,
     files: Vec<String>,
 }
@@ -45,17 +53,27 @@ struct Row {
 
 impl LineTable {
     /// Reads the rows that start in these ranges of addresses.
-    pub(crate) fn read(elf: &elf::File<'_>, wanted: Vec<RangeInclusive<u64>>) -> Result<Self> {
+    pub fn read(elf: &elf::File<'_>, wanted: Vec<RangeInclusive<u64>>) -> Result<Self> {
+        Self::read_section(elf, ".debug_line", wanted)
+    }
+
+    /// The same from another section in that format.
+    pub fn read_section(
+        elf: &elf::File<'_>,
+        section: &str,
+        wanted: Vec<RangeInclusive<u64>>,
+    ) -> Result<Self> {
         if wanted.is_empty() {
             return Ok(Self::default());
         }
         let mut wanted = Wanted::new(wanted);
-        let programs = relocated(elf, ".debug_line")?;
+        let programs = relocated(elf, section)?;
         let line_strings = relocated(elf, ".debug_line_str")?;
         let (mut table, mut offset) = (Self::default(), 0);
         while offset < programs.len() {
             let damaged = |cause| {
-                ImageError::at(".debug_line's table", offset as u64, format!("is damaged: {cause}"))
+                let table = format!("{section}'s table");
+                ImageError::at(&table, offset as u64, format!("is damaged: {cause}"))
             };
             offset += table.add(&programs, offset, &line_strings, &mut wanted).map_err(damaged)?;
         }
@@ -63,18 +81,24 @@ impl LineTable {
         Ok(table)
     }
 
-    pub(crate) fn is_in(elf: &elf::File<'_>) -> bool {
+    /// Whether a file has source lines at all.
+    pub fn is_in(elf: &elf::File<'_>) -> bool {
         elf.section_by_name(".debug_line").is_some()
     }
 
+    /// Each line, with the address at which it starts.
+    pub fn lines(&self) -> impl Iterator<Item = (u64, SourceLine)> {
+        self.rows.iter().filter_map(|row| Some((row.address, self.line(row)?)))
+    }
+
     /// The last line that starts in a range, which is that of the range's last byte.
-    pub(crate) fn last_in(&self, range: RangeInclusive<u64>) -> Option<SourceLine> {
+    pub fn last_in(&self, range: RangeInclusive<u64>) -> Option<SourceLine> {
         let started = self.rows.partition_point(|row| row.address <= *range.end());
         self.line(self.rows[..started].last().filter(|row| range.contains(&row.address))?)
     }
 
     /// The first of the lines that start at `address`.
-    pub(crate) fn first_at(&self, address: u64) -> Option<SourceLine> {
+    pub fn first_at(&self, address: u64) -> Option<SourceLine> {
         let rows = &self.rows[self.rows.partition_point(|row| row.address < address)..];
         rows.iter().take_while(|row| row.address == address).find_map(|row| self.line(row))
     }

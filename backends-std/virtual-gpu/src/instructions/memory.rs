@@ -1,0 +1,161 @@
+//! Loads, stores and fences.
+
+use std::sync::atomic::{self, Ordering};
+
+use lighter_host::accesses::Purpose;
+
+use super::require;
+use crate::lower::{Lowering, Operand, Refusal, Result};
+use crate::machine::{Machine, Scalar, Site, Source, Step, Target, Window};
+use crate::memory::WIDEST_ACCESS;
+use crate::ptx::{Space, Type};
+
+pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
+/// They say how to cache the bytes, as do those that start with `L1::` and `L2::`.
+const CACHE_HINTS: [&str; 9] = ["nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak"];
+
+/// The access of the instruction at hand, whose memory operand is at `index`.
+pub fn site(
+    at: &mut Lowering<'_>,
+    index: usize,
+    size: usize,
+    purpose: Purpose,
+    writes: bool,
+) -> Result<Site> {
+    require(size.is_power_of_two() && size <= WIDEST_ACCESS)?;
+    let (operand, space) = (at.operand(index)?, at.take(Space::named));
+    let is_hint = |name: &str| {
+        CACHE_HINTS.contains(&name) || name.starts_with("L1::") || name.starts_with("L2::")
+    };
+    while at.take(|name| is_hint(name).then_some(())).is_some() {}
+    let purpose = if at.is_partial(operand) && size == 4 { Purpose::Part } else { purpose };
+    let (address, line) = (at.address(operand, space)?, at.line);
+    Ok(Site { address, size: size as u32, purpose, writes, entry: line as u8, line })
+}
+
+/// Whether other blocks may use the bytes.
+#[inline]
+pub fn is_global(machine: &Machine<'_>, site: &Site) -> bool {
+    Window::of(machine.address(site, machine.first_lane())).is_none()
+}
+
+/// The type of the elements of a vector operand, and those.
+fn elements<'a>(at: &mut Lowering<'a>, index: usize) -> Result<(Type, &'a [Operand])> {
+    let count = at.take(|name| name.strip_prefix('v')?.parse().ok()).unwrap_or(1);
+    let (ty, elements) = (at.ty()?, at.operand(index)?.elements());
+    (elements.len() == count).then_some((ty, elements)).ok_or(Refusal::Operands)
+}
+
+/// Takes what makes a load or a store volatile or atomic. Such a load may be a thread's way of
+/// waiting for another, and other blocks can see the order of atomic ones.
+fn synchronise(at: &mut Lowering<'_>, site: Site) {
+    let is_volatile = at.has("volatile") | at.has("mmio");
+    let is_atomic =
+        at.one_of(&["relaxed", "acquire", "release"]).is_some() && at.one_of(&SCOPES).is_some();
+    if is_volatile || is_atomic {
+        at.emit(move |machine| {
+            let is_global = is_global(machine, &site);
+            if is_atomic && is_global {
+                machine.await_turn()?;
+            }
+            machine.warp.polls += u32::from(!site.writes && (is_atomic || is_global));
+            atomic::fence(Ordering::AcqRel);
+            Ok(())
+        });
+    }
+}
+
+pub fn load(at: &mut Lowering<'_>) -> Result {
+    let ((ty, elements), purpose) = (elements(at, 0)?, at.purpose_of_load());
+    let site = site(at, 1, ty.size() * elements.len(), purpose, false)?;
+    synchronise(at, site);
+    match (ty.size(), ty.is_signed()) {
+        (1, false) => load_as::<u8>(at, site, elements),
+        (1, true) => load_as::<i8>(at, site, elements),
+        (2, false) => load_as::<u16>(at, site, elements),
+        (2, true) => load_as::<i16>(at, site, elements),
+        (4, true) if elements.iter().any(|to| at.is_wide(to)) => load_as::<i32>(at, site, elements),
+        (4, _) => load_as::<u32>(at, site, elements),
+        (8, _) => load_as::<u64>(at, site, elements),
+        _ => at.pair(&elements[0]).map(|halves| emit_load(at, site, halves.into())),
+    }
+}
+
+fn load_as<T: Scalar>(at: &mut Lowering<'_>, site: Site, elements: &[Operand]) -> Result {
+    let targets = elements.iter().map(|element| at.target::<T>(element)).collect::<Result<_>>()?;
+    emit_load(at, site, targets);
+    Ok(())
+}
+
+fn emit_load<T: Scalar>(at: &mut Lowering<'_>, site: Site, targets: Box<[Target<T>]>) {
+    at.emit(
+        #[inline(always)]
+        move |machine| -> Step {
+            let located = machine.locate(&site)?;
+            for (index, &to) in targets.iter().enumerate() {
+                machine.load(&site, located, index * size_of::<T>(), to);
+            }
+            Ok(())
+        },
+    );
+}
+
+pub fn store(at: &mut Lowering<'_>) -> Result {
+    let (ty, elements) = elements(at, 1)?;
+    let site = site(at, 0, ty.size() * elements.len(), Purpose::Write, true)?;
+    let site = Site { purpose: Purpose::Write, ..site };
+    synchronise(at, site);
+    match ty.size() {
+        1 => store_as::<u8>(at, site, ty, elements),
+        2 => store_as::<u16>(at, site, ty, elements),
+        4 => store_as::<u32>(at, site, ty, elements),
+        8 => store_as::<u64>(at, site, ty, elements),
+        _ => at
+            .pair(&elements[0])
+            .map(|halves| emit_store(at, site, halves.map(Target::source).into())),
+    }
+}
+
+fn store_as<T: Scalar>(
+    at: &mut Lowering<'_>,
+    site: Site,
+    ty: Type,
+    elements: &[Operand],
+) -> Result {
+    let sources =
+        elements.iter().map(|element| at.source::<T>(element, ty)).collect::<Result<_>>()?;
+    emit_store(at, site, sources);
+    Ok(())
+}
+
+fn emit_store<T: Scalar>(at: &mut Lowering<'_>, site: Site, sources: Box<[Source<T>]>) {
+    at.emit(
+        #[inline(always)]
+        move |machine| -> Step {
+            let located = machine.locate(&site)?;
+            for (index, &from) in sources.iter().enumerate() {
+                machine.store(&site, located, index * size_of::<T>(), from);
+            }
+            Ok(())
+        },
+    );
+}
+
+/// It changes nothing that a kernel can see, and takes any address.
+pub fn prefetch(at: &mut Lowering<'_>) -> Result {
+    at.one_of(&["L1", "L2"]);
+    site(at, 0, 1, Purpose::Part, false).map(drop)
+}
+
+/// The warps of a block take turns on one core, so only a wider fence has anything to order.
+pub fn fence(at: &mut Lowering<'_>) -> Result {
+    at.one_of(&["sc", "acq_rel", "acquire", "release"]);
+    let scope = at.one_of(&SCOPES).or_else(|| at.one_of(&["gl"])).ok_or(Refusal::Unsupported)?;
+    if scope != "cta" {
+        at.emit(|_| {
+            atomic::fence(Ordering::SeqCst);
+            Ok(())
+        });
+    }
+    Ok(())
+}

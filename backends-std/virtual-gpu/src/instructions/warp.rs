@@ -1,0 +1,187 @@
+//! Instructions between the lanes of a warp.
+//!
+//! The members of one may reach different copies of it, at different times. So each lane first
+//! puts its value in the warp's exchange, and all take their results once all have arrived.
+
+use super::lanewise::Shared;
+use super::require;
+use crate::code::Exit;
+use crate::lower::{Lowering, Refusal, Result};
+use crate::machine::{LANES, Machine, Row, Source, Word, lanes_in, mask_of, merge, row_of};
+use crate::processor;
+use crate::ptx::Type;
+
+pub fn activemask(at: &mut Lowering<'_>) -> Result {
+    require(at.ty()?.bits == 32)?;
+    at.output::<u32>().map(|to| at.fill(to, |machine| machine.active.into()))
+}
+
+/// Takes `.sync`, and returns the mask of members, which is the last operand.
+fn members(at: &mut Lowering<'_>, index: usize) -> Result<Source<u32>> {
+    require(at.has("sync"))?;
+    at.input(index, Type::U32)
+}
+
+/// `bar.warp.sync`
+pub fn synchronise(at: &mut Lowering<'_>) -> Result {
+    members(at, 0).map(|members| at.end_block(Exit::Collective(members, None)))
+}
+
+/// Puts a value's words in the exchange.
+fn give<W: Word>(at: &mut Lowering<'_>, value: Source<W>) {
+    at.emit(
+        #[inline(always)]
+        move |m| {
+            for word in 0..size_of::<W>() / 4 {
+                let row = row_of(|lane| (m.get(value, lane).bits() >> (32 * word)) as u32);
+                merge(&mut m.warp.exchange[word], m.active, &row);
+            }
+            Ok(())
+        },
+    );
+}
+
+/// Waits for the members. Then `result` gives each lane a word and a predicate, for as many of
+/// them as the first operand names.
+fn take(
+    at: &mut Lowering<'_>,
+    members: Source<u32>,
+    is_predicate: bool,
+    result: impl Fn(&Machine<'_>) -> (Row<u32>, u32) + Shared,
+) -> Result {
+    let (to, flag) = match at.operand(0)?.elements() {
+        [flag] if is_predicate => (None, Some(at.flag_target(flag)?)),
+        [to] => (Some(at.target::<u32>(to)?), None),
+        [to, flag] => (Some(at.target(to)?), Some(at.flag_target(flag)?)),
+        _ => return Err(Refusal::Operands),
+    };
+    let op = processor::compile(
+        #[inline(always)]
+        move |machine| {
+            let (row, mask) = result(machine);
+            if let Some(to) = to {
+                machine.write(to, &row);
+            }
+            flag.inspect(|&flag| machine.write_flag(flag, mask));
+            Ok(())
+        },
+    );
+    at.end_block(Exit::Collective(members, Some(op)));
+    Ok(())
+}
+
+/// `shfl`. Its third value holds the mask of a segment's bits above the lane that bounds it.
+pub fn shuffle(at: &mut Lowering<'_>) -> Result {
+    let (members, ty) = (members(at, 4)?, at.ty()?);
+    require(ty.bits == 32)?;
+    let (value, b, c) = (at.input::<u32>(1, ty)?, at.input(2, ty)?, at.input(3, ty)?);
+    give(at, value);
+    match at.one_of(&["idx", "up", "down", "bfly"]).ok_or(Refusal::Unsupported)? {
+        "idx" => pick(at, members, [b, c], false, |lane, b, segment| lane & segment | b & !segment),
+        "up" => pick(at, members, [b, c], true, |lane, b, _| lane - b),
+        "down" => pick(at, members, [b, c], false, |lane, b, _| lane + b),
+        _ => pick(at, members, [b, c], false, |lane, b, _| lane ^ b),
+    }
+}
+
+/// A lane whose choice lies beyond the bound, which is a lower one if `looks_down`, keeps its own.
+fn pick(
+    at: &mut Lowering<'_>,
+    members: Source<u32>,
+    [b, c]: [Source<i32>; 2],
+    looks_down: bool,
+    choose: impl Fn(i32, i32, i32) -> i32 + Shared,
+) -> Result {
+    take(
+        at,
+        members,
+        false,
+        #[inline(always)]
+        move |m| {
+            let choice = |lane: usize| {
+                let (segment, clamp) = (m.get(c, lane) >> 8 & 31, m.get(c, lane) & 31);
+                let bound = lane as i32 & segment | clamp & !segment;
+                let choice = choose(lane as i32, m.get(b, lane) & 31, segment);
+                (choice as usize, if looks_down { choice >= bound } else { choice <= bound })
+            };
+            let chosen =
+                row_of(
+                    |lane| {
+                        if let (other, true) = choice(lane) { other as u32 } else { lane as u32 }
+                    },
+                );
+            let values = row_of(|lane| m.warp.exchange[0][chosen[lane] as usize % LANES]);
+            (values, mask_of(|lane| choice(lane).1))
+        },
+    )
+}
+
+/// The members of a lane's mask that have not ended.
+fn living(machine: &Machine<'_>, members: Source<u32>, lane: usize) -> u32 {
+    machine.get(members, lane) & machine.warp.living
+}
+
+pub fn vote(at: &mut Lowering<'_>) -> Result {
+    let (members, flag, _) = (members(at, 2)?, at.input_flag(1)?, at.ty()?);
+    let mode = at.one_of(&["all", "any", "uni", "ballot"]).ok_or(Refusal::Unsupported)?;
+    let holds: fn(u32, u32) -> bool = match mode {
+        "all" => |ayes, voters| ayes == voters,
+        "any" => |ayes, _| ayes != 0,
+        _ => |ayes, voters| ayes == voters || ayes == 0,
+    };
+    let value = at.scratch::<u32>();
+    at.emit(move |machine| {
+        machine.write(value, &row_of(|lane| machine.flag(flag) >> lane & 1));
+        Ok(())
+    });
+    give(at, value.source());
+    take(at, members, mode != "ballot", move |machine| {
+        let (ayes, voters) = (mask_of(|lane| machine.warp.exchange[0][lane] != 0), |lane| {
+            living(machine, members, lane)
+        });
+        (
+            row_of(|lane| ayes & voters(lane)),
+            mask_of(|lane| holds(ayes & voters(lane), voters(lane))),
+        )
+    })
+}
+
+/// `match`
+pub fn find_equal(at: &mut Lowering<'_>) -> Result {
+    let (members, ty) = (members(at, 2)?, at.ty()?);
+    let needs_all = at.one_of(&["any", "all"]).ok_or(Refusal::Unsupported)? == "all";
+    require(matches!(ty.bits, 32 | 64))?;
+    at.input::<u64>(1, ty).map(|value| give(at, value))?;
+    take(at, members, false, move |machine| {
+        let value = |lane: usize| machine.warp.exchange.each_ref().map(|words| words[lane]);
+        let equal = row_of(|lane| {
+            mask_of(|other| value(other) == value(lane)) & living(machine, members, lane)
+        });
+        let agree = mask_of(|lane| equal[lane] == living(machine, members, lane));
+        (row_of(|lane| if needs_all && agree >> lane & 1 == 0 { 0 } else { equal[lane] }), agree)
+    })
+}
+
+/// `redux`
+pub fn reduce(at: &mut Lowering<'_>) -> Result {
+    let (members, ty) = (members(at, 2)?, at.ty()?);
+    require(ty.is_integer() && ty.bits == 32)?;
+    let join = at.take(|name| {
+        Some::<fn(i128, i128) -> i128>(match name {
+            "add" => |a, b| a + b,
+            "min" => i128::min,
+            "max" => i128::max,
+            "and" => |a, b| a & b,
+            "or" => |a, b| a | b,
+            "xor" => |a, b| a ^ b,
+            _ => return None,
+        })
+    });
+    let join = join.ok_or(Refusal::Unsupported)?;
+    at.input::<u32>(1, ty).map(|value| give(at, value))?;
+    take(at, members, false, move |machine| {
+        let value = |lane: usize| ty.integer(machine.warp.exchange[0][lane].into());
+        let total = |lane| lanes_in(living(machine, members, lane)).map(value).reduce(join);
+        (row_of(|lane| total(lane).unwrap_or(0) as u32), 0)
+    })
+}

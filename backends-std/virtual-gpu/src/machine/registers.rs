@@ -1,0 +1,282 @@
+//! Registers. Each is a row with a word for each lane, so that an operation is a short vector loop.
+
+use std::marker::PhantomData;
+use std::ops::{BitAnd, BitOr, Not};
+
+use rustc_hash::FxHashMap;
+
+use super::Machine;
+
+pub const LANES: usize = 32;
+pub const ALL_LANES: u32 = u32::MAX;
+
+pub type Row<W> = [W; LANES];
+
+/// Storage for rows, aligned for vectors.
+#[derive(Clone, Copy)]
+#[repr(C, align(64))]
+pub struct Storage(pub Row<u64>);
+
+/// What a register holds for a lane: `u64` if it has 64 bits, and else `u32`.
+pub trait Word:
+    Scalar<Word = Self> + Eq + BitAnd<Output = Self> + BitOr<Output = Self> + Not<Output = Self>
+{
+    fn truncate(bits: u64) -> Self;
+    fn bits(self) -> u64;
+}
+
+/// A type that instructions compute in. Bits of a word above those of the type do not count.
+pub trait Scalar: Copy + Default + Send + Sync + 'static {
+    type Word: Word;
+    const IS_SIGNED: bool;
+
+    fn from_word(word: Self::Word) -> Self;
+    fn to_word(self) -> Self::Word;
+}
+
+macro_rules! words {
+    ($($word:ty),*) => {$(
+        impl Word for $word {
+            #[inline(always)]
+            fn truncate(bits: u64) -> Self {
+                bits as _
+            }
+
+            #[inline(always)]
+            fn bits(self) -> u64 {
+                self as _
+            }
+        }
+    )*};
+}
+words!(u32, u64);
+
+macro_rules! scalars {
+    ($($scalar:ty: $word:ty, $is_signed:expr, $from:expr, $to:expr;)*) => {$(
+        impl Scalar for $scalar {
+            type Word = $word;
+            const IS_SIGNED: bool = $is_signed;
+
+            #[inline(always)]
+            fn from_word(word: $word) -> Self {
+                $from(word)
+            }
+
+            #[inline(always)]
+            fn to_word(self) -> $word {
+                $to(self)
+            }
+        }
+    )*};
+    ($($integer:ty: $word:ty),*) => {
+        scalars!($($integer: $word, <$integer>::MIN != 0, |w| w as $integer, |v| v as $word;)*);
+    };
+}
+scalars!(u8: u32, i8: u32, u16: u32, i16: u32, u32: u32, i32: u32, u64: u64, i64: u64);
+scalars! {
+    f32: u32, false, f32::from_bits, f32::to_bits;
+    f64: u64, false, f64::from_bits, f64::to_bits;
+}
+
+/// Where a row or a predicate is: `offset` plus those bits of the frame's address that are set in
+/// `frame`. So one addition finds a register or a constant.
+#[derive(Clone, Copy)]
+struct Place {
+    offset: usize,
+    frame: usize,
+}
+
+/// A row that an operation reads.
+#[derive(Clone, Copy)]
+pub struct Source<T>(Place, PhantomData<T>);
+
+/// A register that an operation writes.
+#[derive(Clone, Copy)]
+pub struct Target<T>(usize, PhantomData<T>);
+
+/// A predicate that an operation reads, with a bit for each lane, and the bits to invert.
+#[derive(Clone, Copy)]
+pub struct Flag(Place, u32);
+
+/// A predicate that an operation writes.
+#[derive(Clone, Copy)]
+pub struct FlagTarget(usize);
+
+impl<T: Scalar> Target<T> {
+    /// The same register for another type, if that has the same words.
+    pub fn cast<U: Scalar>(self) -> Option<Target<U>> {
+        (size_of::<T::Word>() == size_of::<U::Word>()).then_some(Target(self.0, PhantomData))
+    }
+
+    pub fn source(self) -> Source<T> {
+        Source(Place { offset: self.0, frame: usize::MAX }, PhantomData)
+    }
+}
+
+impl FlagTarget {
+    pub fn flag(self) -> Flag {
+        Flag(Place { offset: self.0, frame: usize::MAX }, 0)
+    }
+}
+
+impl Not for Flag {
+    type Output = Self;
+
+    fn not(self) -> Self {
+        Self(self.0, !self.1)
+    }
+}
+
+/// Deals out the registers of a function. Operations may use only those of their own function,
+/// which is what makes the accesses below sound.
+#[derive(Default)]
+pub struct RegisterFile {
+    pub bytes: usize,
+    /// Where the next predicate goes. They fill rows of their own.
+    next_flag: usize,
+}
+
+impl RegisterFile {
+    pub fn row<W: Word>(&mut self) -> Target<W> {
+        self.bytes += size_of::<Row<W>>();
+        Target(self.bytes - size_of::<Row<W>>(), PhantomData)
+    }
+
+    pub fn flag(&mut self) -> FlagTarget {
+        if self.next_flag.is_multiple_of(size_of::<Row<u32>>()) {
+            self.next_flag = self.row::<u32>().0;
+        }
+        self.next_flag += size_of::<u32>();
+        FlagTarget(self.next_flag - size_of::<u32>())
+    }
+}
+
+/// The rows of a function's literals.
+#[derive(Default)]
+pub struct Constants {
+    #[allow(clippy::vec_box, reason = "operands hold their addresses")]
+    rows: Vec<Box<Storage>>,
+    /// By the bits of a lane and the size of a word.
+    uniform: FxHashMap<(u64, usize), usize>,
+}
+
+impl Constants {
+    pub fn row<T: Scalar>(&mut self, row: Row<T::Word>) -> Source<T> {
+        self.rows.push(Box::new(Storage([0; LANES])));
+        let storage = self.rows.last_mut().expect("it was just added").0.as_mut_ptr();
+        // SAFETY: the storage is as large and as aligned as any row.
+        unsafe { storage.cast::<Row<T::Word>>().write(row) };
+        Source(Place { offset: storage.expose_provenance(), frame: 0 }, PhantomData)
+    }
+
+    /// A row with these bits in each lane.
+    pub fn uniform<T: Scalar>(&mut self, bits: u64) -> Source<T> {
+        let key = (bits, size_of::<T::Word>());
+        let known = self.uniform.get(&key).copied();
+        let offset = known.unwrap_or_else(|| self.row::<T>([Word::truncate(bits); LANES]).0.offset);
+        self.uniform.insert(key, offset);
+        Source(Place { offset, frame: 0 }, PhantomData)
+    }
+
+    pub fn flag(&mut self, value: bool) -> Flag {
+        Flag(self.uniform::<u32>(0).0, if value { ALL_LANES } else { 0 })
+    }
+}
+
+/// A row of the values for each lane. Unlike `array::from_fn`, it is sure to be inlined.
+#[inline(always)]
+pub fn row_of<W: Copy + Default>(mut value: impl FnMut(usize) -> W) -> Row<W> {
+    let mut row = [W::default(); LANES];
+    for (lane, word) in row.iter_mut().enumerate() {
+        *word = value(lane);
+    }
+    row
+}
+
+/// A bit for each lane of which `test` holds.
+#[inline(always)]
+pub fn mask_of(test: impl Fn(usize) -> bool) -> u32 {
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= u32::from(test(lane)) << lane;
+    }
+    mask
+}
+
+/// The lanes of a mask, from the lowest.
+#[inline(always)]
+pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize % LANES);
+        mask &= mask.wrapping_sub(1);
+        lane
+    })
+}
+
+/// The lanes of `mask` from `chosen`, and the others from `other`.
+#[inline(always)]
+pub fn select<W: Word>(mask: u32, chosen: &Row<W>, other: &Row<W>) -> Row<W> {
+    let mask = W::truncate(mask.into());
+    row_of(|lane| {
+        let bit = W::truncate(1 << lane);
+        if mask & bit == bit { chosen[lane] } else { other[lane] }
+    })
+}
+
+/// Sets the lanes of `mask` in a row.
+#[inline(always)]
+pub fn merge<W: Word>(row: &mut Row<W>, mask: u32, new: &Row<W>) {
+    if mask == ALL_LANES { *row = *new } else { *row = select(mask, new, row) }
+}
+
+impl Machine<'_> {
+    #[inline(always)]
+    fn find<T>(&self, Place { offset, frame }: Place) -> &T {
+        let address = (self.registers.expose_provenance() & frame).wrapping_add(offset);
+        // SAFETY: the operand is of the frame's function, so it is a constant of that function or
+        // within its registers, and its type is that which it was dealt out for.
+        unsafe { &*std::ptr::with_exposed_provenance(address) }
+    }
+
+    #[inline(always)]
+    fn find_mut<T>(&mut self, offset: usize) -> &mut T {
+        // SAFETY: as for `find`, and the machine has the frame to itself.
+        unsafe { &mut *self.registers.add(offset).cast() }
+    }
+
+    #[inline(always)]
+    pub fn row<T: Scalar>(&self, source: Source<T>) -> &Row<T::Word> {
+        self.find(source.0)
+    }
+
+    #[inline(always)]
+    pub fn get<T: Scalar>(&self, source: Source<T>, lane: usize) -> T {
+        T::from_word(self.row(source)[lane])
+    }
+
+    /// Sets the active lanes of a register.
+    #[inline(always)]
+    pub fn write<T: Scalar>(&mut self, target: Target<T>, row: &Row<T::Word>) {
+        let active = self.active;
+        merge(self.find_mut(target.0), active, row);
+    }
+
+    #[inline(always)]
+    pub fn set<T: Scalar>(&mut self, target: Target<T>, lane: usize, value: T) {
+        self.find_mut::<Row<T::Word>>(target.0)[lane] = value.to_word();
+    }
+
+    /// The active lanes in which a predicate holds.
+    #[inline(always)]
+    pub fn flag(&self, Flag(place, invert): Flag) -> u32 {
+        (self.find::<u32>(place) ^ invert) & self.active
+    }
+
+    /// Sets the active lanes of a predicate.
+    #[inline(always)]
+    pub fn write_flag(&mut self, target: FlagTarget, mask: u32) {
+        let active = self.active;
+        let flag = self.find_mut::<u32>(target.0);
+        *flag = *flag & !active | mask & active;
+    }
+}

@@ -1,0 +1,142 @@
+//! A block. Its warps take turns on one core, in rounds.
+
+use super::Launch;
+use super::barriers::Barriers;
+use super::warp::{Lanes, Pause, Turn};
+use crate::fault::{Cause, Fault};
+use crate::machine::{BlockState, LANES, Machine, Regions, Stop, WarpState, lanes_in};
+
+/// How far a block has come.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Progress {
+    #[default]
+    Busy,
+    /// It keeps finding that memory has not changed.
+    Polling,
+    /// It cannot go on before all earlier blocks have ended.
+    AwaitsTurn,
+    Ended,
+}
+
+/// It is used for block after block, so that starting one allocates nothing.
+#[derive(Default)]
+pub struct Block {
+    pub state: BlockState,
+    warps: Vec<(WarpState, Lanes)>,
+    barriers: Barriers,
+    /// A bit for each warp that has not run yet, for each that has more to do, and for each whose
+    /// turn is yet to come in this round.
+    unstarted: u32,
+    unfinished: u32,
+    due: u32,
+    /// The most that any warp has done in this round.
+    round: Pause,
+    pub progress: Progress,
+    /// For how many rounds in a row it has only polled.
+    pub idle_rounds: u32,
+    /// It is reported in the block's turn, so that each run reports the same one.
+    pub fault: Option<Fault>,
+}
+
+impl Block {
+    pub fn begin_launch(&mut self, launch: &Launch<'_>) {
+        self.state.shared.begin_launch();
+        self.warps.resize_with(self.warps.len().max(launch.threads.len()), Default::default);
+    }
+
+    pub fn begin(&mut self, launch: &Launch<'_>, index: u64) {
+        let [width, height, _] = launch.grid.blocks.map(u64::from);
+        let (row, state) = (index / width, &mut self.state);
+        state.coordinates = [index % width, row % height, row / height].map(|at| at as u32);
+        (state.index, state.has_turn, state.has_progressed, state.clock) = (index, false, false, 0);
+        state.shared.begin_block();
+        let all = u32::MAX >> (LANES - launch.threads.len());
+        self.barriers.reset(all);
+        (self.unstarted, self.unfinished, self.due, self.round) = (all, 0, all, Pause::Blocked);
+        (self.progress, self.idle_rounds, self.fault) = (Progress::Busy, 0, None);
+    }
+
+    /// Gives back what its threads have freed.
+    pub fn end(&mut self) {
+        self.state.freed.drain(..).for_each(|freed| freed.unlist());
+    }
+
+    /// Runs until it ends or has to wait, or for about one turn of each warp.
+    pub fn run(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Progress {
+        self.progress = self.run_rounds(launch, regions).unwrap_or(Progress::AwaitsTurn);
+        self.idle_rounds =
+            if self.progress == Progress::Polling { self.idle_rounds + 1 } else { 0 };
+        self.progress
+    }
+
+    fn run_rounds(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Result<Progress, Stop> {
+        loop {
+            for warp in lanes_in(self.due) {
+                let pause = self.run_warp(launch, regions, warp)?;
+                self.unfinished |= u32::from(pause != Pause::Blocked) << warp;
+                (self.due, self.round) = (self.due & !(1 << warp), self.round.max(pause));
+            }
+            self.due = std::mem::take(&mut self.unfinished) | self.barriers.released;
+            let has_progressed = std::mem::take(&mut self.state.has_progressed);
+            match std::mem::take(&mut self.round) {
+                Pause::Polling if !has_progressed => return Ok(Progress::Polling),
+                Pause::Polling | Pause::Busy => return Ok(Progress::Busy),
+                Pause::Blocked if self.barriers.living == 0 => return Ok(Progress::Ended),
+                Pause::Blocked if self.due == 0 => return Err(self.deadlock(launch, regions)),
+                Pause::Blocked => {}
+            }
+        }
+    }
+
+    fn turn<'t, 'a>(
+        &'t mut self,
+        launch: &'a Launch<'a>,
+        regions: &'a mut Regions,
+        warp: usize,
+    ) -> Turn<'t, 'a>
+    where
+        't: 'a,
+    {
+        let (state, lanes) = &mut self.warps[warp];
+        state.index = warp;
+        let machine = Machine::new(launch, &mut self.state, state, regions);
+        Turn { machine, lanes, barriers: &mut self.barriers }
+    }
+
+    fn run_warp(
+        &mut self,
+        launch: &Launch<'_>,
+        regions: &mut Regions,
+        warp: usize,
+    ) -> Result<Pause, Stop> {
+        let is_new = self.unstarted >> warp & 1 != 0;
+        self.unstarted &= !(1 << warp);
+        let mut turn = self.turn(launch, regions, warp);
+        let threads = (launch.threads_per_block() - warp * LANES).min(LANES);
+        let started = if is_new { turn.start(u32::MAX >> (LANES - threads)) } else { Ok(()) };
+        let outcome = started.and_then(|()| turn.run());
+        if let Some((lane, cause)) = turn.machine.block.fault.take() {
+            self.fault = Some(Fault { thread: turn.machine.thread(lane, turn.lanes.line), cause });
+        }
+        outcome
+    }
+
+    /// Threads that wait at the same thing in the same place are told as one.
+    #[cold]
+    fn deadlock(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Stop {
+        let mut places = Vec::<(lighter_host::accesses::KernelThread, _, _)>::new();
+        for warp in lanes_in(self.barriers.living) {
+            for (thread, count, what) in self.turn(launch, regions, warp).waiting() {
+                match places
+                    .iter_mut()
+                    .find(|(other, _, at)| other.lines == thread.lines && *at == what)
+                {
+                    Some((_, total, _)) => *total += count,
+                    None => places.push((thread, count, what)),
+                }
+            }
+        }
+        self.fault = Some(Fault { thread: places[0].0.clone(), cause: Cause::Deadlock(places) });
+        Stop::Fault
+    }
+}

@@ -1,0 +1,98 @@
+//! Runs a kernel: the blocks of its grid on the cores ([`worker`]), the warps of a block in turn
+//! ([`block`]), and the lanes of a warp together wherever they have converged ([`warp`]).
+//!
+//! All runs of a kernel without a data race are alike. Within a block, turns depend only on the
+//! code. Between blocks, whatever could show who came first waits for all earlier blocks ([`order`]).
+
+mod barriers;
+mod block;
+mod helpers;
+mod order;
+mod warp;
+mod worker;
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use lighter_core::geometry::Grid;
+use lighter_host::accesses::AccessObserver;
+
+use self::order::Order;
+use crate::device::Device;
+use crate::fault::Fault;
+use crate::machine::{LANES, Row};
+use crate::module::{Kernel, Module};
+
+/// One run of a kernel.
+pub struct Launch<'a> {
+    pub device: &'static Device,
+    pub observer: Option<&'static dyn AccessObserver>,
+    pub module: &'a Module,
+    /// The kernel's index among the module's functions.
+    pub function: u32,
+    pub kernel: &'a Kernel,
+    pub grid: Grid,
+    /// For each warp of a block and each axis, the coordinates of its threads.
+    pub threads: Vec<[Row<u32>; 3]>,
+    pub shared_bytes: usize,
+    /// They are aligned for any access.
+    pub arguments: &'a [u8],
+    pub order: Order,
+    has_printed: AtomicBool,
+    fault: OnceLock<Fault>,
+}
+
+impl<'a> Launch<'a> {
+    /// `function` is a kernel, and no size of the grid is zero or beyond the device's limits.
+    pub fn new(
+        device: &'static Device,
+        (module, function, kernel): (&'a Module, u32, &'a Kernel),
+        grid: Grid,
+        shared_bytes: usize,
+        arguments: &'a [u8],
+    ) -> Self {
+        Self {
+            device,
+            observer: device.observer.get().copied(),
+            module,
+            function,
+            kernel,
+            grid,
+            threads: thread_coordinates(grid.threads),
+            shared_bytes,
+            arguments,
+            order: Order::new(grid.blocks.into_iter().map(u64::from).product()),
+            has_printed: AtomicBool::new(false),
+            fault: OnceLock::new(),
+        }
+    }
+
+    /// Returns when all blocks have ended, or with the fault of the first that has one.
+    pub fn run(self) -> Result<(), Fault> {
+        worker::lead(&self);
+        if self.has_printed.into_inner() {
+            crate::instructions::flush_output();
+        }
+        self.fault.into_inner().map_or(Ok(()), Err)
+    }
+
+    pub fn note_output(&self) {
+        self.has_printed.store(true, Relaxed);
+    }
+
+    fn threads_per_block(&self) -> usize {
+        self.grid.threads.into_iter().product::<u32>() as usize
+    }
+}
+
+fn thread_coordinates([width, height, depth]: [u32; 3]) -> Vec<[Row<u32>; 3]> {
+    let mut warps = vec![[[0; LANES]; 3]; ((width * height * depth) as usize).div_ceil(LANES)];
+    let rows = (0..depth).flat_map(|z| (0..height).map(move |y| (y, z)));
+    let threads = rows.flat_map(|(y, z)| (0..width).map(move |x| [x, y, z]));
+    threads.enumerate().for_each(|(thread, coordinates)| {
+        for (axis, coordinate) in warps[thread / LANES].iter_mut().zip(coordinates) {
+            axis[thread % LANES] = coordinate;
+        }
+    });
+    warps
+}

@@ -1,0 +1,396 @@
+//! The lanes of a warp. Those at one place in one frame form a group, and run together.
+//!
+//! The group in the deepest frame with the lowest label runs first. So it catches up with those
+//! ahead of it, and joins them. A group that has looped for long lets the others run, since it may
+//! be waiting for a lock that one of them holds.
+
+use std::cmp::Reverse;
+
+use lighter_host::accesses::KernelThread;
+
+use super::barriers::{Arrival, BARRIERS, Barriers};
+use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label};
+use crate::fault::Cause;
+use crate::machine::{Flag, Machine, Scalar, Source, Step, function_at, lanes_in, mask_of};
+
+/// How many times a group may go round loops in a turn, and how often it may poll in them.
+const ITERATIONS: u32 = 4096;
+const POLLS: u32 = 16;
+
+#[derive(Clone, Copy)]
+struct Group {
+    depth: u32,
+    frame: u32,
+    label: Label,
+    lanes: u32,
+}
+
+impl Group {
+    /// The least runs first.
+    #[inline(always)]
+    fn place(self) -> (Reverse<u32>, u32, Label) {
+        (Reverse(self.depth), self.frame, self.label)
+    }
+
+    fn at(self, label: Label, lanes: u32) -> Self {
+        Self { label, lanes, ..self }
+    }
+}
+
+/// Why a warp's turn has ended, from the least that it has done to the most.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Pause {
+    /// All of its lanes wait or have ended.
+    #[default]
+    Blocked,
+    /// Some keep finding that memory has not changed.
+    Polling,
+    /// Some have more to do.
+    Busy,
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    /// The next to run is the last.
+    ready: Vec<Group>,
+    /// They run again in the next turn.
+    deferred: Vec<Group>,
+    /// Their labels are those of the basic blocks at whose exits they wait. Each has what it
+    /// brings to the barrier, or the members that it waits for.
+    at_barrier: Vec<(Group, Arrival)>,
+    at_collective: Vec<(Group, u32)>,
+    iterations: u32,
+    pause: Pause,
+    /// The operation at which the next group goes on, if a turn was interrupted.
+    resume: Option<usize>,
+    /// The line of PTX at which it was.
+    pub line: u32,
+}
+
+/// One turn of a warp.
+pub struct Turn<'t, 'a> {
+    pub machine: Machine<'a>,
+    pub lanes: &'t mut Lanes,
+    pub barriers: &'t mut Barriers,
+}
+
+impl Lanes {
+    fn reset(&mut self) {
+        self.ready.clear();
+        self.deferred.clear();
+        self.at_barrier.clear();
+        self.at_collective.clear();
+        (self.iterations, self.pause, self.resume, self.line) = (0, Pause::Blocked, None, 0);
+    }
+
+    #[inline]
+    fn add(&mut self, group: Group) {
+        let later = self.ready.iter().rposition(|other| other.place() >= group.place());
+        match later {
+            Some(at) if self.ready[at].place() == group.place() => {
+                self.ready[at].lanes |= group.lanes
+            }
+            _ => self.ready.insert(later.map_or(0, |at| at + 1), group),
+        }
+    }
+}
+
+impl<'a> Turn<'_, 'a> {
+    /// Puts the lanes at the start of the kernel.
+    pub fn start(&mut self, lanes: u32) -> Step {
+        self.lanes.reset();
+        self.machine.warp.reset();
+        (self.machine.active, self.machine.warp.living, self.machine.warp.polls) =
+            (lanes, lanes, 0);
+        let frame = self.machine.push(self.machine.launch.function, None)?;
+        self.lanes.add(Group { depth: 0, frame, label: 0, lanes });
+        Ok(())
+    }
+
+    /// Runs until no group is ready.
+    pub fn run(&mut self) -> Step<Pause> {
+        if self.lanes.resume.is_none() {
+            while let Some(group) = self.lanes.deferred.pop() {
+                self.lanes.add(group);
+            }
+            self.leave_barrier();
+        }
+        while let Some(group) = self.lanes.ready.pop() {
+            self.run_group(group)?;
+        }
+        Ok(std::mem::take(&mut self.lanes.pause))
+    }
+
+    #[inline(always)]
+    fn enter(&mut self, group: Group) -> &'a Code {
+        self.machine.active = group.lanes;
+        self.machine.enter(group.frame)
+    }
+
+    /// Runs a group for as long as it is the one to run.
+    fn run_group(&mut self, mut group: Group) -> Step {
+        let (code, mut first) = (self.enter(group), self.lanes.resume.take().unwrap_or(0));
+        loop {
+            let block = &code.blocks[group.label as usize];
+            for (index, op) in block.ops.iter().enumerate().skip(std::mem::take(&mut first)) {
+                op(&mut self.machine).inspect_err(|_| self.interrupt(group, block, index))?;
+            }
+            let exit = self.exit(group, block);
+            let next = exit.inspect_err(|_| self.interrupt(group, block, block.ops.len()))?;
+            let Some(next) = next else { return Ok(()) };
+            if self.lanes.ready.last().is_some_and(|other| other.place() <= next.place()) {
+                self.lanes.add(next);
+                return Ok(());
+            }
+            (group, self.machine.active) = (next, next.lanes);
+        }
+    }
+
+    #[cold]
+    fn interrupt(&mut self, group: Group, block: &BasicBlock, index: usize) {
+        self.lanes.ready.push(group);
+        (self.lanes.resume, self.lanes.line) = (Some(index), block.lines[index]);
+    }
+
+    /// Takes a group through the end of its basic block. Returns lanes that go on in this frame.
+    #[inline(always)]
+    fn exit(&mut self, group: Group, block: &'a BasicBlock) -> Step<Option<Group>> {
+        match &block.exit {
+            Exit::Jump => return Ok(self.jump(group, block.next, group.lanes)),
+            Exit::Branch(flag, label) => {
+                return Ok(self.branch(group, self.machine.flag(*flag), *label, block.next));
+            }
+            Exit::Barrier(barrier) => return self.arrive(group, barrier, block.next),
+            Exit::Collective(members, _) => return self.gather(group, *members, block),
+            Exit::Switch(index, labels) => self.switch(group, *index, labels)?,
+            Exit::Call(call) => self.call(group, call)?,
+            Exit::Return => match self.machine.pop() {
+                Some((frame, label)) => {
+                    self.lanes.add(Group { depth: group.depth - 1, frame, label, ..group })
+                }
+                None => self.end(group)?,
+            },
+            Exit::End => self.end(group)?,
+            Exit::Yield => self.defer(group.at(block.next, group.lanes), Pause::Busy),
+        }
+        Ok(None)
+    }
+
+    /// Sends lanes of a group to a label, unless they have gone round loops for too long.
+    #[inline(always)]
+    fn jump(&mut self, from: Group, label: Label, lanes: u32) -> Option<Group> {
+        if label <= from.label {
+            self.lanes.iterations += 1;
+            let is_polling = self.machine.warp.polls >= POLLS;
+            if is_polling || self.lanes.iterations >= ITERATIONS {
+                (self.lanes.iterations, self.machine.warp.polls) = (0, 0);
+                self.defer(
+                    from.at(label, lanes),
+                    if is_polling { Pause::Polling } else { Pause::Busy },
+                );
+                return None;
+            }
+        }
+        Some(from.at(label, lanes))
+    }
+
+    fn defer(&mut self, group: Group, pause: Pause) {
+        self.lanes.deferred.push(group);
+        self.lanes.pause = self.lanes.pause.max(pause);
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, group: Group, taken: u32, label: Label, next: Label) -> Option<Group> {
+        if taken == 0 || taken == group.lanes {
+            return self.jump(group, if taken == 0 { next } else { label }, group.lanes);
+        }
+        let mut ways = [(label, taken), (next, group.lanes & !taken)];
+        if label > next {
+            ways.reverse();
+        }
+        self.jump(group, ways[1].0, ways[1].1).into_iter().for_each(|later| self.lanes.add(later));
+        self.jump(group, ways[0].0, ways[0].1)
+    }
+
+    /// Has `visit` see each value in a row, with the lanes of the group that have it as the active ones.
+    fn for_each_value<T: Scalar + Eq>(
+        &mut self,
+        group: Group,
+        values: Source<T>,
+        mut visit: impl FnMut(&mut Self, T) -> Step,
+    ) -> Step {
+        let mut rest = group.lanes;
+        while let Some(lane) = lanes_in(rest).next() {
+            let value = self.machine.get(values, lane);
+            self.machine.active = mask_of(|lane| self.machine.get(values, lane) == value) & rest;
+            rest &= !self.machine.active;
+            visit(self, value)?;
+        }
+        Ok(())
+    }
+
+    fn fault<T>(&mut self, cause: Cause) -> Step<T> {
+        Err(self.machine.fault(self.machine.first_lane(), cause))
+    }
+
+    fn switch(&mut self, group: Group, index: Source<u32>, labels: &[Label]) -> Step {
+        self.for_each_value(group, index, |turn, index| {
+            let Some(&label) = labels.get(index as usize) else {
+                return turn.fault(Cause::BadBranch(index));
+            };
+            turn.jump(group, label, turn.machine.active)
+                .into_iter()
+                .for_each(|next| turn.lanes.add(next));
+            Ok(())
+        })
+    }
+
+    fn call(&mut self, group: Group, call: &Call) -> Step {
+        let count = self.machine.launch.module.functions.len();
+        self.for_each_value(group, call.callee, |turn, address| {
+            let Some(function) = function_at(address).filter(|&index| (index as usize) < count)
+            else {
+                return turn.fault(Cause::BadCall(address));
+            };
+            let frame = turn.machine.push(function, Some((group.label, call)))?;
+            turn.lanes.add(Group {
+                depth: group.depth + 1,
+                frame,
+                label: 0,
+                lanes: turn.machine.active,
+            });
+            Ok(())
+        })
+    }
+
+    /// Nobody waits for lanes that have ended.
+    fn end(&mut self, group: Group) -> Step {
+        self.machine.warp.living &= !group.lanes;
+        if self.machine.warp.living == 0 {
+            self.barriers.end(self.machine.warp.index);
+            return Ok(());
+        }
+        self.arrive_if_whole();
+        self.complete_collectives()
+    }
+
+    #[inline]
+    fn arrive(&mut self, group: Group, barrier: &Barrier, next: Label) -> Step<Option<Group>> {
+        let (machine, lane) = (&self.machine, self.machine.first_lane());
+        let number = machine.get(barrier.number, lane) as usize;
+        let threads = barrier.threads.map(|threads| machine.get(threads, lane));
+        let count = |flag: Flag| [flag, !flag].map(|flag| machine.flag(flag).count_ones());
+        let arrival = Arrival {
+            number,
+            threads,
+            votes: barrier.vote.map_or([0; 2], count),
+            waits: barrier.waits,
+        };
+        if number >= BARRIERS {
+            return self.fault(Cause::BadBarrier(number as u32));
+        }
+        if group.lanes != self.machine.warp.living {
+            self.lanes.at_barrier.push((group, arrival));
+            self.arrive_if_whole();
+            return Ok(None);
+        }
+        self.barriers.arrive(self.machine.warp.index, arrival);
+        if self.may_leave_barrier() {
+            return Ok(self.jump(group, next, group.lanes));
+        }
+        self.lanes.at_barrier.push((group, arrival));
+        Ok(None)
+    }
+
+    /// A warp arrives at a barrier when all of its lanes have.
+    fn arrive_if_whole(&mut self) {
+        let Some(&(_, mut whole)) = self.lanes.at_barrier.first() else { return };
+        let (mut lanes, number) = (0, whole.number);
+        whole.votes = [0; 2];
+        for (group, arrival) in self.lanes.at_barrier.iter().filter(|(_, at)| at.number == number) {
+            lanes |= group.lanes;
+            whole.votes = [0, 1].map(|vote| whole.votes[vote] + arrival.votes[vote]);
+        }
+        if lanes == self.machine.warp.living {
+            self.barriers.arrive(self.machine.warp.index, whole);
+            self.leave_barrier();
+        }
+    }
+
+    #[inline]
+    fn may_leave_barrier(&mut self) -> bool {
+        let votes = self.barriers.leave(self.machine.warp.index);
+        votes.map(|votes| self.machine.warp.votes = votes).is_some()
+    }
+
+    fn leave_barrier(&mut self) {
+        if self.may_leave_barrier() {
+            while let Some((group, _)) = self.lanes.at_barrier.pop() {
+                let next = self.enter(group).blocks[group.label as usize].next;
+                self.jump(group, next, group.lanes)
+                    .into_iter()
+                    .for_each(|next| self.lanes.add(next));
+            }
+        }
+    }
+
+    #[inline]
+    fn gather(
+        &mut self,
+        group: Group,
+        members: Source<u32>,
+        block: &BasicBlock,
+    ) -> Step<Option<Group>> {
+        let awaited = match group.lanes == self.machine.warp.living {
+            true => group.lanes,
+            false => {
+                lanes_in(group.lanes).fold(0, |all, lane| all | self.machine.get(members, lane))
+            }
+        };
+        if awaited & self.machine.warp.living & !group.lanes == 0 {
+            return self.collect(group, block);
+        }
+        self.lanes.at_collective.push((group, awaited));
+        self.complete_collectives().map(|()| None)
+    }
+
+    /// Does the operation of a collective whose members have all arrived.
+    #[inline]
+    fn collect(&mut self, group: Group, block: &BasicBlock) -> Step<Option<Group>> {
+        if let Exit::Collective(_, Some(op)) = &block.exit {
+            op(&mut self.machine)?;
+        }
+        Ok(self.jump(group, block.next, group.lanes))
+    }
+
+    fn complete_collectives(&mut self) -> Step {
+        let arrived = self.lanes.at_collective.iter().fold(0, |all, (group, _)| all | group.lanes);
+        let missing = self.machine.warp.living & !arrived;
+        while let Some(at) =
+            self.lanes.at_collective.iter().position(|(_, awaited)| awaited & missing == 0)
+        {
+            let (group, _) = self.lanes.at_collective.swap_remove(at);
+            let block = &self.enter(group).blocks[group.label as usize];
+            self.collect(group, block)?.into_iter().for_each(|next| self.lanes.add(next));
+        }
+        Ok(())
+    }
+
+    /// For each group that waits: its first thread, how many it has, and what they wait at.
+    pub fn waiting(&mut self) -> Vec<(KernelThread, u32, String)> {
+        let at_barrier = self
+            .lanes
+            .at_barrier
+            .iter()
+            .map(|(group, at)| (*group, format!("barrier {}", at.number)));
+        let at_collective = self.lanes.at_collective.iter().map(|(group, members)| {
+            (*group, format!("a warp's barrier for lanes {members:#010x}"))
+        });
+        let waiting: Vec<_> = at_barrier.chain(at_collective).collect();
+        let describe = |(group, what): (Group, String)| {
+            let line = self.enter(group).blocks[group.label as usize].exit_line();
+            (self.machine.thread(self.machine.first_lane(), line), group.lanes.count_ones(), what)
+        };
+        waiting.into_iter().map(describe).collect()
+    }
+}
