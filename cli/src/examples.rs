@@ -11,13 +11,14 @@ Examples:
 pub const RUN: &str = "\
 Examples:
   lighter run ./solver input.dat
+  lighter run --virtual-gpu ./solver            # built with -g --offload-arch=sm_90
   LIBOMPTARGET_INFO=32 lighter run ./solver     # list each copy
   LIGHTER_SIM_DEVICES=4 lighter run ./solver    # simulate four devices
   mpirun -n 64 lighter run ./solver             # after a launcher, not before it";
 
 pub const CHECK: &str = "\
 Examples:
-  lighter check ./solver    # built with -g -fopenmp-targets=x86_64-pc-linux-gnu
+  lighter check ./solver    # built with -g, for the host device or an NVIDIA GPU
   lighter check --json -o report.json ./solver input.dat";
 
 pub const PROFILE: &str = "\

@@ -13,6 +13,9 @@ use crate::vet::vet;
 /// A program and its arguments, as every subcommand that runs one takes them.
 #[derive(clap::Args)]
 pub struct CommandLine {
+    /// Run the program's NVIDIA code on the virtual GPU; it must be built with -g
+    #[arg(long)]
+    virtual_gpu: bool,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
@@ -50,6 +53,7 @@ impl CommandLine {
         let name = &self.words[0];
         let mut command = Command::new(name);
         command.args(&self.words[1..]).envs(settings.iter().copied());
+        command.envs(self.virtual_gpu.then_some((lighter_runtime::virtual_gpu::VARIABLE, "1")));
         // If there is no such executable, `exec` says why.
         if let Ok(path) = which::which(name) {
             vet(&path, &self.words)?;

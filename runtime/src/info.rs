@@ -71,7 +71,7 @@ pub(crate) fn tell<'a>(device: usize, event: impl FnOnce() -> Event<'a>) {
 
 pub(crate) fn started(device: &Device) {
     let printer = Printer::new(device.number, Location::UNKNOWN);
-    if let (Component::Cuda, Some(grid), true) =
+    if let (Component::Cuda | Component::VirtualGpu, Some(grid), true) =
         (device.backend.component, device.character.grid, printer.wants(Info::LAUNCH))
     {
         printer.speaker.set("CUDA");

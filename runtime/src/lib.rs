@@ -30,6 +30,7 @@ mod symbols;
 mod thread;
 mod tool;
 mod trace;
+pub mod virtual_gpu;
 
 pub use lighter_host::dynamic_loader;
 use lighter_host::{Backend, source};
@@ -40,6 +41,7 @@ pub use locks::{lock, lock_across_forks, uninterrupted};
 /// The back ends, in the order in which their devices are numbered.
 pub const BACKENDS: &[Backend] = &[
     lighter_cuda::BACKEND,
+    lighter_cuda::VIRTUAL_GPU,
     lighter_hsa::BACKEND,
     lighter_level_zero::BACKEND,
     lighter_sim::BACKEND,

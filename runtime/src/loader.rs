@@ -67,6 +67,7 @@ impl Device {
         drop(self.forget_gone());
         if snapshot.unified_memory() {
             self.engine.require_unified_memory();
+            self.unwatched.share_host_memory();
         }
         // Having a slot also marks a library as one that the table may have names from.
         let mut slots = lock(&self.slots);

@@ -54,6 +54,7 @@ pub fn explain_absence() -> Vec<String> {
             lines.extend(describe(backend, devices()));
         }
     }
+    lines.extend(crate::virtual_gpu::suggestion());
     lines
 }
 

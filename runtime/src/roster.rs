@@ -11,7 +11,7 @@ use lighter_host::{Accelerator, Backend, Devices, Error, debug};
 use lighter_image::{Family, Target};
 
 use crate::libomp::{self, Policy};
-use crate::{BACKENDS, library, lock};
+use crate::{BACKENDS, library, lock, virtual_gpu};
 
 /// A device that has a number.
 #[derive(Clone, Copy)]
@@ -28,20 +28,23 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The generation of libraries that `COUNT` stands for.
 static COUNTED: AtomicUsize = AtomicUsize::new(0);
 
-/// Each back end, with the way to its devices: the first call opens its driver.
+/// Each back end that may serve, with the way to its devices: the first call opens its driver.
 pub fn backends()
 -> impl Iterator<Item = (&'static Backend, impl Fn() -> &'static Result<Devices, Error>)> {
     // SAFETY: the devices are given only the addresses that the program names.
     BACKENDS
         .iter()
         .zip(&FOUND)
+        .filter(|(backend, _)| virtual_gpu::admits(backend))
         .map(|(backend, found)| (backend, || found.get_or_init(|| unsafe { (backend.discover)() })))
 }
 
 /// Opens the GPU drivers for a library that is about to register. A driver stops serving in an
 /// exit handler that it sets when it is opened, and that must run after the library's destructors.
 pub(crate) fn open_drivers<'a>(targets: impl Iterator<Item = &'a Target>) {
-    for target in targets.filter(|target| target.family() != Some(Family::X86_64)) {
+    let targets: Vec<_> = targets.collect();
+    virtual_gpu::note(&targets);
+    for target in targets.into_iter().filter(|target| target.family() != Some(Family::X86_64)) {
         let own = backends().filter(|(backend, _)| lighter_jit::handles(backend, target));
         for (_, devices) in own.filter(|_| libomp::policy() != Policy::Disabled) {
             crate::device::expect_remote();
@@ -90,6 +93,7 @@ fn recount() {
             list(backend, devices(), &targets);
         }
         crate::mismatch::warn_of_unused(&snapshot.libraries, &targets);
+        virtual_gpu::warn();
     }
     COUNTED.store(generation, Release);
 }

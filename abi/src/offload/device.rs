@@ -68,7 +68,7 @@ fn platform_info(handle: usize, property: u32) -> Result<Value> {
         2 => concat!("lighter ", env!("CARGO_PKG_VERSION")).into(),
         // Programs take the device of the host back end for host memory, which no simulator's is.
         3 => Value::from(match first.component() {
-            Some(Component::Cuda) => 1u32,
+            Some(Component::Cuda | Component::VirtualGpu) => 1u32,
             Some(Component::Hsa) => 2,
             Some(Component::LevelZero) => 3,
             Some(_) => 0,

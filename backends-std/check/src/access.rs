@@ -1,5 +1,7 @@
 //! One access of memory, as the rewritten code and the hooks describe it.
 
+use lighter_host::accesses::KernelThread;
+
 use crate::shadow::Span;
 
 /// Whose code it is.
@@ -59,6 +61,8 @@ pub struct Access {
     pub pc: usize,
     /// `None` for what the runtime does on the program's behalf.
     pub frame: Option<Frame>,
+    /// Who makes it and where, in a kernel that is interpreted. `pc` is then zero.
+    pub thread: Option<Box<KernelThread>>,
 }
 
 /// The registers from which a function's caller is found.
@@ -75,6 +79,11 @@ pub fn pack(side: Side, what: Use, size: usize, depth: i32) -> u32 {
 }
 
 impl Access {
+    /// One with no frame.
+    pub fn new(side: Side, what: Use, span: Span, pc: usize) -> Self {
+        Self { side, what, span, pc, frame: None, thread: None }
+    }
+
     /// The reverse of [`pack`].
     pub fn unpack(packed: u32, addr: usize, pc: usize, frame: Frame) -> Self {
         let [size, what, side, depth] = packed.to_le_bytes().map(usize::from);
@@ -84,6 +93,7 @@ impl Access {
             span: addr..addr + size,
             pc,
             frame: Some(Frame { sp: frame.sp + depth, ..frame }),
+            thread: None,
         }
     }
 

@@ -1,21 +1,21 @@
-//! A simulated device whose memory is the ledger's, and whose images check their accesses.
+//! A simulated device whose memory is the ledger's, and whose kernels' accesses are checked.
 
 use std::alloc::Layout;
 use std::cell::Cell;
-use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lighter_core::device::{Batch, Route};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
-use lighter_host::{Accelerator, Character, Error, Kernel, Module, SpecialMemory};
+use lighter_host::{Accelerator, Character, Error, Module, SpecialMemory};
 use lighter_image::{Image, Target};
 
 use crate::access::Side;
 use crate::code;
 use crate::hooks::{self, Role};
 use crate::ledger::{self, Owner};
+use crate::module::{CheckedModule, Rewritten};
 use crate::object::{self, Object};
 use crate::report::Step;
 use crate::shadow::Span;
@@ -40,11 +40,14 @@ thread_local! {
 pub struct Checked {
     inner: &'static dyn Accelerator,
     free_bytes: AtomicUsize,
+    /// Whether it hands its kernels' accesses over. Otherwise their code is rewritten.
+    interprets: bool,
 }
 
 impl Checked {
     pub fn new(inner: &'static dyn Accelerator) -> Self {
-        Self { inner, free_bytes: AtomicUsize::new(0) }
+        let interprets = inner.observe_accesses(&crate::interpreted::Observer);
+        Self { inner, free_bytes: AtomicUsize::new(0), interprets }
     }
 }
 
@@ -129,9 +132,10 @@ impl Accelerator for Checked {
     }
 
     fn start(&self) -> Result<Character, Error> {
-        self.inner
-            .start()
-            .inspect(|character| self.free_bytes.store(character.memory as usize, Relaxed))
+        let character = self.inner.start()?;
+        self.free_bytes.store(character.memory as usize, Relaxed);
+        // The ledger makes the copies, so none of them travels with a kernel.
+        Ok(Character { remote: false, ..character })
     }
 
     fn set_number(&self, number: usize) {
@@ -148,6 +152,9 @@ impl Accelerator for Checked {
 
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {
         let inner = self.inner.load(image)?;
+        if self.interprets {
+            return Ok(Box::new(CheckedModule::interpreted(inner)));
+        }
         let unchecked = |why| Error::Other(format!("it cannot be checked: {why}"));
         let Some(object) = object_of(&*inner, image) else { return Ok(inner) };
         let object = object.map_err(|error| unchecked(error.to_string()))?;
@@ -158,7 +165,7 @@ impl Accelerator for Checked {
             ledger.image_loaded(object.placed.segments.iter().map(|(segment, _)| segment.clone()));
             ledger.reports.add_object(object);
         });
-        Ok(Box::new(CheckedModule { inner, image }))
+        Ok(Box::new(CheckedModule::rewritten(inner, image)))
     }
 
     fn fill(&self, range: DeviceRange, value: u8) -> Result<(), DeviceError> {
@@ -182,48 +189,4 @@ fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<std::io::Result<O
         .or_else(|| Some(module.kernel(&name).ok()?.id.0 & ADDRESS_BITS))
     })?;
     object::placed().into_iter().find(|placed| placed.holds(addr)).map(Object::open)
-}
-
-/// The fields are dropped in order: an image's destructors run in its copies.
-struct CheckedModule {
-    inner: Box<dyn Module>,
-    image: Rewritten,
-}
-
-struct Rewritten {
-    extent: Span,
-    copies: Span,
-}
-
-impl Drop for CheckedModule {
-    fn drop(&mut self) {
-        ledger::with(|ledger| ledger.image_unloading(&self.image.extent));
-    }
-}
-
-impl Drop for Rewritten {
-    fn drop(&mut self) {
-        if !object::placed().iter().any(|placed| placed.holds(self.extent.start)) {
-            // SAFETY: only the image led there, and it has gone.
-            unsafe { libc::munmap(self.copies.start as _, self.copies.len()) };
-        }
-    }
-}
-
-impl Module for CheckedModule {
-    fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
-        self.inner.kernel(name)
-    }
-
-    fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
-        self.inner.global(name)
-    }
-
-    fn construct(&self) -> Result<(), Error> {
-        self.inner.construct()
-    }
-
-    fn destruct(&self) -> Result<(), Error> {
-        self.inner.destruct()
-    }
 }

@@ -1,16 +1,20 @@
-//! `lighter check`: finds data-mapping bugs in a program that runs on the simulator.
+//! `lighter check`: finds data-mapping bugs in a program that runs on the simulator or the
+//! virtual GPU.
 //!
 //! The machine code of the program and of its kernels is rewritten as it is loaded ([`code`]), so
 //! that each access first looks at a byte of state for each byte of memory ([`shadow`]). Nearly
 //! always that allows it. Otherwise the [`ledger`] decides, from what it has learnt of mappings
 //! ([`watch`], [`device`]) and of the host's memory ([`hooks`], [`process`]), whether there is
-//! something to [`report`].
+//! something to [`report`]. The virtual GPU needs no rewriting: it hands its kernels' accesses over
+//! ([`interpreted`]).
 
 mod access;
 mod code;
 mod device;
 mod hooks;
+mod interpreted;
 mod ledger;
+mod module;
 mod object;
 mod process;
 mod report;
@@ -50,6 +54,11 @@ fn prepare(format: settings::Form) -> Result<(), String> {
         (reports.format, reports.output, reports.process) = (format, output, std::process::id())
     });
     Ok(())
+}
+
+/// Whether this process is checked.
+pub fn is_on() -> bool {
+    *ON
 }
 
 /// The checker, if `LIGHTER_CHECK` asks for it.

@@ -3,7 +3,7 @@
 //! Host code runs on while its bytes' state is zero, and kernels while it is [`device::VALID`].
 
 use std::ops::Range;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 /// Addresses.
 pub type Span = Range<usize>;
@@ -57,6 +57,8 @@ pub mod device {
 pub const SKEW: usize = 0x51840;
 
 static BIT: AtomicU8 = AtomicU8::new(0);
+/// Which pieces hold state, and so nothing of the program's.
+static RESERVED: [AtomicBool; PIECES] = [const { AtomicBool::new(false) }; _];
 
 /// The bit that leads from an address to its state, and back.
 pub fn bit() -> u8 {
@@ -80,6 +82,7 @@ pub fn reserve() -> Result<(), String> {
         let piece = if used[lower] { lower ^ step } else { lower };
         map(piece * PIECE + SKEW / PAGE * PAGE, PIECE, libc::MAP_FIXED_NOREPLACE)
             .ok_or("there is a limit on address space (ulimit -v, vm.overcommit_memory=2)")?;
+        RESERVED[piece].store(true, Relaxed);
     }
     BIT.store((step * PIECE).ilog2() as u8, Relaxed);
     Ok(())
@@ -100,6 +103,13 @@ pub fn map(near: usize, size: usize, flags: i32) -> Option<usize> {
 fn mirror(span: &Span) -> Span {
     let start = (span.start ^ 1 << bit()).wrapping_add(SKEW);
     start..start + span.len()
+}
+
+/// Whether these addresses have a state. Those that a program can have do.
+pub fn covers(span: &Span) -> bool {
+    let is_free =
+        |addr| RESERVED.get(addr / PIECE).is_some_and(|piece: &AtomicBool| !piece.load(Relaxed));
+    is_free(span.start) && span.start / PIECE == span.end / PIECE
 }
 
 /// The state of these addresses.

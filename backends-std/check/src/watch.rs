@@ -26,7 +26,7 @@ const SEARCHED: usize = 256;
 pub struct Checker;
 
 fn is_checked(backend: &Backend) -> bool {
-    backend.component == Component::Sim
+    matches!(backend.component, Component::Sim | Component::VirtualGpu)
 }
 
 /// Runs `work` as a step of the program.
@@ -56,7 +56,7 @@ impl Tool for Checker {
             return Box::leak(Box::new(Checked::new(accelerator)));
         }
         log::warning(format_args!(
-            "device {number} is not checked: only the simulator is (-fopenmp-targets=x86_64-pc-linux-gnu)"
+            "device {number} is not checked: only the simulator (-fopenmp-targets=x86_64-pc-linux-gnu) and the virtual GPU (--virtual-gpu) are"
         ));
         accelerator
     }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use lighter_core::HostRange;
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{Description, Driver, Memory, Result};
+use lighter_host::accesses::AccessObserver;
 use lighter_host::log::Component;
 use lighter_host::{Error, Handles, settings};
 use lighter_image::{Image, Target};
@@ -25,16 +26,17 @@ pub struct Cuda {
     pub api: &'static Api,
     device: CUdevice,
     pub properties: Properties,
+    is_virtual: bool,
     /// Zero until the device has started.
     context: AtomicUsize,
 }
 
 impl Cuda {
-    pub fn new(api: &'static Api, ordinal: i32) -> Result<Self> {
+    pub fn new(api: &'static Api, ordinal: i32, is_virtual: bool) -> Result<Self> {
         // SAFETY: the result has a place.
         let device = output(|device| unsafe { api.cuDeviceGet(device, ordinal) })?;
         let properties = Properties::query(api, device, ordinal)?;
-        Ok(Self { api, device, properties, context: AtomicUsize::new(0) })
+        Ok(Self { api, device, properties, is_virtual, context: AtomicUsize::new(0) })
     }
 
     fn context(&self) -> Handle {
@@ -59,11 +61,18 @@ impl Driver for Cuda {
     const STRUCTORS: Option<[&CStr; 2]> = Some([c"nvptx$device$init", c"nvptx$device$fini"]);
 
     fn accepted(&self) -> String {
-        self.properties.accepted()
+        match self.is_virtual {
+            true => "cubins that hold their PTX (built with -g), or PTX".into(),
+            false => self.properties.accepted(),
+        }
     }
 
     fn rank(&self, target: &Target) -> Option<u32> {
-        self.properties.rank(target)
+        self.properties.rank(target).or(match *target {
+            // The virtual GPU runs a cubin's PTX, whichever GPU that is for.
+            Target::Cubin(_) | Target::Ptx(_) if self.is_virtual => Some(0),
+            _ => None,
+        })
     }
 
     fn description(&self) -> &Description {
@@ -81,6 +90,16 @@ impl Driver for Cuda {
                 self.api.cuDevicePrimaryCtxRelease_v2(self.device)
             });
         })
+    }
+
+    fn share_host_memory(&self) {
+        if self.is_virtual {
+            lighter_virtual_gpu::share_host_memory(self.device as usize);
+        }
+    }
+
+    fn observe_accesses(&self, observer: &'static dyn AccessObserver) -> bool {
+        self.is_virtual && lighter_virtual_gpu::observe_accesses(self.device as usize, observer)
     }
 
     /// The program may have changed the thread's context since the last call.

@@ -7,6 +7,7 @@ use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
+use lighter_host::accesses::AccessObserver;
 use lighter_host::spans::Spans;
 use lighter_host::{
     Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
@@ -169,6 +170,14 @@ impl<D: Driver> Accelerator for Gpu<D> {
         self.driver().start()?;
         trace!(Init, 1, "Started {} ({})", description.product, description.uid);
         Ok(description.character)
+    }
+
+    fn share_host_memory(&self) {
+        self.driver().share_host_memory();
+    }
+
+    fn observe_accesses(&self, observer: &'static dyn AccessObserver) -> bool {
+        self.driver().observe_accesses(observer)
     }
 
     fn load(&self, image: &Image<'_>) -> Result<Box<dyn Module>, Error> {

@@ -6,6 +6,7 @@ use lighter_core::device::{DriverError, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_core::{DeviceError, DeviceRange, HostRange};
+use lighter_host::accesses::AccessObserver;
 use lighter_host::log::Component;
 use lighter_host::{Error, Handles};
 use lighter_image::{Image, Target};
@@ -49,6 +50,14 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// See [`lighter_host::Accelerator::start`]. A failure leaves nothing behind.
     fn start(&self) -> Result {
         Ok(())
+    }
+
+    /// See [`lighter_host::Accelerator::share_host_memory`].
+    fn share_host_memory(&self) {}
+
+    /// See [`lighter_host::Accelerator::observe_accesses`].
+    fn observe_accesses(&self, _observer: &'static dyn AccessObserver) -> bool {
+        false
     }
 
     /// Directs the calling thread's next calls to this device.

@@ -2,7 +2,7 @@
 
 use std::ffi::CStr;
 
-pub use libloading::Library;
+use libloading::Library;
 use lighter_host::Error;
 use lighter_host::log::{self, Component, Topic};
 
@@ -22,7 +22,7 @@ macro_rules! driver_api {
         pub struct $table {
             /// The driver, for the functions that return no status.
             #[allow(dead_code)]
-            pub library: &'static $crate::library::Library,
+            pub library: $crate::library::Symbols,
             $($describe: unsafe extern "C" fn(u32, *mut *const std::ffi::c_char) -> u32,)?
             $($name: unsafe extern "C" fn($($type),*) -> u32,)*
         }
@@ -31,7 +31,11 @@ macro_rules! driver_api {
         impl $table {
             /// Opens the driver for the life of the process, and finds every function.
             pub fn open() -> Result<&'static Self, lighter_host::Error> {
-                let library = $crate::library::open($soname)?;
+                Self::bind($crate::library::open($soname)?)
+            }
+
+            /// Finds every function among some that have the vendor's names and types.
+            pub fn bind(library: $crate::library::Symbols) -> Result<&'static Self, lighter_host::Error> {
                 // SAFETY: the types are those of the vendor's header.
                 let table = unsafe {
                     Self {
@@ -112,20 +116,26 @@ macro_rules! vendor_types {
     };
 }
 
+/// Finds the address of a driver's function by its name.
+pub type Symbols = &'static (dyn Fn(&str) -> Result<*const (), Error> + Sync);
+
 /// Opens a driver, which then stays loaded.
-pub fn open(soname: &str) -> Result<&'static Library, Error> {
+pub fn open(soname: &str) -> Result<Symbols, Error> {
     // SAFETY: a vendor's driver may be initialised at any time.
     let library = unsafe { Library::new(soname) }.map_err(explain)?;
-    Ok(Box::leak(Box::new(library)))
+    // SAFETY: any symbol has an address.
+    let find = move |name: &str| Ok(*unsafe { library.get::<*const ()>(name) }.map_err(explain)?);
+    Ok(Box::leak(Box::new(find)))
 }
 
 /// Finds a driver's function.
 ///
 /// # Safety
 /// `F` must be its type.
-pub unsafe fn function<F: Copy>(library: &'static Library, name: &str) -> Result<F, Error> {
+pub unsafe fn function<F: Copy>(library: Symbols, name: &str) -> Result<F, Error> {
+    const { assert!(size_of::<F>() == size_of::<*const ()>()) };
     // SAFETY: the caller vouches for the type, and the library is never closed.
-    Ok(*unsafe { library.get::<F>(name) }.map_err(explain)?)
+    Ok(unsafe { std::mem::transmute_copy(&library(name)?) })
 }
 
 /// The dynamic loader's own words, which name the file and the symbol.

@@ -27,8 +27,8 @@ use lighter_host::{
 use lighter_image::{Image, Target};
 
 use crate::memory::Memory;
+use crate::openmp::DeviceId;
 pub use crate::openmp::flang;
-use crate::openmp::{DeviceId, MOST_DEVICES};
 
 /// The simulator, as a back end.
 pub const BACKEND: Backend =
@@ -37,8 +37,7 @@ pub const BACKEND: Backend =
 /// # Safety
 /// See [`Backend::discover`].
 unsafe fn discover() -> Result<Devices, Error> {
-    let count = settings::number("LIGHTER_SIM_DEVICES", 0..=MOST_DEVICES).unwrap_or(4);
-    let bytes = settings::bytes("LIGHTER_SIM_MEMORY").unwrap_or_else(processor::memory_bytes);
+    let settings::SimulatedDevices { count, bytes } = settings::SimulatedDevices::read();
     debug!(Sim, Device, 1, "{count} devices, each with {bytes} bytes");
     let is_watched = tools::watch_the_heap();
     if is_watched {

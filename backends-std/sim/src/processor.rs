@@ -18,10 +18,6 @@ fn configured(name: i32) -> usize {
     unsafe { libc::sysconf(name) }.try_into().unwrap_or(0)
 }
 
-pub fn memory_bytes() -> usize {
-    configured(libc::_SC_PHYS_PAGES) * configured(libc::_SC_PAGESIZE)
-}
-
 fn clock_mhz() -> Option<u32> {
     let limit = fs::read_to_string("/sys/devices/system/cpu/cpu0/cpufreq/cpuinfo_max_freq").ok();
     let limit = limit.and_then(|kilohertz| kilohertz.trim().parse::<u32>().ok());

@@ -72,8 +72,10 @@ impl Call {
         if !shadow::all(shadow::state(&span), if side == Side::Host { 0 } else { device::VALID }) {
             let frame =
                 Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
-            let access =
-                Access { side, what, span, pc: self.return_address - 1, frame: Some(frame) };
+            let access = Access {
+                frame: Some(frame),
+                ..Access::new(side, what, span, self.return_address - 1)
+            };
             ledger::with(|ledger| ledger.access(&access));
         }
     }

@@ -29,6 +29,10 @@ pub struct Pointer {
     pub name: NameId,
 }
 
+fn is_null(addr: usize) -> bool {
+    addr.cast_signed() < NULL_REACH
+}
+
 /// The whole pages that hold `span`.
 fn pages_of(span: &Span) -> Span {
     shadow::page_of(span.start).start..shadow::page_of(span.end - 1).end
@@ -181,10 +185,22 @@ impl Ledger {
         into.min_by_key(|pointer| addr.wrapping_sub(pointer.value)).copied()
     }
 
+    /// Judges an access that an interpreter is yet to make, and returns whether it can be made.
+    pub fn interpreted_access(&mut self, access: &Access) -> bool {
+        let addr = access.span.start;
+        let exists = shadow::covers(&access.span) && shadow::is_readable(addr);
+        if exists || is_null(addr) {
+            self.access(access);
+        } else {
+            self.follows_host_pointer(access, &access.span);
+        }
+        exists
+    }
+
     /// An access by an image's code of memory that is not a device's.
     pub(super) fn kernel_leaves_device(&mut self, access: &Access) {
         let addr = access.span.start;
-        if addr.cast_signed() < NULL_REACH {
+        if is_null(addr) {
             let pointers = self.culprit(addr).into_iter().flat_map(|launch| &launch.pointers);
             let names: Vec<_> =
                 pointers.filter(|pointer| pointer.value == 0).map(|pointer| pointer.name).collect();
@@ -198,7 +214,8 @@ impl Ledger {
         let (around, is_hosts) = self.surroundings(addr);
         let allowed =
             self.shared.at(addr).is_some() || self.accessible.overlapping(&around).next().is_some();
-        if is_hosts && !self.unified_memory && !allowed {
+        // An interpreted kernel has no stack or library among the host's memory.
+        if (is_hosts || access.thread.is_some()) && !self.unified_memory && !allowed {
             self.follows_host_pointer(access, &around);
         }
         let lent = shadow::common(&around, &pages_of(&access.span));

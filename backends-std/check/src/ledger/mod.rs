@@ -125,7 +125,7 @@ impl Ledger {
         }
     }
 
-    fn is_device(&self, addr: usize) -> bool {
+    pub fn is_device(&self, addr: usize) -> bool {
         self.arena.holds(addr) || self.images.at(addr).is_some()
     }
 }

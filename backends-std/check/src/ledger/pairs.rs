@@ -162,11 +162,16 @@ impl Ledger {
         if let Some(pair) = self.pairs.at_mut(copy.start).filter(|_| is_global) {
             // Both sides started from one initializer, but for the addresses in it.
             pair.see_copy(&host);
-            let words = pair.seen.as_chunks().0.iter().map(|word| usize::from_le_bytes(*word));
+            let word = |bytes: &[u8; 8]| usize::from_le_bytes(*bytes);
+            let copies = pair.seen.as_chunks().0.iter().map(word);
+            let originals = shadow::memory(&host).as_chunks().0.iter().map(word);
             let is_address =
                 |value: usize| (1..128).contains(&(value >> 40)) && shadow::is_readable(value);
-            let addresses =
-                words.zip(copy.clone().step_by(8)).filter(|(value, _)| is_address(*value));
+            // A GPU's function has an address that is none of the host's.
+            let addresses = copies.zip(originals).zip(copy.clone().step_by(8));
+            let addresses = addresses.filter(|&((copy, original), _)| {
+                is_address(copy) || copy >> 47 != 0 && is_address(original)
+            });
             self.attached.extend(addresses.map(|(_, at)| at));
             self.catch_up(copy.start, &host);
         }

@@ -31,10 +31,7 @@ impl Ledger {
         if !self.arena.holds(span.start) || span.is_empty() {
             return span.clone();
         }
-        let inside = self.confine(
-            &Access { side: Side::Device, what, span: span.clone(), pc: 0, frame: None },
-            step,
-        );
+        let inside = self.confine(&Access::new(Side::Device, what, span.clone(), 0), step);
         if inside.start == span.start { inside } else { span.start..span.start }
     }
 
@@ -93,13 +90,7 @@ impl Ledger {
     /// A transfer's access of host memory that is not the other side of its mapping.
     fn routine_access(&mut self, what: Use, span: Span, step: Step) {
         if !shadow::all(shadow::state(&span), 0) {
-            self.access(&Access {
-                side: Side::Host,
-                what,
-                span,
-                pc: self.reports.caller(step),
-                frame: None,
-            });
+            self.access(&Access::new(Side::Host, what, span, self.reports.caller(step)));
         }
     }
 

@@ -96,6 +96,7 @@ impl Reports {
             let deed = access.map(|access| reports.deed(access, step)).unwrap_or_default();
             let draft = Draft { item, element_size, whole, part, deed, is_fortran };
             let (message, help) = say(&draft);
+            let thread = access.and_then(|access| access.thread.as_deref());
             Finding {
                 class,
                 severity: if class == LEAKED { "warning" } else { "error" },
@@ -105,6 +106,8 @@ impl Reports {
                 element,
                 directive,
                 access: access.and_then(|access| reports.place_of_access(access)),
+                team: thread.map(|thread| thread.team),
+                thread: thread.map(|thread| thread.thread),
                 history: reports.history(subject),
                 help,
                 count: 1,
@@ -133,7 +136,7 @@ impl Reports {
     fn deed(&self, access: &Access, step: Step) -> String {
         let who = match access.side {
             Side::Host => "the host",
-            Side::Device if access.pc == 0 => {
+            Side::Device if access.pc == 0 && access.thread.is_none() => {
                 self.origin(step).map_or("a transfer", |origin| origin.what)
             }
             Side::Device => "a kernel",

@@ -72,6 +72,9 @@ struct Finding {
     element: Option<isize>,
     directive: Option<Place>,
     access: Option<Place>,
+    /// Who made the access, on the virtual GPU.
+    team: Option<u64>,
+    thread: Option<u32>,
     history: Vec<Note>,
     help: String,
     count: u64,

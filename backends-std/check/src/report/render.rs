@@ -41,7 +41,13 @@ pub fn finding(finding: &Finding) -> String {
         text += &format!("  --> {place}\n{}", excerpt(place, false));
     }
     if let Some(place) = &finding.access {
-        text += &format!("  the access is at {place}\n{}", excerpt(place, true));
+        let who = finding.thread.zip(finding.team);
+        let who = who.map(|(thread, team)| format!(", in thread {thread} of team {team}"));
+        text += &format!(
+            "  the access is at {place}{}\n{}",
+            who.unwrap_or_default(),
+            excerpt(place, true)
+        );
     }
     for note in &finding.history {
         let shown = finding.directive.as_ref() == Some(&note.place);

@@ -5,6 +5,8 @@ use std::path::Path;
 
 use lighter_core::text::source::Text;
 use lighter_debug::Line;
+use lighter_host::accesses::KernelThread;
+use lighter_image::lines::SourceLine;
 use serde::Serialize;
 
 use super::{Reports, Step};
@@ -34,6 +36,17 @@ impl Place {
         let (column, source) = ((column != 0).then_some(column), source(path, line, lines));
         Self { file: Some(file), line: Some(line), column, source, symbol: None }
     }
+
+    fn of_thread(KernelThread { lines, function, .. }: &KernelThread) -> Self {
+        let line = lines.iter().map(|SourceLine { file, line, column }| Line {
+            path: file.clone(),
+            line: *line,
+            column: column.unwrap_or(0),
+        });
+        let bare =
+            || Self { symbol: Some(Text(function.as_bytes()).to_string()), ..Self::default() };
+        line.min_by_key(|line| !line.is_own()).map_or_else(bare, |line| Self::at(line, 1))
+    }
 }
 
 fn source(path: &Path, line: u32, most: usize) -> Option<String> {
@@ -62,6 +75,9 @@ impl Reports {
 
     /// The user's own line, also where that has called a template or Fortran's run-time library.
     pub(super) fn place_of_access(&self, access: &Access) -> Option<Place> {
+        if let Some(thread) = &access.thread {
+            return Some(Place::of_thread(thread));
+        }
         let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
         let line = own(access.pc).or_else(|| self.callers(access).find_map(own));
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))

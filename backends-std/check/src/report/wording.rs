@@ -216,13 +216,7 @@ impl Reports {
     }
 
     pub fn freed_while_mapped(&mut self, pc: usize, subject: &Subject) {
-        let call = Access {
-            side: Side::Host,
-            what: Use::Copy,
-            span: subject.label.host.clone(),
-            pc,
-            frame: None,
-        };
+        let call = Access::new(Side::Host, Use::Copy, subject.label.host.clone(), pc);
         let about = About::whole("host-freed-while-mapped", subject, subject.history.made);
         self.report(About { access: Some(&call), ..about }, |draft| {
             let help = format!(

@@ -23,5 +23,5 @@ mod worksharing;
 
 pub use imports::{Imports, replacement};
 pub use libomp::find_if_loaded as find_libomp;
-pub use settings::{DeviceId, MOST_DEVICES};
+pub use settings::DeviceId;
 pub use team::{Origin, region, with_libraries};

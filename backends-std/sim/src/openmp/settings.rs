@@ -8,7 +8,7 @@ use lighter_host::settings;
 use super::libomp;
 
 /// The most devices that the simulator has.
-pub const MOST_DEVICES: u32 = 64;
+const MOST_DEVICES: u32 = lighter_host::settings::SimulatedDevices::MOST;
 
 /// `omp_sched_t`, from 1.
 const SCHEDULES: [&str; 4] = ["static", "dynamic", "guided", "auto"];

@@ -8,6 +8,8 @@ use std::sync::atomic::{AtomicPtr, Ordering::AcqRel, Ordering::Acquire};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
+use lighter_host::threads;
+
 /// Takes the helper's number in the launch.
 type Work<'a> = &'a (dyn Fn(usize) + Sync);
 
@@ -112,8 +114,7 @@ impl Helpers<'_> {
         state.threads += missing;
         drop(state);
         pool.has_work.notify_all();
-        let spawn = |_| thread::Builder::new().name("virtual-gpu".into()).spawn(|| pool.serve());
-        (0..missing).map(spawn).for_each(drop);
+        (0..missing).for_each(|_| _ = threads::spawn(0, || pool.serve()));
     }
 }
 

@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 
 use lighter_host::{Backend, Devices, Error};
 use lighter_image::Image;
+use lighter_runtime::virtual_gpu;
 use serde::Serialize;
 
 /// The back ends, each of which opens its driver only for an image that is its business.
@@ -26,7 +27,8 @@ impl Acceptance {
 
 impl Machine {
     pub fn new(backends: &'static [Backend]) -> Self {
-        Self(backends.iter().map(|backend| (backend, OnceCell::new())).collect())
+        let serving = backends.iter().filter(|backend| virtual_gpu::admits(backend));
+        Self(serving.map(|backend| (backend, OnceCell::new())).collect())
     }
 
     pub fn acceptance(&self, image: &Image<'_>) -> Acceptance {
