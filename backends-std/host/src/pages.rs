@@ -7,8 +7,8 @@ const PAGE: usize = 4096;
 /// From this size on, asking the system costs less than comparing the bytes might.
 static ASKED_BYTES: AtomicUsize = AtomicUsize::new(64 << 10);
 
-/// Has [`needs_copy_back`] always ask. A checker such as Valgrind would report a comparison of
-/// bytes that were never written, and must see each copy.
+/// Has [`needs_copy_back`] compare only read-only memory. A checker such as Valgrind would report
+/// a comparison of bytes that were never written, and must see each copy.
 pub fn never_compare() {
     ASKED_BYTES.store(0, Relaxed);
 }
@@ -16,17 +16,16 @@ pub fn never_compare() {
 /// Whether to copy `size` bytes back to the program's memory at `to`.
 ///
 /// `tofrom` is the default for a constant too, and that may lie in read-only memory: in a program's
-/// file, or in a mapped one. No kernel has changed it, so there is nothing to copy.
+/// file, or in a mapped one. No kernel has changed it, so there is nothing to copy. Bytes that
+/// did change are always copied, since the program may be waiting for the fault to unprotect them.
 ///
 /// # Safety
 /// Both ranges can be read.
 #[inline(always)]
 pub unsafe fn needs_copy_back(from: usize, to: usize, size: usize) -> bool {
-    if size >= ASKED_BYTES.load(Relaxed) {
-        return !is_read_only(to);
-    }
     // SAFETY: the caller's promise.
-    unsafe { libc::memcmp(from as *const _, to as *const _, size) != 0 }
+    let differs = || unsafe { libc::memcmp(from as *const _, to as *const _, size) != 0 };
+    size >= ASKED_BYTES.load(Relaxed) && !is_read_only(to) || differs()
 }
 
 /// Whether a write to the page of `addr` would fault.

@@ -1,4 +1,5 @@
 // Data in read-only memory may be mapped `tofrom`, as it is with no clause or no map type.
+#include <signal.h>
 #include <sys/mman.h>
 
 #include "check.h"
@@ -40,7 +41,19 @@ static void protected_pages(long n) {
   CHECK(a[n - 1] == 6 && !munmap(pages, n * sizeof n));
 }
 
+// A program may protect pages to learn of writes. A kernel's results reach those.
+static void watched_pages(long n) {
+  static long *a, bytes;
+  bytes = n * sizeof n;
+  a = (long *)mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  signal(SIGSEGV, [](int) { mprotect(a, bytes, PROT_READ | PROT_WRITE), signal(SIGSEGV, SIG_DFL); });
+#pragma omp target map(a[:n])
+  a[n - 1] = 7;
+  CHECK(a[n - 1] == 7 && !munmap(a, bytes));
+}
+
 int main() {
   constants_of_the_program();
   for (long n = 1; n <= 1 << 22; n *= 8) protected_pages(n);
+  watched_pages(1), watched_pages(1 << 15);
 }
