@@ -12,6 +12,7 @@ use lighter_runtime::{libomp, roster};
 use crate::clauses::{Given, map_type};
 
 /// A call that may have begun a `target data`.
+#[derive(PartialEq)]
 struct Begun {
     /// The addresses of two of its arrays. The first is in the caller's frame.
     bases: usize,
@@ -23,8 +24,9 @@ thread_local! {
     static BEGUN: RefCell<Vec<Begun>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Whether any has begun on a device other than 0. Until then, one that ends there began there.
-static ANY_ELSEWHERE: AtomicBool = AtomicBool::new(false);
+/// Whether an end on device 0 must look for its beginning. It need not while every call has begun
+/// there, with a list that no later `exit data` could share.
+static CHECKS_ENDS: AtomicBool = AtomicBool::new(false);
 
 /// The number of the device for a data construct that has no `device` clause.
 #[inline(always)]
@@ -32,8 +34,8 @@ pub fn default_device(directive: Directive, given: &Given<'_>) -> i64 {
     let mut device = libomp::default_device();
     match directive {
         Directive::Enter => note(given, device),
-        Directive::Exit if device != 0 || ANY_ELSEWHERE.load(Relaxed) => {
-            device = where_begun(given).unwrap_or(device);
+        Directive::Exit if device != 0 || CHECKS_ENDS.load(Relaxed) => {
+            device = take_begun(given).unwrap_or(device);
         }
         _ => {}
     }
@@ -43,41 +45,43 @@ pub fn default_device(directive: Directive, given: &Given<'_>) -> i64 {
 
 #[inline(always)]
 fn note(given: &Given<'_>, device: i32) {
-    if device != 0 && !ANY_ELSEWHERE.load(Relaxed) {
-        ANY_ELSEWHERE.store(true, Relaxed);
-    }
     let this = Begun { bases: given.arrays.bases.addr(), types: given.arrays.types.addr(), device };
     _ = BEGUN.try_with(|begun| {
         let mut begun = begun.borrow_mut();
-        match begun.iter_mut().rfind(|earlier| earlier.bases == this.bases) {
-            Some(earlier) => *earlier = this,
-            None => add(&mut begun, this),
+        if begun.last() != Some(&this) {
+            add(&mut begun, this, given);
         }
     });
 }
 
-/// The device of the `target data` that this call ends, if it ends one.
-#[inline(never)]
-fn where_begun(given: &Given<'_>) -> Option<i32> {
-    let arrays = (given.arrays.bases.addr(), given.arrays.types.addr());
-    let find = |begun: &RefCell<Vec<Begun>>| {
-        Some(
-            begun.borrow().iter().rfind(|earlier| (earlier.bases, earlier.types) == arrays)?.device,
-        )
-    };
-    BEGUN.try_with(find).ok()?.filter(|_| copies(given))
-}
-
 /// Also forgets the calls whose frames have ended, which lay deeper in the stack than this one.
-#[cold]
-fn add(begun: &mut Vec<Begun>, this: Begun) {
+#[inline(never)]
+fn add(begun: &mut Vec<Begun>, this: Begun, given: &Given<'_>) {
+    if !CHECKS_ENDS.load(Relaxed) && (this.device != 0 || has(given, MapType::FROM)) {
+        CHECKS_ENDS.store(true, Relaxed);
+    }
+    if let Some(earlier) = begun.iter_mut().rfind(|earlier| earlier.bases == this.bases) {
+        return *earlier = this;
+    }
     let depth = (&raw const this).addr();
     begun.retain(|earlier| earlier.bases > depth);
     begun.push(this);
 }
 
-/// `enter data` has no `from` and `exit data` no `to`, so only lists with neither can be both's.
-fn copies(given: &Given<'_>) -> bool {
-    (0..given.count)
-        .any(|index| map_type(given.bits(index)).intersects(MapType::TO | MapType::FROM))
+/// The device of the `target data` that this call ends, if it ends one. That is then forgotten: an
+/// `exit data` with the same map types may later have its arrays in the same place.
+#[inline(never)]
+fn take_begun(given: &Given<'_>) -> Option<i32> {
+    let arrays = (given.arrays.bases.addr(), given.arrays.types.addr());
+    let take = |begun: &RefCell<Vec<Begun>>| {
+        let mut begun = begun.borrow_mut();
+        let at = begun.iter().rposition(|earlier| (earlier.bases, earlier.types) == arrays)?;
+        Some(begun.remove(at).device)
+    };
+    // `enter data` has no `from` and `exit data` no `to`, so only lists with neither can be both's.
+    BEGUN.try_with(take).ok()?.filter(|_| has(given, MapType::TO | MapType::FROM))
+}
+
+fn has(given: &Given<'_>, any_of: MapType) -> bool {
+    (0..given.count).any(|index| map_type(given.bits(index)).intersects(any_of))
 }
