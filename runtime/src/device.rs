@@ -11,7 +11,7 @@ use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
 
 use crate::loader::Slots;
 use crate::roster::{self, Listed, MOST_DEVICES};
-use crate::sharing::Turn;
+use crate::sharing::Turns;
 use crate::symbols::Symbols;
 use crate::{Failure, direct, library, tool, uninterrupted};
 
@@ -36,7 +36,7 @@ pub struct Device {
     pub(crate) synced: AtomicUsize,
     pub(crate) slots: Mutex<Slots>,
     pub(crate) symbols: Mutex<Symbols>,
-    pub(crate) turn: Mutex<Option<Turn>>,
+    pub(crate) turns: Mutex<Turns>,
     /// Whether an `indirect` function has ever been in its table.
     pub(crate) has_functions: AtomicBool,
     /// Its back end's side, without the tools' wrappers.
@@ -134,7 +134,7 @@ impl Device {
             synced: AtomicUsize::new(0),
             slots: Mutex::default(),
             symbols: Mutex::default(),
-            turn: Mutex::default(),
+            turns: Mutex::default(),
             has_functions: AtomicBool::new(false),
             unwatched: listed.accelerator,
             images_loaded: AtomicUsize::new(0),

@@ -21,8 +21,15 @@ pub(crate) struct Replica {
     pub size: usize,
 }
 
+#[derive(Default)]
+pub(crate) struct Turns {
+    current: Option<Turn>,
+    /// The library that has waited longest. No other's kernel starts, or it might wait for ever.
+    next: Option<usize>,
+}
+
 /// The library whose kernels are running.
-pub(crate) struct Turn {
+struct Turn {
     library: usize,
     kernels: usize,
     variables: Vec<Borrowed>,
@@ -63,8 +70,13 @@ impl Device {
     }
 
     fn try_to_begin_turn(&self, library: usize) -> Result<bool> {
-        match &mut *lock(&self.turn) {
-            Some(turn) if turn.library != library => return Ok(false),
+        let Turns { current, next } = &mut *lock(&self.turns);
+        let is_others = current.as_ref().is_some_and(|turn| turn.library != library);
+        if *next.get_or_insert(library) != library || is_others {
+            return Ok(false);
+        }
+        *next = None;
+        match current {
             Some(turn) => {
                 for Borrowed { replica, common, .. } in &mut turn.variables {
                     self.copy_changes(replica.mapped, replica.own, common)?;
@@ -86,8 +98,8 @@ impl Device {
     }
 
     fn end_turn(&self) -> Result {
-        let mut current = lock(&self.turn);
-        let Some(turn) = &mut *current else { return Ok(()) };
+        let current = &mut lock(&self.turns).current;
+        let Some(turn) = current else { return Ok(()) };
         turn.kernels -= 1;
         for Borrowed { replica, common, .. } in &mut turn.variables {
             self.copy_changes(replica.own, replica.mapped, common)?;
@@ -101,7 +113,8 @@ impl Device {
 
     /// In the child of a `fork`, ends the turn of threads that it does not have.
     pub(crate) fn forget_running_kernels(&self) {
-        let turn = lock(&self.turn).take().filter(|_| !self.character.remote);
+        let Turns { current, .. } = std::mem::take(&mut *lock(&self.turns));
+        let turn = current.filter(|_| !self.character.remote);
         // Copies on the simulator do not fail.
         _ = turn.map(|turn| self.restore(turn));
     }

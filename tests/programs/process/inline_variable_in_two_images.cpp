@@ -1,7 +1,9 @@
 // An inline variable that a program and its library both declare for the device is one variable.
 // FLAGS: -rdynamic -std=c++17
 #include <dlfcn.h>
+#include <unistd.h>
 
+#include <atomic>
 #include <thread>
 
 #include "check.h"
@@ -29,6 +31,23 @@ extern "C" void write_both_ways(int *alias) {
 #else
 ADD(add_in_program)
 
+// Kernels of the program overlap without a break, and the library's still gets its turn.
+static void add_while_the_program_is_busy(int (*add_in_library)(int)) {
+  std::atomic<bool> done = false;
+  std::thread threads[4];
+  for (auto &thread : threads)
+    thread = std::thread([&] {
+      while (!done) {
+#pragma omp target
+        usleep(20000);
+      }
+    }), usleep(5000);
+  alarm(20);
+  CHECK(add_in_library(0) == 5);
+  done = true, alarm(0);
+  for (auto &thread : threads) thread.join();
+}
+
 int main(int argc, char **argv) {
   for (int round = 0; round < 2; round++) {
     void *library = dlopen(argv[1], RTLD_NOW);
@@ -41,6 +60,8 @@ int main(int argc, char **argv) {
 
     ((void (*)(int *))dlsym(library, "write_both_ways"))(shared);
     CHECK(shared[1] == 5 && shared[2] == 9);
+
+    add_while_the_program_is_busy(add_in_library);
 
     std::thread threads[4];
     for (int t = 0; t < 4; t++)
