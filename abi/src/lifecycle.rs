@@ -1,6 +1,6 @@
 //! Starting devices ahead of their use, and pausing them.
 
-use lighter_runtime::{Failure, device, libomp, roster};
+use lighter_runtime::{Failure, device, helper_threads, libomp, roster};
 
 use crate::memory::{FAILED, or_report};
 
@@ -16,6 +16,9 @@ fn pause(kind: i32, number: i32) -> Result<i32, Failure> {
     // From `omp_pause_resume` to `omp_pause_stop_tool`.
     if !(0..=3).contains(&kind) {
         return Err(Failure::Other(format!("{kind} is no kind of pause")));
+    }
+    if matches!(number, ALL_DEVICES | -1) {
+        helper_threads::note_host_pause(kind);
     }
     match number {
         ALL_DEVICES => device::trim_all(),

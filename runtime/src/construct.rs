@@ -58,9 +58,8 @@ pub trait Clauses {
 /// the address of a C string in the calling library.
 #[inline(always)]
 pub unsafe fn run(call: Call, region: Option<Region>, clauses: &impl Clauses) -> bool {
-    // Only a quiet data construct on the simulator is sure to meet no cancellation point.
-    let _deferred =
-        cancellation::defer_if(|| region.is_some() || device::any_remote() || info::is_on());
+    // Drivers and tools have cancellation points. The simulator defers for its own kernels.
+    let _deferred = cancellation::defer_if(|| device::any_remote() || info::is_on());
     let Some(device) = select(call.device, call.site) else { return false };
     let outcome = match info::is_on() {
         false => Job { device, call, region, clauses, watcher: None }.execute(),

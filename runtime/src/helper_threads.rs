@@ -1,23 +1,31 @@
 //! Keeps `nowait` constructs away from libomp's hidden helper threads where those cannot serve.
 //!
-//! Inside `dlopen`, a helper would wait for the dynamic loader's lock to load the image, while the
-//! constructor that holds the lock waits for the helper. In the child of a `fork`, libomp still
-//! counts on the parent's helpers. So the compiler's calls of `__kmpc_omp_target_task_alloc` come
-//! here, and in those two cases get an ordinary task.
+//! - Inside `dlopen`, a helper would wait for the dynamic loader's lock to load the image, while the
+//!   constructor that holds the lock waits for the helper.
+//! - In the child of a `fork`, after a hard pause, and after the end of one of the program's
+//!   threads, libomp counts on helpers that are gone.
+//! - With `KMP_CONSISTENCY_CHECK=all`, libomp aborts when it ends its helpers.
+//!
+//! So the compiler's calls of `__kmpc_omp_target_task_alloc` come here, and in those cases get an
+//! ordinary task.
 
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_host::got::Got;
-use lighter_host::{debug, dynamic_loader};
+use lighter_host::{debug, dynamic_loader, settings};
 
-use crate::libomp;
+use crate::{libomp, roster};
 
 /// What a task runs.
 pub type Entry = unsafe extern "C" fn(i32, *mut c_void) -> i32;
 
+/// `omp_pause_hard`
+const HARD_PAUSE: i32 = 2;
+
 libomp! {
+    fn omp_pause_resource(kind: i32, device: i32) -> i32;
     fn __kmpc_omp_task_alloc(
         location: *const c_void, thread: i32, flags: i32, size: usize, shareds: usize, entry: Entry
     ) -> *mut c_void;
@@ -29,7 +37,7 @@ libomp! {
 
 /// Whether this process, or one that it was forked from, has given the helpers a task.
 static STARTED: AtomicBool = AtomicBool::new(false);
-/// Whether they belong to an ancestor.
+/// Whether they cannot serve this process any more.
 static LOST: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
@@ -37,25 +45,67 @@ thread_local! {
     static OPENING: Cell<bool> = const { Cell::new(false) };
 }
 
-/// Sends the calls of the object that holds `addr` to [`allocate_task`]. The object is registering,
-/// so its other constructors are yet to run.
+/// Sends the calls of the object that holds `addr` to this module's functions. The object is
+/// registering, so its other constructors are yet to run.
 pub(crate) fn redirect(addr: usize) {
+    if settings::text("KMP_CONSISTENCY_CHECK").is_some_and(|it| it.eq_ignore_ascii_case("all")) {
+        LOST.store(true, Relaxed);
+    }
     dynamic_loader::find_map(|object| {
         object.extent().contains(&addr).then_some(())?;
         OPENING.set(OPENING.get() || !object.path.is_empty());
         let got = Got::of(object)?;
-        for (_, slot) in got.imports().filter(|(name, _)| *name == "__kmpc_omp_target_task_alloc") {
-            if let Err(error) = got.set(slot, (allocate_task as *const ()).addr()) {
-                debug!(Omptarget, Error, 1, "Cannot redirect {:?}'s tasks: {error}", object.path);
+        for (name, slot) in got.imports() {
+            if let Some(Err(error)) = replacement(name).map(|own| got.set(slot, own.addr())) {
+                debug!(Omptarget, Error, 1, "Cannot redirect {:?}'s {name}: {error}", object.path);
             }
         }
         Some(())
     });
 }
 
-/// For the child of a `fork`.
+fn replacement(name: &str) -> Option<*const ()> {
+    match name {
+        "__kmpc_omp_target_task_alloc" => Some(allocate_task as _),
+        "omp_pause_resource" => Some(pause as _),
+        _ => None,
+    }
+}
+
+/// libomp tells the runtime of any pause but one that names the host by its number.
+unsafe extern "C" fn pause(kind: i32, device: i32) -> i32 {
+    if device as usize == roster::count() {
+        note_host_pause(kind);
+    }
+    // SAFETY: the program has made this very call.
+    unsafe { omp_pause_resource(kind, device) }
+}
+
+/// Hears that libomp is about to pause.
+pub fn note_host_pause(kind: i32) {
+    if kind == HARD_PAUSE {
+        forget();
+        lighter_sim::end_idle_threads();
+    }
+}
+
+/// Arranges to hear of the calling thread's end, at which libomp ends its helpers too.
+pub(crate) fn watch_thread() {
+    struct Watch;
+    impl Drop for Watch {
+        fn drop(&mut self) {
+            forget();
+        }
+    }
+    thread_local! {
+        static WATCH: Watch = const { Watch };
+    }
+    _ = WATCH.try_with(|_| {});
+}
+
+/// Notes that the helpers are gone, if there were any.
 pub(crate) fn forget() {
-    LOST.store(STARTED.load(Relaxed), Relaxed);
+    LOST.fetch_or(STARTED.load(Relaxed), Relaxed);
 }
 
 fn can_serve() -> bool {
@@ -80,6 +130,7 @@ pub unsafe extern "C" fn allocate_task(
         // SAFETY: the caller's promise; it takes the same arguments but the last.
         return unsafe { __kmpc_omp_task_alloc(location, thread, flags, size, shareds, entry) };
     }
+    watch_thread();
     // A store would take the line from the threads that read it.
     if !STARTED.load(Relaxed) {
         STARTED.store(true, Relaxed);

@@ -88,6 +88,7 @@ impl Device {
     /// The kernel that the host address `id` stands for.
     #[cold]
     pub(crate) fn find_kernel(&self, id: HostAddr) -> Result<NamedKernel, Failure> {
+        let _whole = uninterrupted();
         let Some((pin, name)) = library::owner(id) else {
             return Err(Failure::Other(format!(
                 "Host ptr {id} does not have a matching target pointer."

@@ -15,7 +15,16 @@ pub struct Guard<'a, T> {
 /// Takes a lock.
 pub fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
     let _postponed = fork::postpone();
-    Guard { inner: lock_across_forks(mutex), _postponed }
+    let inner = lock_across_forks(mutex);
+    // ThreadSanitizer sees the `memmove`s of what the lock guards, but not the lock.
+    lighter_sim::order_threads();
+    Guard { inner, _postponed }
+}
+
+impl<T> Drop for Guard<'_, T> {
+    fn drop(&mut self) {
+        lighter_sim::order_threads();
+    }
 }
 
 /// Takes a lock that the child of a `fork` has no use for, or while forks are postponed already. A

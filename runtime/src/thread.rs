@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::device::Device;
 use crate::loader::NamedKernel;
-use crate::{Failure, library, lock, uninterrupted};
+use crate::{Failure, helper_threads, library, lock};
 
 /// Scratch space for more items than this is kept only from one large `target` to the next.
 const MANY_ITEMS: usize = 1 << 17;
@@ -58,6 +58,7 @@ pub(crate) fn with<R>(work: impl FnOnce(&mut Context) -> R) -> R {
 
 #[cold]
 fn new_context() -> Box<Context> {
+    helper_threads::watch_thread();
     let context = Box::<Context>::default();
     lock(&CONTEXTS).insert((&raw const *context).expose_provenance(), current());
     context
@@ -128,7 +129,6 @@ impl Kernels {
         id: HostAddr,
         generation: usize,
     ) -> Result<NamedKernel, Failure> {
-        let _whole = uninterrupted();
         if std::mem::replace(&mut self.generation, generation) != generation {
             self.known.clear();
         }

@@ -11,7 +11,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use crate::{cancellation, dynamic_loader};
 
 /// A running thread. Dropping it waits for its end.
-struct Thread(libc::pthread_t);
+#[derive(Debug)]
+pub struct Thread(libc::pthread_t);
 
 impl Thread {
     /// Starts `work`, with a stack of the default size if `stack_bytes` is zero.
@@ -56,15 +57,13 @@ impl Drop for Thread {
 /// Starts a thread that is never waited for; false if the system refuses.
 #[must_use]
 pub fn spawn(stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> bool {
-    // SAFETY: the work borrows nothing.
-    unsafe { Thread::start(stack_bytes, work) }.map(std::mem::forget).is_some()
+    spawn_joinable(stack_bytes, work).map(std::mem::forget).is_some()
 }
 
-/// Runs `work` on a new thread, and waits for it; false if the system refuses.
-#[must_use]
-pub fn run_on_new(stack_bytes: usize, work: impl FnOnce() + Send) -> bool {
-    // SAFETY: the thread is joined at once.
-    unsafe { Thread::start(stack_bytes, work) }.is_some()
+/// Starts a thread that can be waited for; `None` if the system refuses.
+pub fn spawn_joinable(stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> Option<Thread> {
+    // SAFETY: the work borrows nothing.
+    unsafe { Thread::start(stack_bytes, work) }
 }
 
 /// Calls `work` with each number below `parts`, on up to as many threads, of which the caller is

@@ -1,9 +1,11 @@
 //! A kernel's identity in a launch, which says what must happen around the call.
 
 use lighter_core::device::{KernelId, Launch};
+use lighter_host::cancellation;
+use lighter_host::lock::is_single_threaded;
 
 use crate::openmp::{self, DeviceId, Imports, Origin, flang, handoff};
-use crate::{call, call_graph, tools};
+use crate::{call, tools};
 
 /// No address has the bits from here up. They hold the image's imports, and above those the kind.
 const IMPORTS_SHIFT: u32 = 56;
@@ -11,6 +13,8 @@ const KIND_SHIFT: u32 = 62;
 
 #[derive(Clone, Copy)]
 pub enum Kind {
+    /// It reaches neither OpenMP nor a cancellation point.
+    SelfContained,
     /// Its image calls no OpenMP routine.
     Plain,
     /// It is a whole region, as clang's are.
@@ -48,13 +52,27 @@ fn address(kernel: KernelId) -> usize {
 /// The kernel is loaded, and takes the launch's arguments.
 #[inline(always)]
 pub unsafe fn run(device: DeviceId, launch: &Launch<'_>) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        if is(launch.kernel, Kind::SelfContained) {
+            call::kernel(address(launch.kernel), launch);
+        } else if is_single_threaded() {
+            run_by_kind(device, launch, || false);
+        } else {
+            cancellation::deferring(|| run_by_kind(device, launch, handoff::on_helper));
+        }
+    }
+}
+
+#[inline(always)]
+unsafe fn run_by_kind(device: DeviceId, launch: &Launch<'_>, on_helper: impl FnOnce() -> bool) {
     let kernel = launch.kernel;
     let origin = Origin::new(device, imports(kernel));
-    // SAFETY: the caller's promise.
+    // SAFETY: as for `run`.
     unsafe {
         if is(kernel, Kind::Plain) {
             call::kernel(address(kernel), launch);
-        } else if kernel.0 & ORDINARY != 0 && !handoff::on_helper() {
+        } else if kernel.0 & ORDINARY != 0 && !on_helper() {
             openmp::region(origin, || call::kernel(address(kernel), launch));
         } else {
             run_any(origin, launch);
@@ -69,13 +87,8 @@ unsafe fn run_any(origin: Origin, launch: &Launch<'_>) {
     let call = || unsafe { call::kernel(address(kernel), launch) };
     let teams = || if is(kernel, Kind::Team) { flang::launch(&launch.grid, call) } else { call() };
     let work = || openmp::with_libraries(teams);
-    let is_elsewhere = if handoff::on_helper() {
-        // Waking another thread costs more than a small kernel does.
-        // SAFETY: as above.
-        is(kernel, Kind::Team) || !unsafe { call_graph::is_self_contained(address(kernel)) }
-    } else {
-        origin.imports.contains(Imports::TASK_QUERIES) && handoff::in_task_of_serial_team()
-    };
+    let is_elsewhere = handoff::on_helper()
+        || origin.imports.contains(Imports::TASK_QUERIES) && handoff::in_task_of_serial_team();
     // A sanitized image always comes here, since it imports the sanitizer's functions.
     tools::in_order(|| {
         if is_elsewhere { handoff::region(origin, work) } else { openmp::region(origin, work) }

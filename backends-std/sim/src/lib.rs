@@ -29,6 +29,7 @@ use lighter_image::{Image, Target};
 use crate::memory::Memory;
 use crate::openmp::DeviceId;
 pub use crate::openmp::flang;
+pub use crate::openmp::proxy::end_idle as end_idle_threads;
 
 /// The simulator, as a back end.
 pub const BACKEND: Backend =
@@ -60,20 +61,6 @@ struct Simulator {
     is_watched: bool,
 }
 
-impl Simulator {
-    /// # Safety
-    /// Both ranges can be read.
-    #[inline(always)]
-    unsafe fn needs_copy_back(&self, &Transfer { host, device, size }: &Transfer) -> bool {
-        if self.is_watched {
-            // Comparing would read bytes that were never set, and a checker would report that.
-            return !pages::is_read_only(host.0);
-        }
-        // SAFETY: the caller's promise.
-        unsafe { pages::needs_copy_back(device.0, host.0, size) }
-    }
-}
-
 impl Device for Simulator {
     fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
         tools::in_order(|| self.memory.allocate(layout)).ok_or(DeviceError::OutOfMemory)
@@ -96,8 +83,12 @@ impl Device for Simulator {
             if let Some(launch) = &batch.launch {
                 kernel::run(DeviceId(self.index), launch);
             }
-            let due = batch.downloads.iter().filter(|t| self.needs_copy_back(t));
-            due.for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
+            let is_due = |t: &&Transfer| pages::needs_copy_back(t.device.0, t.host.0, t.size);
+            batch
+                .downloads
+                .iter()
+                .filter(is_due)
+                .for_each(|t| copy::bytes(t.device.0, t.host.0, t.size));
         });
         Ok(())
     }
@@ -166,3 +157,4 @@ impl Accelerator for Simulator {
 
 pub use copy::strided as copy_on_host;
 pub use processor::info as host_info;
+pub use tools::order_threads;

@@ -5,6 +5,7 @@ use std::ptr::NonNull;
 
 use lighter_core::geometry::{KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
+use lighter_host::lock::is_single_threaded;
 use lighter_host::{Error, Kernel, Module, debug, dynamic_loader};
 use lighter_image::{Image, KernelEnvironment};
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -139,8 +140,13 @@ impl Module for Loaded {
         let address = self.symbol(name).ok_or_else(missing)?;
         bind_libomp(self.origin.imports);
         let given = self.gpu_bounds(name)?;
+        // Starting the decoder takes half a millisecond, and a lone thread has little to gain.
+        // SAFETY: the image is loaded.
+        let is_self_contained =
+            || !is_single_threaded() && unsafe { call_graph::is_self_contained(address) };
         // Only a launch in a mode other than the generic one says how many teams it wants.
         let (kind, mode) = match given {
+            None if is_self_contained() => (Kind::SelfContained, Mode::Generic),
             None if self.origin.imports.contains(Imports::REPLACED) => {
                 (Kind::Region, Mode::Generic)
             }
@@ -171,6 +177,5 @@ impl Drop for Loaded {
         debug!(Sim, Deinit, 2, "Unloading an image");
         // SAFETY: the handle is open, and its kernels are not used after this.
         run_structors(self.origin, || unsafe { self.handle.close() });
-        call_graph::forget();
     }
 }

@@ -85,8 +85,9 @@ pub fn in_order<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
+/// Tells ThreadSanitizer, if it watches, that this call comes after every earlier one.
 #[cold]
-fn order_threads() {
+pub fn order_threads() {
     for annotate in [lighter_sanitizers.acquire, lighter_sanitizers.release].into_iter().flatten() {
         // SAFETY: it only takes the address as a key.
         unsafe { annotate((&raw const lighter_sanitizers).addr()) };

@@ -5,6 +5,7 @@ use std::ffi::c_char;
 
 use smallvec::SmallVec;
 
+use super::cancel;
 use super::libomp::{self, Libomp, Location, Microtask, nowhere};
 use super::team::{self, Team};
 use crate::call;
@@ -105,14 +106,20 @@ impl Parent {
         team.join();
         // libomp applies the limit to each fork alone, so the threads split it.
         libomp.limit_threads((room / (libomp.omp_get_num_threads)()).max(1));
-        if !team.calls_libraries() {
+        let may_cancel = cancel::is_enabled(libomp);
+        if !team.calls_libraries() && !may_cancel {
             return work();
         }
         team::with_libraries(|| {
             work();
             // The tasks that are left must run now, since the thread may serve the host next.
             // SAFETY: every thread of the team comes here.
-            unsafe { (libomp.__kmpc_barrier)(nowhere(), libomp.thread()) }
+            unsafe {
+                match may_cancel {
+                    true => cancel::end_parallel(libomp),
+                    false => (libomp.__kmpc_barrier)(nowhere(), libomp.thread()),
+                }
+            }
         });
     }
 }

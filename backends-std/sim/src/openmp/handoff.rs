@@ -2,28 +2,23 @@
 //!
 //! libomp runs `target nowait` on its hidden helper threads. To queue such a task it reads a
 //! helper's current team with no lock, so a helper must never enter a parallel region. It hands the
-//! region to a *proxy*, which to libomp is an ordinary initial thread, and waits.
+//! region to a [`proxy`], and waits.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use lighter_host::{log, threads};
+use lighter_host::log;
 
 use super::libomp::{self, Libomp};
-use super::semaphore::Semaphore;
+use super::proxy;
 use super::team::{self, Origin};
 
-/// More than libomp ever has.
-const MOST_HELPERS: usize = 32;
-
-/// The proxies that have no work. The first is preferred, since its team's threads may be awake.
-static IDLE: [AtomicPtr<Proxy>; MOST_HELPERS] = [const { AtomicPtr::new(null_mut()) }; _];
-/// How many have work.
+/// How many regions have been handed off, and have not ended.
 static BUSY: AtomicUsize = AtomicUsize::new(0);
+static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
 
 /// Whether the calling thread is one of libomp's hidden helpers.
 #[inline(always)]
@@ -67,12 +62,12 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
             team::region(origin, work);
         }
     };
-    // A proxy would not survive `omp_pause_resource` on the program's thread.
-    let done = if origin.holds_helper {
-        Proxy::take(libomp).map(|proxy| proxy.run(&mut job)).is_some()
-    } else {
-        threads::run_on_new(stack_bytes(libomp), job)
-    };
+    if origin.holds_helper && !HAS_EXIT_HANDLER.swap(true, Relaxed) {
+        on_exit(end_if_helper_waits, null_mut());
+    }
+    BUSY.fetch_add(1, Relaxed);
+    let done = proxy::run(stack_bytes(libomp), &mut job);
+    BUSY.fetch_sub(1, Relaxed);
     if !done {
         log::error(format_args!("the simulator cannot start a thread for a target region"));
         std::process::abort()
@@ -98,6 +93,13 @@ unsafe extern "C" {
 /// A region gets as much stack as on the calling thread, within reason: the main one may have no
 /// limit.
 fn stack_bytes(libomp: &Libomp) -> usize {
+    thread_local! {
+        static OWN: usize = own_stack_bytes();
+    }
+    OWN.with(|&own| own.min(1 << 30).max((libomp.kmp_get_stacksize_s)()))
+}
+
+fn own_stack_bytes() -> usize {
     let (mut attributes, mut own) = (MaybeUninit::uninit(), 0);
     // SAFETY: the attributes are used only between being filled in and being destroyed.
     unsafe {
@@ -106,56 +108,5 @@ fn stack_bytes(libomp: &Libomp) -> usize {
             libc::pthread_attr_destroy(attributes.as_mut_ptr());
         }
     }
-    own.min(1 << 30).max((libomp.kmp_get_stacksize_s)())
-}
-
-type Job<'a> = &'a mut (dyn FnMut() + Send);
-
-/// A thread that runs one job after another, and lives as long as the process.
-struct Proxy {
-    /// The child of a `fork` has this record, but not the thread.
-    process: u32,
-    /// It points at a [`Job`] from `start` until `done`.
-    job: AtomicPtr<()>,
-    start: Semaphore,
-    done: Semaphore,
-}
-
-impl Proxy {
-    /// An idle one, or else a new one.
-    fn take(libomp: &Libomp) -> Option<&'static Self> {
-        static HAS_EXIT_HANDLER: AtomicBool = AtomicBool::new(false);
-        let process = std::process::id();
-        // SAFETY: proxies are never freed.
-        let mut idle =
-            IDLE.iter().filter_map(|at| unsafe { at.swap(null_mut(), Acquire).as_ref() });
-        idle.find(|proxy| proxy.process == process).or_else(|| {
-            if !HAS_EXIT_HANDLER.swap(true, Relaxed) {
-                on_exit(end_if_helper_waits, null_mut());
-            }
-            let (job, start, done) = (AtomicPtr::default(), Semaphore::new(0), Semaphore::new(0));
-            let proxy: &Self = Box::leak(Box::new(Self { process, job, start, done }));
-            threads::spawn(stack_bytes(libomp), || proxy.serve()).then_some(proxy)
-        })
-    }
-
-    /// Has the thread run `job`, and then be idle.
-    fn run(&'static self, mut job: Job<'_>) {
-        self.job.store((&raw mut job).cast(), Relaxed);
-        BUSY.fetch_add(1, Relaxed);
-        self.start.post();
-        self.done.wait();
-        BUSY.fetch_sub(1, Relaxed);
-        let this = std::ptr::from_ref(self).cast_mut();
-        _ = IDLE.iter().any(|at| at.compare_exchange(null_mut(), this, Release, Relaxed).is_ok());
-    }
-
-    fn serve(&self) {
-        loop {
-            self.start.wait();
-            // SAFETY: `run` lends the job until it hears that it is done.
-            unsafe { (*self.job.load(Relaxed).cast::<Job<'_>>())() };
-            self.done.post();
-        }
-    }
+    own
 }

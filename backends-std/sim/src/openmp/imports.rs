@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicUsize;
 
 use super::libraries::{self, Route};
 use super::routines::{self, by_reference};
-use super::{flang, fork, league, reduction, worksharing};
+use super::{cancel, flang, fork, league, reduction, worksharing};
 
 /// A route to each of these functions of `$module`, under its name and then `$suffix`.
 macro_rules! routes {
@@ -35,7 +35,8 @@ macro_rules! for_both {
     )};
 }
 
-static ROUTES: [&[&Route]; 10] = [
+static ROUTES: [&[&Route]; 11] = [
+    routes!(cancel "": __kmpc_cancel_barrier),
     routes!(routines "": __kmpc_global_thread_num),
     routes!(fork "":
         __kmpc_fork_call __kmpc_fork_call_if __kmpc_fork_teams __kmpc_push_num_threads

@@ -45,6 +45,7 @@ functions! {
     [unsafe] fn __kmpc_end_reduce(Location, i32, usize);
     [unsafe] fn __kmpc_end_reduce_nowait(Location, i32, usize);
     [unsafe] fn __kmpc_barrier(Location, i32);
+    [unsafe] fn __kmpc_cancel_barrier(Location, i32) -> i32;
     [unsafe] fn __kmpc_end_serialized_parallel(Location, i32);
     [unsafe] fn __kmpc_fork_call(Location, i32, Microtask, ...);
     fn __kmpc_global_thread_num(Location) -> i32;
@@ -55,6 +56,7 @@ functions! {
     [unsafe] fn __kmpc_reduce_nowait(Location, i32, i32, usize, usize, usize, usize) -> i32;
     [unsafe] fn __kmpc_serialized_parallel(Location, i32);
     [unsafe] fn __kmpc_set_thread_limit(Location, i32, i32);
+    fn kmp_get_cancellation_status(i32) -> i32;
     fn kmp_get_stacksize_s() -> usize;
     [unsafe] fn omp_aligned_alloc(usize, usize, usize) -> usize;
     [unsafe] fn omp_aligned_calloc(usize, usize, usize, usize) -> usize;
@@ -62,6 +64,7 @@ functions! {
     [unsafe] fn omp_calloc(usize, usize, usize) -> usize;
     fn omp_get_active_level() -> i32;
     fn omp_get_ancestor_thread_num(i32) -> i32;
+    fn omp_get_cancellation() -> i32;
     fn omp_get_default_allocator() -> usize;
     fn omp_get_dynamic() -> i32;
     fn omp_get_level() -> i32;

@@ -6,6 +6,7 @@
 //! Leagues of teams never reach libomp (`league`). The shared libraries that a kernel calls get the
 //! same answers (`libraries`).
 
+mod cancel;
 pub mod flang;
 mod fork;
 pub mod handoff;
@@ -13,6 +14,7 @@ mod imports;
 mod league;
 mod libomp;
 pub mod libraries;
+pub mod proxy;
 mod reduction;
 mod routines;
 mod semaphore;
