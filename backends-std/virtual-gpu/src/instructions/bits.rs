@@ -4,6 +4,7 @@ use super::integer::integer_type;
 use super::lanewise::{Shared, with_integer, with_word};
 use super::require;
 use crate::lower::{Lowering, Refusal, Result};
+use crate::machine::each;
 use crate::ptx::{Kind, Type};
 
 /// `and`, `or`, `xor` and `not`.
@@ -33,7 +34,7 @@ pub fn predicates<const N: usize>(
     at.emit(
         #[inline(always)]
         move |m| {
-            m.write_flag(to, f(flags.map(|flag| m.flag(flag))));
+            m.write_flag(to, f(each(flags, |flag| m.flag(flag))));
             Ok(())
         },
     );

@@ -4,7 +4,7 @@ use super::require;
 use crate::code::{Barrier, Call, Exit, Parameter};
 use crate::fault::Cause;
 use crate::lower::{Lowering, Name, Operand, Refusal, Result};
-use crate::machine::{ALL_LANES, Machine, Source, Step, Target, lanes_in};
+use crate::machine::{ALL_LANES, Machine, Source, Step, Target, Votes, lanes_in};
 use crate::module::Symbol;
 use crate::ptx::{Literal, Type};
 
@@ -102,11 +102,11 @@ pub fn barrier(at: &mut Lowering<'_>) -> Result {
 fn count_votes(at: &mut Lowering<'_>) -> Result {
     let (operation, _) = (at.one_of(&["popc", "and", "or"]).ok_or(Refusal::Unsupported)?, at.ty()?);
     if operation == "popc" {
-        return at.output::<u32>().map(|to| at.fill(to, |machine| machine.warp.votes[0].into()));
+        return at.output::<u32>().map(|to| at.fill(to, |machine| machine.warp.votes.ayes.into()));
     }
     let (to, needs_all) = (at.output_flag()?, operation == "and");
     at.emit(move |machine| {
-        let [ayes, noes] = machine.warp.votes;
+        let Votes { ayes, noes } = machine.warp.votes;
         let holds = if needs_all { noes == 0 } else { ayes > 0 };
         machine.write_flag(to, if holds { ALL_LANES } else { 0 });
         Ok(())

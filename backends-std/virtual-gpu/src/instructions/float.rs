@@ -6,6 +6,7 @@ use super::lanewise::Shared;
 use super::require;
 use super::rounding::{Inexact, Rounding, decode, encode, flush, in_software};
 use crate::lower::{Lowering, Refusal, Result};
+use crate::machine::each;
 use crate::ptx::Type;
 
 /// Evaluates `$body` with `$T` as `f32` or `f64`.
@@ -83,7 +84,7 @@ fn general<const N: usize>(
     modes: Modes,
     f: impl Fn([f64; N]) -> Inexact + Shared,
 ) -> Result {
-    at.each_element(ty, move |bits| modes.result(ty, f(bits.map(|bits| modes.operand(ty, bits)))))
+    at.each_element(ty, move |bits| modes.result(ty, f(each(bits, |bits| modes.operand(ty, bits)))))
 }
 
 /// `add`, `sub`, `mul`, `fma`, `mad`, `div`, `rcp` and `sqrt`.

@@ -4,7 +4,7 @@
 //! must be cheap and take any bits. [`each_lane`](Lowering::each_lane) visits only active lanes.
 
 use crate::lower::{Lowering, Result};
-use crate::machine::{Scalar, Source, Target, lanes_in, row_of};
+use crate::machine::{Scalar, Source, Target, each, lanes_in, row_of};
 use crate::ptx::Type;
 
 /// What an operation may hold.
@@ -150,7 +150,7 @@ impl Lowering<'_> {
             #[inline(always)]
             move |m| {
                 for lane in lanes_in(m.active) {
-                    m.set(to, lane, f(sources.map(|source| m.get(source, lane))));
+                    m.set(to, lane, f(each(sources, |source| m.get(source, lane))));
                 }
                 Ok(())
             },
@@ -175,7 +175,7 @@ pub fn elementwise<const N: usize>(
 ) -> u64 {
     let mut result = 0;
     for shift in [0, 16].into_iter().take(1 + usize::from(ty.packed)) {
-        result |= (f(operands.map(|bits| bits >> shift)) & u64::MAX >> (64 - ty.bits)) << shift;
+        result |= (f(each(operands, |bits| bits >> shift)) & u64::MAX >> (64 - ty.bits)) << shift;
     }
     result
 }

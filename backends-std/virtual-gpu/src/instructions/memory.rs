@@ -4,10 +4,12 @@ use std::sync::atomic::{self, Ordering};
 
 use lighter_host::accesses::Purpose;
 
+use super::lanewise::Shared;
 use super::require;
 use crate::lower::{Lowering, Operand, Refusal, Result};
-use crate::machine::{Machine, Scalar, Site, Source, Step, Target, Window};
+use crate::machine::{Address, Located, Machine, Scalar, Site, Source, Target, Window};
 use crate::memory::WIDEST_ACCESS;
+use crate::processor;
 use crate::ptx::{Space, Type};
 
 pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
@@ -88,16 +90,55 @@ fn load_as<T: Scalar>(at: &mut Lowering<'_>, site: Site, elements: &[Operand]) -
 }
 
 fn emit_load<T: Scalar>(at: &mut Lowering<'_>, site: Site, targets: Box<[Target<T>]>) {
-    at.emit(
+    emit_access::<T, _>(
+        at,
+        site,
+        targets,
         #[inline(always)]
-        move |machine| -> Step {
+        |machine, site, located, offset, to| machine.load(site, located, offset, to),
+    );
+}
+
+/// Adds the operation that locates an access and has `transfer` move each element.
+///
+/// Most accesses have one element, and either one address or consecutive ones. Those get a short
+/// operation that tries just that, and leaves the rest to the general one.
+fn emit_access<T, E: Shared + Copy>(
+    at: &mut Lowering<'_>,
+    site: Site,
+    elements: Box<[E]>,
+    transfer: impl Fn(&mut Machine<'_>, &Site, Located, usize, E) + Shared + Copy,
+) {
+    let only = if let [only] = *elements { Some(only) } else { None };
+    let general = processor::compile(
+        #[inline(always)]
+        move |machine| {
             let located = machine.locate(&site)?;
-            for (index, &to) in targets.iter().enumerate() {
-                machine.load(&site, located, index * size_of::<T>(), to);
+            for (index, &element) in elements.iter().enumerate() {
+                transfer(machine, &site, located, index * size_of::<T>(), element);
             }
             Ok(())
         },
     );
+    macro_rules! try_first {
+        ($only:ident, $machine:ident => $located:expr) => {
+            at.emit(
+                #[inline(always)]
+                move |$machine| {
+                    let Some(located) = $located else { return (*general)($machine) };
+                    transfer($machine, &site, located, 0, $only);
+                    Ok(())
+                },
+            )
+        };
+    }
+    match (only, site.address) {
+        (None, _) => at.push(general),
+        (Some(only), Address::Register { base, .. }) => {
+            try_first!(only, machine => machine.locate_consecutive::<T>(&site, base));
+        }
+        (Some(only), _) => try_first!(only, machine => machine.locate_uniform(&site)),
+    }
 }
 
 pub fn store(at: &mut Lowering<'_>) -> Result {
@@ -129,15 +170,12 @@ fn store_as<T: Scalar>(
 }
 
 fn emit_store<T: Scalar>(at: &mut Lowering<'_>, site: Site, sources: Box<[Source<T>]>) {
-    at.emit(
+    emit_access::<T, _>(
+        at,
+        site,
+        sources,
         #[inline(always)]
-        move |machine| -> Step {
-            let located = machine.locate(&site)?;
-            for (index, &from) in sources.iter().enumerate() {
-                machine.store(&site, located, index * size_of::<T>(), from);
-            }
-            Ok(())
-        },
+        |machine, site, located, offset, from| machine.store(site, located, offset, from),
     );
 }
 

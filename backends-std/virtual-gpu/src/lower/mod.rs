@@ -176,7 +176,7 @@ impl<'a> Lowering<'a> {
         self.push(processor::compile(op));
     }
 
-    fn push(&mut self, op: Op) {
+    pub fn push(&mut self, op: Op) {
         let block = &mut self.blocks[self.current as usize];
         block.ops.push(op);
         block.lines.push(self.line);

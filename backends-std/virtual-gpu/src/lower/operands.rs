@@ -261,13 +261,13 @@ impl<'a> Lowering<'a> {
     pub fn address(&mut self, operand: &Operand, space: Option<Space>) -> Result<Address> {
         let Operand::Address(name, offset) = *operand else { return Err(Refusal::Operands) };
         let (keep, window) = Window::conversion(space);
-        match name {
+        match name.map(|name| self.usage.pointee(name, offset)) {
             None => Ok(Address::Fixed(offset & keep | window)),
-            Some(name @ Name::Register(_)) => {
+            Some((name @ Name::Register(_), offset)) => {
                 let base = self.source(&Operand::Name(name, 0), Type::U64)?;
                 Ok(Address::Register { base, offset, keep, window })
             }
-            Some(name) => self.address_of(name, offset),
+            Some((name, offset)) => self.address_of(name, offset),
         }
     }
 

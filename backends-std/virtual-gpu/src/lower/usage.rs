@@ -22,6 +22,10 @@ struct Register {
     is_computed_on: bool,
     /// Whether it is some address with its low bits cleared.
     is_rounded_down: bool,
+    /// How many instructions write it.
+    definitions: u32,
+    /// The variable and the offset whose address it always holds, if it does.
+    points_at: Option<(Name, u64)>,
 }
 
 pub struct Usage<'a> {
@@ -57,7 +61,36 @@ impl<'a> Usage<'a> {
                 Entry::Instruction(instruction) => usage.add(instruction, position, last_label),
             }
         }
+        usage.instructions_from(0).for_each(|instruction| _ = usage.follow_address(instruction));
         usage
+    }
+
+    /// Unoptimised code reaches each variable through a register that is set once. Knowing that
+    /// saves looking at all lanes' addresses.
+    fn follow_address(&mut self, instruction: &Instruction<'_>) -> Option<()> {
+        let (to, from, offset) = match (instruction.mnemonic(), &instruction.operands[..]) {
+            ("mov" | "cvta", [to, from]) => (to, from, 0),
+            ("add", [to, from, Operand::Literal(Literal::Integer(offset))]) => (to, from, *offset),
+            _ => return None,
+        };
+        let (&Operand::Name(Name::Register(to), 0), &Operand::Name(from, start)) = (to, from)
+        else {
+            return None;
+        };
+        let (variable, start) = self.pointee(from, start);
+        let is_variable = matches!(variable, Name::Symbol(_) | Name::Local(_));
+        let is_whole =
+            self.body.registers[to as usize].bits == 64 && instruction.opcode.ends_with("64");
+        let register = &mut self.registers[to as usize];
+        (is_variable && is_whole && register.definitions == 1 && instruction.guard.is_none())
+            .then(|| register.points_at = Some((variable, start.wrapping_add(offset))))
+    }
+
+    /// The same address by a variable's name, if it is known to lie at one.
+    pub fn pointee(&self, name: Name, offset: u64) -> (Name, u64) {
+        let Name::Register(register) = name else { return (name, offset) };
+        let known = self.registers[register as usize].points_at;
+        known.map_or((name, offset), |(variable, start)| (variable, start.wrapping_add(offset)))
     }
 
     fn add(&mut self, instruction: &Instruction<'_>, position: usize, last_label: Option<usize>) {
@@ -75,7 +108,9 @@ impl<'a> Usage<'a> {
         let is_rounded_down = mnemonic == "and" && read.contains(&clears_low_bits);
         for register in written.iter().flat_map(registers_in) {
             let is_set = instruction.guard.is_none();
-            self.mention(register, position, is_set, last_label).is_rounded_down = is_rounded_down;
+            let register = self.mention(register, position, is_set, last_label);
+            register.is_rounded_down = is_rounded_down;
+            register.definitions += 1;
         }
     }
 
@@ -122,7 +157,10 @@ impl<'a> Usage<'a> {
         registers_in(address).any(|index| self.registers[index].is_rounded_down)
     }
 
-    fn instructions_from(&self, position: usize) -> impl Iterator<Item = &'a Instruction<'a>> {
+    fn instructions_from(
+        &self,
+        position: usize,
+    ) -> impl Iterator<Item = &'a Instruction<'a>> + use<'a> {
         self.body.entries[position..].iter().filter_map(|entry| match entry {
             Entry::Instruction(instruction) => Some(instruction),
             Entry::Label(_) => None,

@@ -1,19 +1,28 @@
-//! Loads and stores: from the lanes' addresses to the host's, with each access checked.
+//! From the lanes' addresses to the host's, with each access checked.
 
 use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_host::accesses::{KernelAccess, Purpose};
 
 use super::regions::Region;
-use super::{ALL_LANES, LANES, Machine, Row, Scalar, Source, Step, Target, Window, Word};
-use super::{lanes_in, merge, row_of, select, shared};
+use super::transfer::{LOCAL_PITCH, byte_at};
+use super::{ALL_LANES, LANES, Machine, Row, Source, Step, Window};
+use super::{lanes_in, row_of, select, shared};
 use crate::fault::{Access, Cause};
 use crate::memory::{Allocation, Kind};
 
 /// What kernels may use under unified shared memory: all but the neighbours of a null pointer.
 const HOST_MEMORY: std::ops::Range<usize> = 1 << 16..1 << 47;
-/// The distance between a lane's words of local memory.
-const LOCAL_PITCH: usize = size_of::<Row<u32>>();
+
+/// For each size of element up to 8 bytes, how far each lane is from the first in an array.
+static STEPS: [Row<u64>; 4] = {
+    let (mut steps, mut at) = ([[0; LANES]; 4], 0);
+    while at < 4 * LANES {
+        steps[at / LANES][at % LANES] = (at as u64 % LANES as u64) << (at / LANES);
+        at += 1;
+    }
+    steps
+};
 
 /// A memory operand, as a generic address.
 #[derive(Clone, Copy)]
@@ -49,49 +58,14 @@ pub struct Site {
 pub enum Located {
     /// All use these bytes.
     Uniform(usize),
-    /// All are active, and each follows the one before.
+    /// All are active, and each has one element, which follows that of the one before.
     Consecutive(usize),
     /// All use one address of local memory, and lane 0 finds it here.
     Local(usize),
+    /// Each has its own pointer into one region, and so has each lane that is not active.
+    Strewn,
     /// Each has its own pointer. Those of the mask point into local memory.
     Scattered(u32),
-}
-
-/// Where byte `offset` of an access is, if its words are `pitch` apart.
-#[inline(always)]
-fn byte_at(start: usize, pitch: usize, offset: usize) -> usize {
-    start + offset / 4 * pitch + offset % 4
-}
-
-/// # Safety
-/// The access has been located.
-#[inline(always)]
-unsafe fn read<T: Scalar>(start: usize, pitch: usize, offset: usize) -> T::Word {
-    let at = byte_at(start, pitch, offset);
-    // SAFETY: the bytes are valid and aligned.
-    unsafe {
-        if size_of::<T>() == 8 && pitch != 4 {
-            let [low, high] = [at, at + pitch].map(|half| u64::from(*(half as *const u32)));
-            return Word::truncate(high << 32 | low);
-        }
-        (*(at as *const T)).to_word()
-    }
-}
-
-/// # Safety
-/// The access has been located.
-#[inline(always)]
-unsafe fn write<T: Scalar>(start: usize, pitch: usize, offset: usize, word: T::Word) {
-    let at = byte_at(start, pitch, offset);
-    // SAFETY: the bytes are valid and aligned.
-    unsafe {
-        if size_of::<T>() == 8 && pitch != 4 {
-            *(at as *mut u32) = word.bits() as u32;
-            *((at + pitch) as *mut u32) = (word.bits() >> 32) as u32;
-        } else {
-            *(at as *mut T) = T::from_word(word);
-        }
-    }
 }
 
 /// The bits that are set in the value of any lane.
@@ -104,75 +78,12 @@ fn any_bits(value: impl Fn(usize) -> u64) -> u64 {
     bits
 }
 
+#[inline(always)]
+fn is_aligned(site: &Site, address: u64) -> bool {
+    address & u64::from(site.size - 1) == 0
+}
+
 impl Machine<'_> {
-    /// Loads the element at `offset` in a located access.
-    #[inline(always)]
-    pub fn load<T: Scalar>(&mut self, site: &Site, at: Located, offset: usize, to: Target<T>) {
-        let size = site.size as usize;
-        // SAFETY: the access has been located. All lanes have the local memory that any has.
-        let row = unsafe {
-            match at {
-                Located::Uniform(start) => [read::<T>(start, 4, offset); LANES],
-                Located::Consecutive(start) if size == size_of::<T>() => {
-                    row_of(|lane| read::<T>(start + lane * size_of::<T>(), 4, 0))
-                }
-                Located::Local(start) => {
-                    row_of(|lane| read::<T>(start + lane * 4, LOCAL_PITCH, offset))
-                }
-                Located::Scattered(0) if self.active == ALL_LANES => {
-                    row_of(|lane| read::<T>(self.regions.pointers[lane] as usize + offset, 4, 0))
-                }
-                _ => {
-                    return lanes_in(self.active).for_each(|lane| {
-                        let (start, pitch) = self.pointer(site, at, lane);
-                        self.set(to, lane, T::from_word(read::<T>(start, pitch, offset)));
-                    });
-                }
-            }
-        };
-        self.write(to, &row);
-    }
-
-    /// Stores the element at `offset` in a located access.
-    #[inline(always)]
-    pub fn store<T: Scalar>(&mut self, site: &Site, at: Located, offset: usize, from: Source<T>) {
-        let (size, row) = (site.size as usize, self.row(from));
-        // SAFETY: the access has been located. All lanes have the local memory that any has.
-        unsafe {
-            match at {
-                Located::Uniform(start) => write::<T>(start, 4, offset, row[self.first_lane()]),
-                Located::Consecutive(start) if size == size_of::<T>() => {
-                    *(start as *mut Row<T>) = row_of(|lane| T::from_word(row[lane]));
-                }
-                Located::Local(start) if size_of::<T>() >= 4 => {
-                    for word in 0..size_of::<T>() / 4 {
-                        let old = byte_at(start, LOCAL_PITCH, offset + 4 * word) as *mut Row<u32>;
-                        let new = row_of(|lane| (row[lane].bits() >> (32 * word)) as u32);
-                        merge(&mut *old, self.active, &new);
-                    }
-                }
-                _ => lanes_in(self.active).for_each(|lane| {
-                    let (start, pitch) = self.pointer(site, at, lane);
-                    write::<T>(start, pitch, offset, row[lane]);
-                }),
-            }
-        }
-    }
-
-    /// Where a lane's bytes of a located access start, and how far apart their words are.
-    #[inline(always)]
-    pub fn pointer(&self, site: &Site, at: Located, lane: usize) -> (usize, usize) {
-        match at {
-            Located::Uniform(start) => (start, 4),
-            Located::Consecutive(start) => (start + lane * site.size as usize, 4),
-            Located::Local(start) => (start + lane * 4, LOCAL_PITCH),
-            Located::Scattered(local) => {
-                let pitch = if local >> lane & 1 == 0 { 4 } else { LOCAL_PITCH };
-                (self.regions.pointers[lane] as usize, pitch)
-            }
-        }
-    }
-
     /// A lane's generic address.
     #[inline(always)]
     pub fn address(&self, site: &Site, lane: usize) -> u64 {
@@ -188,61 +99,70 @@ impl Machine<'_> {
     /// Checks an access by the active lanes, and finds its bytes.
     #[inline(always)]
     pub fn locate(&mut self, site: &Site) -> Step<Located> {
-        self.locate_together(site).map_or_else(|| self.locate_each(site), Ok)
+        match self.locate_together(site) {
+            Some(located) => Ok(located),
+            None => self.locate_each(site),
+        }
     }
 
     /// The same for lanes that all use one region that has been met before.
     #[inline(always)]
     fn locate_together(&mut self, site: &Site) -> Option<Located> {
-        let (first, size) = (self.address(site, self.first_lane()), u64::from(site.size));
-        (first & (size - 1) == 0).then_some(())?;
-        let Address::Register { base, .. } = site.address else {
-            return self.locate_uniform(site, first);
+        let base = match site.address {
+            Address::Register { base, .. } if !self.active.is_power_of_two() => base,
+            _ => return self.locate_uniform(site),
         };
         let (row, origin) = (self.row(base), self.get(base, self.first_lane()));
-        let distances = match self.active {
-            ALL_LANES => {
-                let step = |lane: usize| (lane as u64) << size.trailing_zeros();
-                if row[1] == origin.wrapping_add(size)
-                    && any_bits(|lane| row[lane].wrapping_sub(step(lane)) ^ origin) == 0
-                {
-                    return self.reach(site, first, size * LANES as u64).map(Located::Consecutive);
-                }
-                row_of(|lane| row[lane].wrapping_sub(origin))
-            }
-            active if active.is_power_of_two() => return self.locate_uniform(site, first),
-            active => select(active, &row_of(|lane| row[lane].wrapping_sub(origin)), &[0; _]),
-        };
+        let mut distances = row_of(|lane| row[lane].wrapping_sub(origin));
+        if self.active != ALL_LANES {
+            distances = select(self.active, &distances, &[0; _]);
+        }
         match any_bits(|lane| distances[lane]) {
-            0 => self.locate_uniform(site, first),
-            bits if bits & (size - 1) == 0 => self.locate_scattered(site, first, &distances),
+            0 => self.locate_uniform(site),
+            bits if is_aligned(site, bits) => self.locate_strewn(site, &distances),
             _ => None,
         }
     }
 
+    /// The same for lanes that are known to have one address.
     #[inline(always)]
-    fn locate_uniform(&mut self, site: &Site, address: u64) -> Option<Located> {
+    pub fn locate_uniform(&mut self, site: &Site) -> Option<Located> {
+        let address = self.first_address(site)?;
         match Window::of(address) {
             Some(Window::Local) => self.local_pointer(site, address).map(Located::Local),
             _ => self.reach(site, address, site.size.into()).map(Located::Uniform),
         }
     }
 
+    /// The same if the lanes turn out to use a piece of an array, an element of `T` each.
     #[inline(always)]
-    fn locate_scattered(
-        &mut self,
-        site: &Site,
-        first: u64,
-        distances: &Row<u64>,
-    ) -> Option<Located> {
+    pub fn locate_consecutive<T>(&self, site: &Site, base: Source<u64>) -> Option<Located> {
+        let (row, steps) = (self.row(base), &STEPS[site.size.trailing_zeros() as usize % 4]);
+        let last = row[0].wrapping_add(steps[LANES - 1]);
+        (self.active == ALL_LANES && row[LANES - 1] == last).then_some(())?;
+        let origin = last.wrapping_sub(size_of::<[T; LANES - 1]>() as u64);
+        (any_bits(|lane| row[lane].wrapping_sub(steps[lane]) ^ origin) == 0).then_some(())?;
+        let size = size_of::<Row<T>>() as u64;
+        self.reach(site, self.first_address(site)?, size).map(Located::Consecutive)
+    }
+
+    #[inline(always)]
+    fn locate_strewn(&mut self, site: &Site, distances: &Row<u64>) -> Option<Located> {
+        let first = self.first_address(site)?;
         let region = self.known_region(site, first);
         let room = region.size.checked_sub(site.size.into())?;
-        let offsets = row_of(|lane| first.wrapping_sub(region.start).wrapping_add(distances[lane]));
+        let offset = |lane: usize| first.wrapping_sub(region.start).wrapping_add(distances[lane]);
         // An offset that is negative, or beyond the room, leaves the sign bit set.
-        let outside = any_bits(|lane| offsets[lane] | room.wrapping_sub(offsets[lane]));
-        let start = region.start.wrapping_add(region.shift);
-        self.regions.pointers = row_of(|lane| start.wrapping_add(offsets[lane]));
-        (outside.cast_signed() >= 0).then_some(Located::Scattered(0))
+        let outside = any_bits(|lane| offset(lane) | room.wrapping_sub(offset(lane)));
+        let start = first.wrapping_add(region.shift);
+        self.regions.pointers = row_of(|lane| start.wrapping_add(distances[lane]));
+        (outside.cast_signed() >= 0).then_some(Located::Strewn)
+    }
+
+    /// That of the first active lane, if it is aligned.
+    #[inline(always)]
+    fn first_address(&self, site: &Site) -> Option<u64> {
+        Some(self.address(site, self.first_lane())).filter(|&address| is_aligned(site, address))
     }
 
     /// The region that is likeliest to hold `address`.
@@ -294,7 +214,7 @@ impl Machine<'_> {
     pub fn locate_lane(&mut self, site: &Site, lane: usize, address: u64) -> Step<usize> {
         let size = u64::from(site.size);
         let access = Access { address, size, writes: site.writes };
-        if address & (size - 1) != 0 {
+        if !is_aligned(site, address) {
             return Err(self.fault(lane, Cause::Misaligned(access)));
         }
         let found = match Window::of(address) {

@@ -5,12 +5,13 @@ mod frames;
 mod regions;
 mod registers;
 mod shared;
+mod transfer;
 mod windows;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-pub use self::access::{Address, Site};
+pub use self::access::{Address, Located, Site};
 use self::frames::Frame;
 pub use self::regions::Regions;
 pub use self::registers::*;
@@ -75,10 +76,31 @@ pub struct WarpState {
     pub living: u32,
     /// What lanes give to a collective operation.
     pub exchange: [Row<u32>; 2],
-    /// How many threads voted true at the last barrier, and how many false.
-    pub votes: [u32; 2],
+    /// Those of its last barrier.
+    pub votes: Votes,
     /// How often it has found that memory has not changed, since the scheduler last looked.
     pub polls: u32,
+}
+
+/// How many threads brought a true predicate to a barrier, and how many a false one.
+#[derive(Clone, Copy, Default)]
+pub struct Votes {
+    pub ayes: u16,
+    pub noes: u16,
+}
+
+impl Votes {
+    /// From a bit for each lane that votes true, and for each that votes.
+    pub fn new(ayes: u32, voters: u32) -> Self {
+        Self { ayes: ayes.count_ones() as u16, noes: (voters & !ayes).count_ones() as u16 }
+    }
+}
+
+impl std::ops::AddAssign for Votes {
+    #[inline(always)]
+    fn add_assign(&mut self, Self { ayes, noes }: Self) {
+        *self = Self { ayes: self.ayes.wrapping_add(ayes), noes: self.noes.wrapping_add(noes) };
+    }
 }
 
 impl<'a> Machine<'a> {

@@ -193,6 +193,16 @@ pub fn row_of<W: Copy + Default>(mut value: impl FnMut(usize) -> W) -> Row<W> {
     row
 }
 
+/// Like `array::map`, but sure to be inlined.
+#[inline(always)]
+pub fn each<A: Copy, B: Copy + Default, const N: usize>(all: [A; N], f: impl Fn(A) -> B) -> [B; N] {
+    let mut results = [B::default(); N];
+    for index in 0..N {
+        results[index] = f(all[index]);
+    }
+    results
+}
+
 /// A bit for each lane of which `test` holds.
 #[inline(always)]
 pub fn mask_of(test: impl Fn(usize) -> bool) -> u32 {

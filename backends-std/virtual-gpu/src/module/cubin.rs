@@ -7,8 +7,8 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind};
 use super::{Error, Unit};
 
 /// How to make a cubin keep its PTX.
-pub const ADVICE: &str = "Compile and link with -g or -gline-tables-only. With flang, link with \
-    `-Xoffload-linker --ptxas-arg=-lineinfo` instead";
+pub const ADVICE: &str = "Compile and link with -g or -gline-tables-only. With flang, use -g, and write \
+    -O2 as `-Xflang -O2`";
 
 /// nvlink adds a number to this name for each unit.
 const PTX_SECTION: &str = ".nv_debug_ptx_txt";

@@ -1,6 +1,6 @@
 //! The barriers of a block. They count warps, and leave out those that have ended.
 
-use crate::machine::{LANES, lanes_in};
+use crate::machine::{LANES, Votes, lanes_in};
 
 pub const BARRIERS: usize = 16;
 
@@ -11,7 +11,7 @@ struct Barrier {
     waiting: u32,
     /// How many warps complete it; `None` for all.
     expected: Option<u32>,
-    votes: [u32; 2],
+    votes: Votes,
 }
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub struct Barriers {
     pub living: u32,
     /// A bit for each warp that may leave its barrier, and the votes that it found there.
     pub released: u32,
-    votes: [[u32; 2]; LANES],
+    votes: [Votes; LANES],
 }
 
 /// A whole warp's arrival.
@@ -31,8 +31,7 @@ pub struct Barriers {
 pub struct Arrival {
     pub number: usize,
     pub threads: Option<u32>,
-    /// How many of its threads voted true, and how many false.
-    pub votes: [u32; 2],
+    pub votes: Votes,
     pub waits: bool,
 }
 
@@ -42,36 +41,39 @@ impl Barriers {
         (self.in_use, self.living, self.released) = (0, living, 0);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn arrive(&mut self, warp: usize, Arrival { number, threads, votes, waits }: Arrival) {
-        let barrier = &mut self.barriers[number];
+        let mut barrier = self.barriers[number];
         barrier.arrived |= 1 << warp;
-        *(if waits { &mut barrier.waiting } else { &mut self.released }) |= 1 << warp;
+        barrier.waiting |= u32::from(waits) << warp;
+        self.released |= u32::from(!waits) << warp;
         barrier.expected = threads.map(|threads| threads.div_ceil(LANES as u32));
-        barrier.votes = [0, 1].map(|vote| barrier.votes[vote] + votes[vote]);
-        self.in_use |= 1 << number;
-        self.complete(number);
+        barrier.votes += votes;
+        self.settle(number, barrier);
     }
 
     pub fn end(&mut self, warp: usize) {
         self.living &= !(1 << warp);
-        lanes_in(self.in_use).for_each(|number| self.complete(number));
+        lanes_in(self.in_use).for_each(|number| self.settle(number, self.barriers[number]));
     }
 
-    #[inline]
-    fn complete(&mut self, number: usize) {
-        let Barrier { arrived, waiting, expected, votes } = self.barriers[number];
+    /// Releases the warps at a barrier if it is complete, and else keeps its state.
+    #[inline(always)]
+    fn settle(&mut self, number: usize, barrier: Barrier) {
+        let Barrier { arrived, waiting, expected, votes } = barrier;
         if expected.map_or(self.living & !arrived == 0, |count| arrived.count_ones() >= count) {
             lanes_in(waiting).for_each(|warp| self.votes[warp] = votes);
             self.released |= waiting;
-            self.barriers[number] = Barrier::default();
-            self.in_use &= !(1 << number);
+            (self.barriers[number], self.in_use) =
+                (Barrier::default(), self.in_use & !(1 << number));
+        } else {
+            (self.barriers[number], self.in_use) = (barrier, self.in_use | 1 << number);
         }
     }
 
     /// Lets a warp leave its barrier, if it may, and returns the votes.
-    #[inline]
-    pub fn leave(&mut self, warp: usize) -> Option<[u32; 2]> {
+    #[inline(always)]
+    pub fn leave(&mut self, warp: usize) -> Option<Votes> {
         let is_released = self.released >> warp & 1 != 0;
         self.released &= !(1 << warp);
         is_released.then(|| self.votes[warp])

@@ -45,9 +45,9 @@ impl Block {
     }
 
     pub fn begin(&mut self, launch: &Launch<'_>, index: u64) {
-        let [width, height, _] = launch.grid.blocks.map(u64::from);
+        let (width, height) = (u64::from(launch.grid.blocks[0]), u64::from(launch.grid.blocks[1]));
         let (row, state) = (index / width, &mut self.state);
-        state.coordinates = [index % width, row % height, row / height].map(|at| at as u32);
+        state.coordinates = [(index % width) as u32, (row % height) as u32, (row / height) as u32];
         (state.index, state.has_turn, state.has_progressed, state.clock) = (index, false, false, 0);
         state.shared.begin_block();
         let all = u32::MAX >> (LANES - launch.threads.len());

@@ -81,18 +81,20 @@ impl<'a> Launch<'a> {
     }
 
     fn threads_per_block(&self) -> usize {
-        self.grid.threads.into_iter().product::<u32>() as usize
+        let [width, height, depth] = self.grid.threads;
+        (width * height * depth) as usize
     }
 }
 
 fn thread_coordinates([width, height, depth]: [u32; 3]) -> Vec<[Row<u32>; 3]> {
     let mut warps = vec![[[0; LANES]; 3]; ((width * height * depth) as usize).div_ceil(LANES)];
-    let rows = (0..depth).flat_map(|z| (0..height).map(move |y| (y, z)));
-    let threads = rows.flat_map(|(y, z)| (0..width).map(move |x| [x, y, z]));
-    threads.enumerate().for_each(|(thread, coordinates)| {
-        for (axis, coordinate) in warps[thread / LANES].iter_mut().zip(coordinates) {
-            axis[thread % LANES] = coordinate;
+    let [mut x, mut y, mut z] = [0; 3];
+    for axes in &mut warps {
+        for lane in 0..LANES {
+            (axes[0][lane], axes[1][lane], axes[2][lane]) = (x, y, z);
+            (x, y) = if x + 1 < width { (x + 1, y) } else { (0, y + 1) };
+            (y, z) = if y < height { (y, z) } else { (0, z + 1) };
         }
-    });
+    }
     warps
 }

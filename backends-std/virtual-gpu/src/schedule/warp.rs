@@ -4,14 +4,12 @@
 //! ahead of it, and joins them. A group that has looped for long lets the others run, since it may
 //! be waiting for a lock that one of them holds.
 
-use std::cmp::Reverse;
-
 use lighter_host::accesses::KernelThread;
 
 use super::barriers::{Arrival, BARRIERS, Barriers};
 use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label};
 use crate::fault::Cause;
-use crate::machine::{Flag, Machine, Scalar, Source, Step, function_at, lanes_in, mask_of};
+use crate::machine::{Machine, Scalar, Source, Step, Votes, function_at, lanes_in, mask_of};
 
 /// How many times a group may go round loops in a turn, and how often it may poll in them.
 const ITERATIONS: u32 = 4096;
@@ -28,8 +26,8 @@ struct Group {
 impl Group {
     /// The least runs first.
     #[inline(always)]
-    fn place(self) -> (Reverse<u32>, u32, Label) {
-        (Reverse(self.depth), self.frame, self.label)
+    fn place(self) -> u128 {
+        u128::from(!self.depth) << 64 | u128::from(self.frame) << 32 | u128::from(self.label)
     }
 
     fn at(self, label: Label, lanes: u32) -> Self {
@@ -83,14 +81,20 @@ impl Lanes {
         (self.iterations, self.pause, self.resume, self.line) = (0, Pause::Blocked, None, 0);
     }
 
-    #[inline]
+    /// Makes a group ready, or joins it to the one that is at its place.
+    #[inline(always)]
     fn add(&mut self, group: Group) {
-        let later = self.ready.iter().rposition(|other| other.place() >= group.place());
-        match later {
-            Some(at) if self.ready[at].place() == group.place() => {
-                self.ready[at].lanes |= group.lanes
-            }
-            _ => self.ready.insert(later.map_or(0, |at| at + 1), group),
+        match self.ready.last_mut() {
+            Some(next) if next.place() == group.place() => next.lanes |= group.lanes,
+            Some(next) if next.place() < group.place() => self.add_behind(group),
+            _ => self.ready.push(group),
+        }
+    }
+
+    fn add_behind(&mut self, group: Group) {
+        match self.ready.binary_search_by(|other| group.place().cmp(&other.place())) {
+            Ok(same) => self.ready[same].lanes |= group.lanes,
+            Err(at) => self.ready.insert(at, group),
         }
     }
 }
@@ -116,7 +120,7 @@ impl<'a> Turn<'_, 'a> {
             self.leave_barrier();
         }
         while let Some(group) = self.lanes.ready.pop() {
-            self.run_group(group)?;
+            self.run_frame(group)?;
         }
         Ok(std::mem::take(&mut self.lanes.pause))
     }
@@ -127,27 +131,38 @@ impl<'a> Turn<'_, 'a> {
         self.machine.enter(group.frame)
     }
 
-    /// Runs a group for as long as it is the one to run.
-    fn run_group(&mut self, mut group: Group) -> Step {
-        let (code, mut first) = (self.enter(group), self.lanes.resume.take().unwrap_or(0));
+    /// Runs a group, and then those that are next for as long as they are in its frame.
+    #[inline(never)]
+    fn run_frame(&mut self, mut group: Group) -> Step {
+        let (blocks, mut first) =
+            (&self.enter(group).blocks[..], self.lanes.resume.take().unwrap_or(0));
         loop {
-            let block = &code.blocks[group.label as usize];
-            for (index, op) in block.ops.iter().enumerate().skip(std::mem::take(&mut first)) {
-                op(&mut self.machine).inspect_err(|_| self.interrupt(group, block, index))?;
+            let block = &blocks[group.label as usize];
+            let mut ops = block.ops[std::mem::take(&mut first)..].iter();
+            while let Some(op) = ops.next() {
+                (**op)(&mut self.machine)
+                    .inspect_err(|_| self.interrupt(group, block, ops.len() + 1))?;
             }
-            let exit = self.exit(group, block);
-            let next = exit.inspect_err(|_| self.interrupt(group, block, block.ops.len()))?;
+            let next = self.exit(group, block).inspect_err(|_| self.interrupt(group, block, 0))?;
             let Some(next) = next else { return Ok(()) };
-            if self.lanes.ready.last().is_some_and(|other| other.place() <= next.place()) {
-                self.lanes.add(next);
-                return Ok(());
-            }
-            (group, self.machine.active) = (next, next.lanes);
+            group = match self.lanes.ready.last() {
+                Some(other) if other.place() <= next.place() => {
+                    self.lanes.add(next);
+                    let Some(other) = self.lanes.ready.pop_if(|it| it.frame == group.frame) else {
+                        return Ok(());
+                    };
+                    other
+                }
+                _ => next,
+            };
+            self.machine.active = group.lanes;
         }
     }
 
+    /// `left` is how many of the block's operations have not been done.
     #[cold]
-    fn interrupt(&mut self, group: Group, block: &BasicBlock, index: usize) {
+    fn interrupt(&mut self, group: Group, block: &BasicBlock, left: usize) {
+        let index = block.ops.len() - left;
         self.lanes.ready.push(group);
         (self.lanes.resume, self.lanes.line) = (Some(index), block.lines[index]);
     }
@@ -194,6 +209,7 @@ impl<'a> Turn<'_, 'a> {
         Some(from.at(label, lanes))
     }
 
+    #[cold]
     fn defer(&mut self, group: Group, pause: Pause) {
         self.lanes.deferred.push(group);
         self.lanes.pause = self.lanes.pause.max(pause);
@@ -233,6 +249,7 @@ impl<'a> Turn<'_, 'a> {
         Err(self.machine.fault(self.machine.first_lane(), cause))
     }
 
+    #[inline(never)]
     fn switch(&mut self, group: Group, index: Source<u32>, labels: &[Label]) -> Step {
         self.for_each_value(group, index, |turn, index| {
             let Some(&label) = labels.get(index as usize) else {
@@ -245,6 +262,7 @@ impl<'a> Turn<'_, 'a> {
         })
     }
 
+    #[inline(never)]
     fn call(&mut self, group: Group, call: &Call) -> Step {
         let count = self.machine.launch.module.functions.len();
         self.for_each_value(group, call.callee, |turn, address| {
@@ -264,6 +282,7 @@ impl<'a> Turn<'_, 'a> {
     }
 
     /// Nobody waits for lanes that have ended.
+    #[inline(never)]
     fn end(&mut self, group: Group) -> Step {
         self.machine.warp.living &= !group.lanes;
         if self.machine.warp.living == 0 {
@@ -274,16 +293,16 @@ impl<'a> Turn<'_, 'a> {
         self.complete_collectives()
     }
 
-    #[inline]
+    #[inline(always)]
     fn arrive(&mut self, group: Group, barrier: &Barrier, next: Label) -> Step<Option<Group>> {
         let (machine, lane) = (&self.machine, self.machine.first_lane());
         let number = machine.get(barrier.number, lane) as usize;
         let threads = barrier.threads.map(|threads| machine.get(threads, lane));
-        let count = |flag: Flag| [flag, !flag].map(|flag| machine.flag(flag).count_ones());
+        let count = |flag| Votes::new(machine.flag(flag), machine.active);
         let arrival = Arrival {
             number,
             threads,
-            votes: barrier.vote.map_or([0; 2], count),
+            votes: barrier.vote.map(count).unwrap_or_default(),
             waits: barrier.waits,
         };
         if number >= BARRIERS {
@@ -303,13 +322,14 @@ impl<'a> Turn<'_, 'a> {
     }
 
     /// A warp arrives at a barrier when all of its lanes have.
+    #[inline(never)]
     fn arrive_if_whole(&mut self) {
         let Some(&(_, mut whole)) = self.lanes.at_barrier.first() else { return };
         let (mut lanes, number) = (0, whole.number);
-        whole.votes = [0; 2];
+        whole.votes = Votes::default();
         for (group, arrival) in self.lanes.at_barrier.iter().filter(|(_, at)| at.number == number) {
             lanes |= group.lanes;
-            whole.votes = [0, 1].map(|vote| whole.votes[vote] + arrival.votes[vote]);
+            whole.votes += arrival.votes;
         }
         if lanes == self.machine.warp.living {
             self.barriers.arrive(self.machine.warp.index, whole);
@@ -317,7 +337,7 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_leave_barrier(&mut self) -> bool {
         let votes = self.barriers.leave(self.machine.warp.index);
         votes.map(|votes| self.machine.warp.votes = votes).is_some()
@@ -358,11 +378,12 @@ impl<'a> Turn<'_, 'a> {
     #[inline]
     fn collect(&mut self, group: Group, block: &BasicBlock) -> Step<Option<Group>> {
         if let Exit::Collective(_, Some(op)) = &block.exit {
-            op(&mut self.machine)?;
+            (**op)(&mut self.machine)?;
         }
         Ok(self.jump(group, block.next, group.lanes))
     }
 
+    #[inline(never)]
     fn complete_collectives(&mut self) -> Step {
         let arrived = self.lanes.at_collective.iter().fold(0, |all, (group, _)| all | group.lanes);
         let missing = self.machine.warp.living & !arrived;

@@ -61,7 +61,7 @@ pub fn lead(launch: &Launch<'_>) {
         Worker::new(launch, None).run(|unstarted| {
             let left = order.blocks - order.taken();
             let begun = order.taken() - unstarted;
-            if !has_asked && start.elapsed().mul_f32(left as f32 / begun as f32) > WORTH_HELP {
+            if !has_asked && left > 0 && is_worth_help(start.elapsed(), begun, left) {
                 has_asked = true;
                 let count = helpers::available().min(left as usize);
                 order.add_helpers(count);
@@ -69,6 +69,12 @@ pub fn lead(launch: &Launch<'_>) {
             }
         });
     });
+}
+
+/// The first blocks are often the only ones with work, so a short start says little of the rest.
+fn is_worth_help(so_far: Duration, begun: u64, left: u64) -> bool {
+    so_far > WORTH_HELP / 2
+        && so_far.as_nanos() * u128::from(left) > WORTH_HELP.as_nanos() * u128::from(begun)
 }
 
 impl<'a> Worker<'a> {

@@ -1,0 +1,107 @@
+use crate::{check_threads, run_grid};
+
+#[test]
+fn shuffles_stay_within_their_segments() {
+    let check = |shuffle: &str, expected: fn(u32) -> u32| check_threads("", shuffle, 32, expected);
+    check("shfl.sync.idx.b32 %r0, %t, 35, 31, -1;", |_| 3);
+    check("shfl.sync.idx.b32 %r0, %t, 9, 0x181f, -1;", |t| t / 8 * 8 + 1);
+    check("shfl.sync.down.b32 %r0, %t, 3, 0x101f, -1;", |t| if t % 16 < 13 { t + 3 } else { t });
+    check("shfl.sync.up.b32 %r0, %t, 3, 0x1000, -1;", |t| if t % 16 >= 3 { t - 3 } else { t });
+    check("shfl.sync.bfly.b32 %r0, %t, 5, 31, -1;", |t| t ^ 5);
+    check("shfl.sync.up.b32 %r1|%p0, %t, 2, 0, -1; selp.b32 %r0, 1, 0, %p0;", |t| (t >= 2).into());
+}
+
+#[test]
+fn votes_count_the_living_members() {
+    let vote = |rest: &str| format!("setp.lt.u32 %p1, %t, 12; {rest}");
+    let flag = |mode: &str, mask: &str| {
+        vote(&format!("vote.sync.{mode}.pred %p0, %p1, {mask}; selp.b32 %r0, 1, 0, %p0;"))
+    };
+    check_threads("", &vote("vote.sync.ballot.b32 %r0, !%p1, -1;"), 20, |_| 0xff000);
+    check_threads("", &flag("all", "-1"), 12, |_| 1);
+    check_threads("", &flag("uni", "-1"), 64, |t| (t >= 32).into());
+    let by_halves = "setp.lt.u32 %p2, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p2;";
+    check_threads("", &(by_halves.to_owned() + &flag("any", "%r2")), 32, |t| (t < 16).into());
+    check_threads("", "and.b32 %r1, %t, 3; match.any.sync.b32 %r0, %r1, -1;", 32, |t| {
+        0x1111_1111 << (t % 4)
+    });
+    check_threads("", "match.all.sync.b64 %r0, %all, -1;", 8, |_| 0xff);
+    check_threads("", "redux.sync.add.u32 %r0, %t, -1;", 32, |_| 496);
+    check_threads("", "neg.s32 %r1, %t; redux.sync.min.s32 %r0, %r1, -1;", 32, |_| -31i32 as u32);
+}
+
+#[test]
+fn members_meet_at_different_copies_of_a_shuffle() {
+    let body = "and.b32 %r1, %t, 1; setp.eq.u32 %p0, %r1, 0; @%p0 bra even;
+        add.u32 %r2, %t, 100; shfl.sync.bfly.b32 %r0, %r2, 1, 31, -1; bra done;
+        even: shfl.sync.bfly.b32 %r0, %t, 1, 31, -1; done:";
+    check_threads("", body, 32, |t| if t % 2 == 0 { t + 101 } else { t - 1 });
+}
+
+/// The exit is laid out before the loop, as LLVM often does.
+#[test]
+fn lanes_converge_after_a_loop() {
+    let body = "mov.b32 %r1, 0; bra again;
+        after: activemask.b32 %r0; bra done;
+        again: add.u32 %r1, %r1, 1; setp.gt.u32 %p0, %r1, %t; @%p0 bra after; bra again;
+        done:";
+    check_threads("", body, 32, |_| u32::MAX);
+}
+
+#[test]
+fn a_table_sends_each_lane_its_own_way() {
+    let body = "rem.u32 %r1, %t, 3; table: .branchtargets a, b, a; brx.idx %r1, table;
+        a: mov.b32 %r0, 10; bra done; b: mov.b32 %r0, 20; done:";
+    check_threads("", body, 32, |t| if t % 3 == 1 { 20 } else { 10 });
+}
+
+#[test]
+fn barriers_order_warps_and_leave_out_those_that_ended() {
+    let shared = ".shared .align 4 .b8 cells[384];";
+    let body = "mov.b32 %r0, 0; setp.ge.u32 %p0, %t, 96; @%p0 bra done;
+        mov.u32 %r1, cells; mad.lo.u32 %r2, %t, 4, %r1; st.shared.u32 [%r2], %t; bar.sync 3;
+        mad.lo.s32 %r2, %t, -4, %r1; ld.shared.u32 %r0, [%r2+380]; done:";
+    check_threads(shared, body, 130, |t| 95u32.saturating_sub(t));
+}
+
+#[test]
+fn barriers_take_a_count_and_votes() {
+    let vote = "setp.lt.u32 %p1, %t, 40;";
+    check_threads("", &format!("{vote} bar.red.popc.u32 %r0, 0, %p1;"), 100, |_| 40);
+    let all = "barrier.red.and.pred %p0, 1, %p1; selp.b32 %r0, 1, 0, %p0;";
+    check_threads("", &format!("{vote} {all}"), 40, |_| 1);
+    check_threads("", &format!("{vote} {all}"), 41, |_| 0);
+    let body = "setp.lt.u32 %p0, %t, 64; @%p0 bra consume;
+        st.shared.u32 [cell], 9; bar.arrive 5, 96; mov.b32 %r0, 0; bra done;
+        consume: bar.sync 5, 96; ld.shared.u32 %r0, [cell]; done:";
+    check_threads(".shared .u32 cell;", body, 96, |t| if t < 64 { 9 } else { 0 });
+}
+
+const COUNTER: &str = ".global .u32 lock; .global .u32 count;";
+
+#[test]
+fn the_holder_of_a_lock_gets_to_run() {
+    let body = "spin: atom.cas.b32 %r1, [lock], 0, 1; setp.ne.u32 %p0, %r1, 0; @%p0 bra spin;
+        ld.global.u32 %r2, [count]; add.u32 %r2, %r2, 1; st.global.u32 [count], %r2;
+        atom.exch.b32 %r1, [lock], 0; cvt.u64.u32 %rd0, %r2;";
+    let mut tickets = run_grid(COUNTER, body, 3, 70);
+    tickets.sort();
+    assert_eq!(tickets, (1..=210).collect::<Vec<_>>());
+}
+
+/// Each block works for long enough that other cores help, and early blocks work longest.
+#[test]
+fn blocks_draw_tickets_in_order() {
+    let body =
+        "sub.u32 %r1, 9600, %t; work: sub.s32 %r1, %r1, 8; setp.gt.s32 %p0, %r1, 0; @%p0 bra work;
+        atom.add.u32 %r2, [count], 1; cvt.u64.u32 %rd0, %r2;";
+    assert_eq!(run_grid(COUNTER, body, 300, 32), (0..9600).collect::<Vec<_>>());
+}
+
+#[test]
+fn a_block_may_wait_for_later_ones() {
+    let body = "atom.add.u32 %r1, [count], 1;
+        wait: ld.volatile.global.u32 %r1, [count]; setp.lt.u32 %p0, %r1, 40; @%p0 bra wait;
+        cvt.u64.u32 %rd0, %r1;";
+    assert_eq!(run_grid(COUNTER, body, 20, 2), [40; 40]);
+}
