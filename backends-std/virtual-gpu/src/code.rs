@@ -16,6 +16,9 @@ pub type Parameter = Range<u32>;
 pub struct Code {
     /// The entry comes first, and lanes converge soonest if the lowest label always runs next.
     pub blocks: Vec<BasicBlock>,
+    /// Computes what a kernel's threads find the same in every block. Registers keep that from one
+    /// block to the next, so it runs once for each of a core's warps.
+    pub prologue: Vec<Op>,
     pub register_bytes: usize,
     pub frame: FrameLayout,
     /// What its operands point into.

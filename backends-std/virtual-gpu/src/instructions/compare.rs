@@ -4,7 +4,7 @@ use super::float::{Modes, with_float};
 use super::lanewise::{Shared, with_integer, with_word};
 use super::require;
 use crate::lower::{Lowering, Refusal, Result};
-use crate::machine::{ALL_LANES, FlagTarget, Scalar, Source, mask_of, select};
+use crate::machine::{ALL_LANES, FlagTarget, Scalar, Source, select};
 use crate::ptx::Type;
 
 /// Each comparison is one of these, perhaps with its operands swapped or its result inverted.
@@ -78,7 +78,12 @@ pub fn test<T: Scalar>(
     at.emit(
         #[inline(always)]
         move |m| {
-            m.write_flag(to, mask_of(|lane| holds(m.get(a, lane), m.get(b, lane))) ^ invert);
+            m.test(
+                to,
+                invert,
+                #[inline(always)]
+                |m, lane| holds(m.get(a, lane), m.get(b, lane)),
+            );
             Ok(())
         },
     );

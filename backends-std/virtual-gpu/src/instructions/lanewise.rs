@@ -4,7 +4,7 @@
 //! must be cheap and take any bits. [`each_lane`](Lowering::each_lane) visits only active lanes.
 
 use crate::lower::{Lowering, Result};
-use crate::machine::{Scalar, Source, Target, each, lanes_in, row_of};
+use crate::machine::{Scalar, Source, Target, each, lanes_in};
 use crate::ptx::Type;
 
 /// What an operation may hold.
@@ -59,7 +59,11 @@ impl Lowering<'_> {
         self.emit(
             #[inline(always)]
             move |m| {
-                m.write(to, &row_of(|lane| f(m.get(a, lane)).to_word()));
+                m.compute(
+                    to,
+                    #[inline(always)]
+                    |m, lane| f(m.get(a, lane)),
+                );
                 Ok(())
             },
         );
@@ -95,7 +99,11 @@ impl Lowering<'_> {
         self.emit(
             #[inline(always)]
             move |m| {
-                m.write(to, &row_of(|lane| f(m.get(a, lane), m.get(b, lane)).to_word()));
+                m.compute(
+                    to,
+                    #[inline(always)]
+                    |m, lane| f(m.get(a, lane), m.get(b, lane)),
+                );
                 Ok(())
             },
         );
@@ -112,8 +120,11 @@ impl Lowering<'_> {
         self.emit(
             #[inline(always)]
             move |m| {
-                let value = |lane| f(m.get(a, lane), m.get(b, lane), m.get(c, lane)).to_word();
-                m.write(to, &row_of(value));
+                m.compute(
+                    to,
+                    #[inline(always)]
+                    |m, lane| f(m.get(a, lane), m.get(b, lane), m.get(c, lane)),
+                );
                 Ok(())
             },
         );

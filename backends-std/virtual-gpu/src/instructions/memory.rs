@@ -125,7 +125,8 @@ fn emit_access<T, E: Shared + Copy>(
             at.emit(
                 #[inline(always)]
                 move |$machine| {
-                    let Some(located) = $located else { return (*general)($machine) };
+                    let located = $located;
+                    let Some(located) = located else { return (*general)($machine) };
                     transfer($machine, &site, located, 0, $only);
                     Ok(())
                 },
@@ -135,7 +136,10 @@ fn emit_access<T, E: Shared + Copy>(
     match (only, site.address) {
         (None, _) => at.push(general),
         (Some(only), Address::Register { base, .. }) => {
-            try_first!(only, machine => machine.locate_consecutive::<T>(&site, base));
+            try_first!(only, machine => match machine.only_lane() {
+                Some(_) => machine.locate_uniform(&site),
+                None => machine.locate_consecutive::<T>(&site, base),
+            });
         }
         (Some(only), _) => try_first!(only, machine => machine.locate_uniform(&site)),
     }

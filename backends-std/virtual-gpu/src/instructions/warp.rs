@@ -7,7 +7,7 @@ use super::lanewise::Shared;
 use super::require;
 use crate::code::Exit;
 use crate::lower::{Lowering, Refusal, Result};
-use crate::machine::{LANES, Machine, Row, Source, Word, lanes_in, mask_of, merge, row_of};
+use crate::machine::{Machine, Row, Source, Word, lanes_in, mask_of, merge, row_of};
 use crate::processor;
 use crate::ptx::Type;
 
@@ -41,13 +41,14 @@ fn give<W: Word>(at: &mut Lowering<'_>, value: Source<W>) {
     );
 }
 
-/// Waits for the members. Then `result` gives each lane a word and a predicate, for as many of
-/// them as the first operand names.
+/// Waits for the members. Then each lane gets a word and a predicate, for as many of them as the
+/// first operand names.
 fn take(
     at: &mut Lowering<'_>,
     members: Source<u32>,
     is_predicate: bool,
-    result: impl Fn(&Machine<'_>) -> (Row<u32>, u32) + Shared,
+    words: impl Fn(&Machine<'_>) -> Row<u32> + Shared,
+    flags: impl Fn(&Machine<'_>) -> u32 + Shared,
 ) -> Result {
     let (to, flag) = match at.operand(0)?.elements() {
         [flag] if is_predicate => (None, Some(at.flag_target(flag)?)),
@@ -58,11 +59,12 @@ fn take(
     let op = processor::compile(
         #[inline(always)]
         move |machine| {
-            let (row, mask) = result(machine);
-            if let Some(to) = to {
-                machine.write(to, &row);
+            if let Some(flag) = flag {
+                machine.write_flag(flag, flags(machine));
             }
-            flag.inspect(|&flag| machine.write_flag(flag, mask));
+            if let Some(to) = to {
+                machine.write(to, &words(machine));
+            }
             Ok(())
         },
     );
@@ -77,42 +79,36 @@ pub fn shuffle(at: &mut Lowering<'_>) -> Result {
     let (value, b, c) = (at.input::<u32>(1, ty)?, at.input(2, ty)?, at.input(3, ty)?);
     give(at, value);
     match at.one_of(&["idx", "up", "down", "bfly"]).ok_or(Refusal::Unsupported)? {
-        "idx" => pick(at, members, [b, c], false, |lane, b, segment| lane & segment | b & !segment),
-        "up" => pick(at, members, [b, c], true, |lane, b, _| lane - b),
-        "down" => pick(at, members, [b, c], false, |lane, b, _| lane + b),
-        _ => pick(at, members, [b, c], false, |lane, b, _| lane ^ b),
+        "idx" => {
+            pick::<false>(at, members, [b, c], |lane, b, segment| lane & segment | b & !segment)
+        }
+        "up" => pick::<true>(at, members, [b, c], |lane, b, _| lane - b),
+        "down" => pick::<false>(at, members, [b, c], |lane, b, _| lane + b),
+        _ => pick::<false>(at, members, [b, c], |lane, b, _| lane ^ b),
     }
 }
 
-/// A lane whose choice lies beyond the bound, which is a lower one if `looks_down`, keeps its own.
-fn pick(
+/// A lane whose choice lies beyond the bound, which is a lower one if `LOOKS_DOWN`, keeps its own.
+fn pick<const LOOKS_DOWN: bool>(
     at: &mut Lowering<'_>,
     members: Source<u32>,
     [b, c]: [Source<i32>; 2],
-    looks_down: bool,
-    choose: impl Fn(i32, i32, i32) -> i32 + Shared,
+    choose: impl Fn(i32, i32, i32) -> i32 + Shared + Copy,
 ) -> Result {
+    let choice = move |m: &Machine<'_>, lane: usize| {
+        let (segment, clamp) = (m.get(c, lane) >> 8 & 31, m.get(c, lane) & 31);
+        let bound = lane as i32 & segment | clamp & !segment;
+        let choice = choose(lane as i32, m.get(b, lane) & 31, segment);
+        let is_inside = if LOOKS_DOWN { choice >= bound } else { choice <= bound };
+        (if is_inside { choice as u32 } else { lane as u32 }, is_inside)
+    };
     take(
         at,
         members,
         false,
         #[inline(always)]
-        move |m| {
-            let choice = |lane: usize| {
-                let (segment, clamp) = (m.get(c, lane) >> 8 & 31, m.get(c, lane) & 31);
-                let bound = lane as i32 & segment | clamp & !segment;
-                let choice = choose(lane as i32, m.get(b, lane) & 31, segment);
-                (choice as usize, if looks_down { choice >= bound } else { choice <= bound })
-            };
-            let chosen =
-                row_of(
-                    |lane| {
-                        if let (other, true) = choice(lane) { other as u32 } else { lane as u32 }
-                    },
-                );
-            let values = row_of(|lane| m.warp.exchange[0][chosen[lane] as usize % LANES]);
-            (values, mask_of(|lane| choice(lane).1))
-        },
+        move |m| processor::permute(&m.warp.exchange[0], &row_of(|lane| choice(m, lane).0)),
+        move |m| mask_of(|lane| choice(m, lane).1),
     )
 }
 
@@ -135,14 +131,13 @@ pub fn vote(at: &mut Lowering<'_>) -> Result {
         Ok(())
     });
     give(at, value.source());
-    take(at, members, mode != "ballot", move |machine| {
-        let (ayes, voters) = (mask_of(|lane| machine.warp.exchange[0][lane] != 0), |lane| {
-            living(machine, members, lane)
-        });
-        (
-            row_of(|lane| ayes & voters(lane)),
-            mask_of(|lane| holds(ayes & voters(lane), voters(lane))),
-        )
+    let ayes = move |m: &Machine<'_>| {
+        let all = mask_of(|lane| m.warp.exchange[0][lane] != 0);
+        row_of(|lane| all & living(m, members, lane))
+    };
+    take(at, members, mode != "ballot", ayes, move |m| {
+        let ayes = ayes(m);
+        mask_of(|lane| holds(ayes[lane], living(m, members, lane)))
     })
 }
 
@@ -152,14 +147,20 @@ pub fn find_equal(at: &mut Lowering<'_>) -> Result {
     let needs_all = at.one_of(&["any", "all"]).ok_or(Refusal::Unsupported)? == "all";
     require(matches!(ty.bits, 32 | 64))?;
     at.input::<u64>(1, ty).map(|value| give(at, value))?;
-    take(at, members, false, move |machine| {
-        let value = |lane: usize| machine.warp.exchange.each_ref().map(|words| words[lane]);
-        let equal = row_of(|lane| {
-            mask_of(|other| value(other) == value(lane)) & living(machine, members, lane)
-        });
-        let agree = mask_of(|lane| equal[lane] == living(machine, members, lane));
-        (row_of(|lane| if needs_all && agree >> lane & 1 == 0 { 0 } else { equal[lane] }), agree)
-    })
+    let equal = move |m: &Machine<'_>, lane: usize| {
+        let value = |lane: usize| (m.warp.exchange[0][lane], m.warp.exchange[1][lane]);
+        mask_of(|other| value(other) == value(lane)) & living(m, members, lane)
+    };
+    let agree = move |m: &Machine<'_>, lane| equal(m, lane) == living(m, members, lane);
+    let word =
+        move |m: &Machine<'_>, lane| if needs_all && !agree(m, lane) { 0 } else { equal(m, lane) };
+    take(
+        at,
+        members,
+        false,
+        move |m| row_of(|lane| word(m, lane)),
+        move |m| mask_of(|lane| agree(m, lane)),
+    )
 }
 
 /// `redux`
@@ -179,9 +180,10 @@ pub fn reduce(at: &mut Lowering<'_>) -> Result {
     });
     let join = join.ok_or(Refusal::Unsupported)?;
     at.input::<u32>(1, ty).map(|value| give(at, value))?;
-    take(at, members, false, move |machine| {
+    let totals = move |machine: &Machine<'_>| {
         let value = |lane: usize| ty.integer(machine.warp.exchange[0][lane].into());
         let total = |lane| lanes_in(living(machine, members, lane)).map(value).reduce(join);
-        (row_of(|lane| total(lane).unwrap_or(0) as u32), 0)
-    })
+        row_of(|lane| total(lane).unwrap_or(0) as u32)
+    };
+    take(at, members, false, totals, |_| 0)
 }

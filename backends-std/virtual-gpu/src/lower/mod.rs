@@ -38,8 +38,9 @@ pub fn function(
     line: u32,
     symbol: &dyn Fn(&str) -> Option<Symbol>,
 ) -> ptx::Result<Code> {
+    let is_kernel = function.is_kernel;
     let Resolved { body, frame } = names::resolve(function, line, symbol)?;
-    let usage = Usage::of(&body);
+    let usage = Usage::of(&body, is_kernel);
     let mut lowering = Lowering::new(&body, &usage, frame.variables.start, line);
     for (position, entry) in body.entries.iter().enumerate() {
         match entry {
@@ -48,8 +49,14 @@ pub fn function(
         }
     }
     lowering.blocks[lowering.current as usize].lines.push(lowering.line);
-    let Lowering { blocks, registers, constants: _constants, .. } = lowering;
-    Ok(Code { blocks: order::sorted(blocks), register_bytes: registers.bytes(), frame, _constants })
+    let Lowering { blocks, prologue, registers, constants: _constants, .. } = lowering;
+    Ok(Code {
+        blocks: order::sorted(blocks),
+        prologue,
+        register_bytes: registers.bytes(),
+        frame,
+        _constants,
+    })
 }
 
 /// Lays out variables from `end` on, each aligned and padded to `unit` at least.
@@ -71,6 +78,9 @@ pub struct Lowering<'a> {
     variables: u32,
     blocks: Vec<BasicBlock>,
     current: Label,
+    /// The kernel's, and whether the instruction at hand goes there.
+    prologue: Vec<Op>,
+    is_invariant: bool,
     registers: Registers,
     pub constants: Constants,
     /// The instruction's index among the body's entries, and its line.
@@ -93,6 +103,8 @@ impl<'a> Lowering<'a> {
             variables,
             blocks: (0..body.labels).map(|_| BasicBlock::default()).collect(),
             current: 0,
+            prologue: Vec::new(),
+            is_invariant: false,
             registers: Registers::new(body.registers.len()),
             constants: Constants::default(),
             position: 0,
@@ -112,6 +124,7 @@ impl<'a> Lowering<'a> {
         let Instruction { line, opcode, .. } = *instruction;
         (self.position, self.line) = (position, line);
         (self.operands, self.operands_used) = (&instruction.operands, 0);
+        self.is_invariant = self.usage.is_invariant(instruction);
         self.modifiers.clear();
         self.modifiers.extend(opcode.split('.').skip(1));
         self.guarded(instruction).map_err(|refusal| {
@@ -177,6 +190,9 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn push(&mut self, op: Op) {
+        if self.is_invariant {
+            return self.prologue.push(op);
+        }
         let block = &mut self.blocks[self.current as usize];
         block.ops.push(op);
         block.lines.push(self.line);

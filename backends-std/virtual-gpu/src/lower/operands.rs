@@ -2,8 +2,8 @@
 
 use super::{Instruction, Lowering, Name, Operand, Refusal, Result};
 use crate::code::Op;
+use crate::machine::Word;
 use crate::machine::{Address, Flag, FlagTarget, RegisterFile, Scalar, Source, Target, Window};
-use crate::machine::{Word, row_of};
 use crate::module::Symbol;
 use crate::processor;
 use crate::ptx::{Kind, Literal, Space, Type};
@@ -92,7 +92,11 @@ fn resize<A: Scalar, B: Word>(from: Source<A>, to: Target<B>, is_signed: bool) -
         #[inline(always)]
         move |machine| {
             let extend = |word: A::Word| B::truncate((word.bits() ^ sign).wrapping_sub(sign));
-            machine.write(to, &row_of(|lane| extend(machine.row(from)[lane])));
+            machine.compute(
+                to,
+                #[inline(always)]
+                |machine, lane| extend(machine.row(from)[lane]),
+            );
             Ok(())
         },
     )

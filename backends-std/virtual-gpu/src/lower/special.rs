@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Lowering;
 use crate::device::MULTIPROCESSORS;
-use crate::machine::{LANES, Machine, Target, Word, row_of};
+use crate::machine::{LANES, Machine, Target, Word};
 
 /// What a block's clock gains each time that it is read. Counting reads keeps runs alike, and a
 /// large step keeps short the pauses that the device runtime makes before it tries a lock.
@@ -30,6 +30,11 @@ pub enum Special {
 }
 
 impl Special {
+    /// Whether a thread finds the same in every block of a launch.
+    pub fn is_invariant(self) -> bool {
+        !matches!(self, Self::Block(_) | Self::Multiprocessor | Self::Clock | Self::Nanoseconds)
+    }
+
     pub fn named(name: &str) -> Option<Self> {
         if let Some((vector, axis)) = name.split_once('.') {
             let axis = ["x", "y", "z"].iter().position(|known| *known == axis)?;
@@ -107,7 +112,7 @@ impl Lowering<'_> {
             #[inline(always)]
             move |machine| {
                 let word = W::truncate(value(machine));
-                machine.write(to, &[word; LANES]);
+                machine.compute(to, |_, _| word);
                 Ok(())
             },
         );
@@ -121,7 +126,11 @@ impl Lowering<'_> {
         self.emit(
             #[inline(always)]
             move |machine| {
-                machine.write(to, &row_of(|lane| W::truncate(value(machine, lane))));
+                machine.compute(
+                    to,
+                    #[inline(always)]
+                    |machine, lane| W::truncate(value(machine, lane)),
+                );
                 Ok(())
             },
         );

@@ -7,6 +7,11 @@ use crate::ptx::Literal;
 
 /// The instructions whose first operand is a register that they read.
 const READS_FIRST: [&str; 6] = ["bar", "barrier", "brx", "call", "nanosleep", "stackrestore"];
+/// The instructions that only compute, and take any operands.
+const PURE: [&str; 21] = [
+    "abs", "add", "and", "bfe", "cvt", "cvta", "div", "fma", "mad", "max", "min", "mov", "mul",
+    "neg", "not", "or", "selp", "setp", "shl", "shr", "sub",
+];
 /// How many instructions after a load are searched for the store of a bit-field.
 const LOOK_AHEAD: usize = 16;
 
@@ -24,6 +29,8 @@ struct Register {
     is_rounded_down: bool,
     /// How many instructions write it.
     definitions: u32,
+    /// Whether it is of a kernel, and a thread computes the same for it in every block.
+    is_invariant: bool,
     /// The variable and the offset whose address it always holds, if it does.
     points_at: Option<(Name, u64)>,
 }
@@ -51,7 +58,7 @@ fn split<'a>(instruction: &'a Instruction<'_>) -> (&'a [Operand], &'a [Operand])
 }
 
 impl<'a> Usage<'a> {
-    pub fn of(body: &'a Body<'a>) -> Self {
+    pub fn of(body: &'a Body<'a>, is_kernel: bool) -> Self {
         let registers = vec![Register::default(); body.registers.len()];
         let mut usage = Self { body, registers, moves_stack_pointer: false };
         let mut last_label = None;
@@ -62,7 +69,43 @@ impl<'a> Usage<'a> {
             }
         }
         usage.instructions_from(0).for_each(|instruction| _ = usage.follow_address(instruction));
+        if is_kernel {
+            usage.instructions_from(0).for_each(|instruction| usage.find_invariants(instruction));
+        }
         usage
+    }
+
+    fn find_invariants(&mut self, instruction: &Instruction<'_>) {
+        let ((written, read), opcode) = (split(instruction), instruction.opcode);
+        let is_pure = match read {
+            [Operand::Address(Some(Name::Argument(_)), _)] => opcode.starts_with("ld.param"),
+            _ => PURE.contains(&instruction.mnemonic()) && !opcode.contains(".cc"),
+        };
+        let is_invariant = |name: &Name| match *name {
+            Name::Register(index) => self.registers[index as usize].is_invariant,
+            Name::Special(special) => special.is_invariant(),
+            _ => true,
+        };
+        let results = || written.iter().flat_map(registers_in);
+        if is_pure
+            && instruction.guard.is_none()
+            && read.iter().flat_map(Operand::names).all(is_invariant)
+            && results().all(|index| self.registers[index].definitions == 1)
+        {
+            for index in results() {
+                let register = &mut self.registers[index];
+                (register.is_invariant, register.is_temporary) = (true, false);
+            }
+        }
+    }
+
+    /// Whether an instruction belongs in the kernel's prologue.
+    pub fn is_invariant(&self, instruction: &Instruction<'_>) -> bool {
+        split(instruction)
+            .0
+            .iter()
+            .flat_map(registers_in)
+            .any(|index| self.registers[index].is_invariant)
     }
 
     /// Unoptimised code reaches each variable through a register that is set once. Knowing that

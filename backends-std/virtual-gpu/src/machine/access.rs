@@ -109,7 +109,7 @@ impl Machine<'_> {
     #[inline(always)]
     fn locate_together(&mut self, site: &Site) -> Option<Located> {
         let base = match site.address {
-            Address::Register { base, .. } if !self.active.is_power_of_two() => base,
+            Address::Register { base, .. } if self.only_lane().is_none() => base,
             _ => return self.locate_uniform(site),
         };
         let (row, origin) = (self.row(base), self.get(base, self.first_lane()));

@@ -4,10 +4,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_host::accesses::KernelThread;
 
-use super::{LANES, Machine, Step, Storage, WarpState, Window, merge};
+use super::{LANES, Machine, Step, Stop, Storage, WarpState, Window, merge};
 use crate::code::{Call, Code, Exit, Label, Parameter};
 use crate::device::MAX_LOCAL_BYTES;
 use crate::fault::Cause;
+use crate::ptx;
 
 /// The least that a GPU keeps on the stack for a call.
 const RETURN_ADDRESS_BYTES: u32 = 8;
@@ -15,6 +16,8 @@ const RETURN_ADDRESS_BYTES: u32 = 8;
 #[derive(Default)]
 pub struct Frame {
     function: u32,
+    /// That function's, which the launch's module keeps.
+    code: usize,
     registers: Vec<Storage>,
     /// Those that have neither returned nor ended.
     lanes: u32,
@@ -34,10 +37,15 @@ impl WarpState {
         &self.frames[frame as usize]
     }
 
-    /// Ends every frame.
-    pub fn reset(&mut self) {
-        self.idle_frames.clear();
-        self.idle_frames.extend((0..self.frames.len() as u32).rev());
+    /// The first frame from `least` on that no lane is in.
+    fn idle_frame(&mut self, least: usize) -> usize {
+        let used = &self.frames[..self.used_frames];
+        let index = least + used.iter().skip(least).take_while(|frame| frame.lanes != 0).count();
+        self.used_frames = self.used_frames.max(index + 1);
+        if index == self.frames.len() {
+            self.frames.push(Frame::default());
+        }
+        index
     }
 
     /// A frame and its callers, each with the basic block of its call, if it is in one.
@@ -50,7 +58,7 @@ impl WarpState {
     /// Copies parameters between frames. A call through a pointer may disagree with its callee.
     fn pass(&mut self, lanes: u32, from: (u32, &[Parameter]), to: (u32, &[Parameter])) {
         for (source, target) in from.1.iter().zip(to.1) {
-            let first = [from.0 + source.start, to.0 + target.start].map(|at| at as usize / 4);
+            let first = [(from.0 + source.start) as usize / 4, (to.0 + target.start) as usize / 4];
             for word in 0..source.len().min(target.len()) / 4 {
                 let row = self.local[first[0] + word];
                 merge(&mut self.local[first[1] + word], lanes, &row);
@@ -60,75 +68,95 @@ impl WarpState {
 }
 
 impl<'a> Machine<'a> {
-    /// The code of a function that some frame is in.
-    #[inline]
-    fn code_of(&self, function: u32) -> &'a Code {
-        let code = self.launch.module.code(function).and_then(|code| code.as_ref().ok());
-        code.expect("it has been called")
+    /// The code of a frame that lanes are in.
+    #[inline(always)]
+    fn code_of(&self, frame: &Frame) -> &'a Code {
+        // SAFETY: the frame was opened in this launch, whose module holds the code.
+        unsafe { &*std::ptr::with_exposed_provenance(frame.code) }
     }
 
     /// Makes `frame` the one that operations use, and returns its code.
-    #[inline]
+    #[inline(always)]
     pub fn enter(&mut self, frame: u32) -> &'a Code {
-        let entered = &mut self.warp.frames[frame as usize];
+        let entered = &mut self.warp.frames[..self.warp.used_frames][frame as usize];
         (self.frame, self.local) = (frame, entered.local.clone());
         self.registers = entered.registers.as_mut_ptr().cast();
-        let function = entered.function;
-        self.code_of(function)
+        self.code_of(self.warp.frame(frame))
     }
 
-    /// Makes a frame for the active lanes. `call` is the current frame's basic block that calls
-    /// `function`, or `None` for a kernel.
-    pub fn push(&mut self, function: u32, call: Option<(Label, &Call)>) -> Step<u32> {
-        let code = self.code_to_call(function)?;
-        let index = self.warp.idle_frames.pop().unwrap_or(self.warp.frames.len() as u32);
-        if index as usize == self.warp.frames.len() {
-            self.warp.frames.push(Frame::default());
+    /// Ends every frame, and puts the active lanes in the kernel's, which is frame 0.
+    #[inline]
+    pub fn start(&mut self) -> Step {
+        let function = self.launch.function;
+        (self.warp.used_frames, self.warp.living, self.warp.polls) = (0, self.active, 0);
+        let (code, index) = (self.code_to_call(function)?, self.warp.idle_frame(0));
+        self.open(index, (function, code), 0, 0)?;
+        if !std::mem::replace(&mut self.warp.is_prepared, true) {
+            self.enter(0).prologue.iter().try_for_each(|op| op(self))?;
         }
-        let mut frame =
-            call.map(|(label, _)| self.callee(function, code, label)).unwrap_or_default();
-        let start = frame.local.end.next_multiple_of(code.frame.align);
-        (frame.function, frame.lanes) = (function, self.active);
-        frame.local = start..start + code.frame.variables.end;
-        self.grow_stack(frame.local.end.into(), frame.dynamic_bytes.into())?;
-        frame.registers = std::mem::take(&mut self.warp.frames[index as usize].registers);
-        let rows = code.register_bytes.div_ceil(size_of::<Storage>());
-        frame.registers.resize(rows.max(frame.registers.len()), Storage([0; LANES]));
-        self.warp.frames[index as usize] = frame;
-        if let Some((_, call)) = call {
-            let arguments = (self.local.start, &call.arguments[..]);
-            self.warp.pass(self.active, arguments, (start, &code.frame.parameters));
-        }
-        Ok(index)
+        Ok(())
     }
 
-    fn code_to_call(&mut self, function: u32) -> Step<&'a Code> {
-        let module = self.launch.module;
-        let name = || module.functions[function as usize].name.clone();
-        let cause = match module.code(function) {
-            Some(Ok(code)) => return Ok(code),
-            Some(Err(error)) => {
-                Cause::Refused(name(), error.clone(), module.source(function, error.line))
-            }
-            None => Cause::Undefined(name()),
-        };
-        Err(self.fault(self.first_lane(), cause))
-    }
-
-    /// What a new frame takes from the current one.
-    fn callee(&self, function: u32, code: &Code, call: Label) -> Frame {
-        let (caller, mut stack) = (self.warp.frame(self.frame), self.warp.stack(self.frame));
-        let recurses = caller.recurses || stack.any(|(frame, _)| frame.function == function);
+    /// Makes a frame for the active lanes, which call `function` at the end of a basic block.
+    pub fn push(&mut self, function: u32, label: Label, call: &Call) -> Step<u32> {
+        let (code, caller) = (self.code_to_call(function)?, self.warp.frame(self.frame));
+        let recurses =
+            caller.recurses || self.warp.stack(self.frame).any(|(it, _)| it.function == function);
         let bytes = code.frame.variables.len() as u32 + RETURN_ADDRESS_BYTES;
-        Frame {
-            caller: Some((self.frame, call)),
-            local: caller.local.clone(),
-            dynamic_bytes: caller.dynamic_bytes + if recurses { bytes } else { 0 },
-            recurses,
-            ..Frame::default()
+        let dynamic_bytes = caller.dynamic_bytes + if recurses { bytes } else { 0 };
+        let start = self.local.end.next_multiple_of(code.frame.align);
+        let index = self.warp.idle_frame(self.frame as usize + 1);
+        self.open(index, (function, code), start, dynamic_bytes)?;
+        let frame = &mut self.warp.frames[index];
+        (frame.caller, frame.recurses) = (Some((self.frame, label)), recurses);
+        let arguments = (self.local.start, &call.arguments[..]);
+        self.warp.pass(self.active, arguments, (start, &code.frame.parameters));
+        Ok(index as u32)
+    }
+
+    /// Gives a frame its function, its registers, and local memory from `start` on.
+    #[inline(always)]
+    fn open(
+        &mut self,
+        index: usize,
+        (function, code): (u32, &Code),
+        start: u32,
+        dynamic_bytes: u32,
+    ) -> Step {
+        let local = start..start + code.frame.variables.end;
+        self.grow_stack(local.end.into(), dynamic_bytes.into())?;
+        let frame = &mut self.warp.frames[index];
+        (frame.function, frame.code) = (function, std::ptr::from_ref(code).expose_provenance());
+        (frame.lanes, frame.local, frame.dynamic_bytes) = (self.active, local, dynamic_bytes);
+        let rows = code.register_bytes.div_ceil(size_of::<Storage>());
+        if frame.registers.len() < rows {
+            frame.registers.resize(rows, Storage([0; LANES]));
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn code_to_call(&mut self, function: u32) -> Step<&'a Code> {
+        match self.launch.module.code(function) {
+            Some(Ok(code)) => Ok(code),
+            missing => {
+                Err(self.cannot_call(function, missing.and_then(|code| code.as_ref().err())))
+            }
         }
     }
 
+    #[cold]
+    fn cannot_call(&mut self, function: u32, error: Option<&ptx::Error>) -> Stop {
+        let module = self.launch.module;
+        let name = module.functions[function as usize].name.clone();
+        let cause = match error {
+            Some(error) => Cause::Refused(name, error.clone(), module.source(function, error.line)),
+            None => Cause::Undefined(name),
+        };
+        self.fault(self.first_lane(), cause)
+    }
+
+    #[inline(always)]
     fn grow_stack(&mut self, end: u64, dynamic_bytes: u64) -> Step {
         let limit = self.launch.device.stack_bytes.load(Relaxed);
         // Parameters lie in local memory here, but mostly in registers on a GPU.
@@ -136,30 +164,26 @@ impl<'a> Machine<'a> {
             return Err(self.fault(self.first_lane(), Cause::StackOverflow(limit)));
         }
         let words = (end as usize).div_ceil(4);
-        self.warp.local.resize(words.max(self.warp.local.len()), [0; LANES]);
+        if self.warp.local.len() < words {
+            self.warp.local.resize(words, [0; LANES]);
+        }
         Ok(())
     }
 
     /// Takes the active lanes out of the current frame, with their results. Returns the frame and
     /// the basic block in which they go on, unless they have left the kernel.
+    #[inline]
     pub fn pop(&mut self) -> Option<(u32, Label)> {
-        let (caller, call) = self.leave(self.frame)?;
+        let frame = &mut self.warp.frames[self.frame as usize];
+        frame.lanes &= !self.active;
+        let (caller, call) = frame.caller?;
         let (own, outer) = (self.warp.frame(self.frame), self.warp.frame(caller));
-        let block = &self.code_of(outer.function).blocks[call as usize];
+        let block = &self.code_of(outer).blocks[call as usize];
         if let Exit::Call(call) = &block.exit {
-            let results = (own.local.start, &self.code_of(own.function).frame.results[..]);
+            let results = (own.local.start, &self.code_of(own).frame.results[..]);
             self.warp.pass(self.active, results, (outer.local.start, &call.results));
         }
         Some((caller, block.next))
-    }
-
-    fn leave(&mut self, index: u32) -> Option<(u32, Label)> {
-        let frame = &mut self.warp.frames[index as usize];
-        frame.lanes &= !self.active;
-        if frame.lanes == 0 {
-            self.warp.idle_frames.push(index);
-        }
-        frame.caller
     }
 
     /// The generic address of an offset in the current frame.
@@ -189,7 +213,7 @@ impl<'a> Machine<'a> {
     pub fn thread(&self, lane: usize, line: u32) -> KernelThread {
         let module = self.launch.module;
         let source = |(frame, call): (&Frame, Option<Label>)| {
-            let blocks = &self.code_of(frame.function).blocks;
+            let blocks = &self.code_of(frame).blocks;
             module.source(frame.function, call.map_or(line, |at| blocks[at as usize].exit_line()))
         };
         let has_frame = !self.registers.is_null();

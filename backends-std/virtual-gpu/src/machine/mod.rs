@@ -68,8 +68,12 @@ pub struct BlockState {
 pub struct WarpState {
     /// Its number in the block.
     pub index: usize,
+    /// The kernel's comes first, and each comes after its caller's.
     frames: Vec<Frame>,
-    idle_frames: Vec<u32>,
+    /// How many of them this block has used.
+    used_frames: usize,
+    /// Whether the kernel's frame holds what is the same for all blocks of this launch.
+    pub is_prepared: bool,
     /// Local memory, a word at a time, so that the lanes' copies of a variable form rows.
     local: Vec<Row<u32>>,
     /// The lanes that have not ended.
@@ -118,6 +122,12 @@ impl<'a> Machine<'a> {
     #[inline(always)]
     pub fn first_lane(&self) -> usize {
         self.active.trailing_zeros() as usize % LANES
+    }
+
+    /// The active lane, if there is just one, as in the serial code of a team.
+    #[inline(always)]
+    pub fn only_lane(&self) -> Option<usize> {
+        (self.active & self.active.wrapping_sub(1) == 0).then(|| self.first_lane())
     }
 
     #[cold]

@@ -23,6 +23,8 @@ pub trait Word:
 {
     fn truncate(bits: u64) -> Self;
     fn bits(self) -> u64;
+    /// All ones in each lane of a mask, and zeros in the others.
+    fn spread(mask: u32) -> Row<Self>;
 }
 
 /// A type that instructions compute in. Bits of a word above those of the type do not count.
@@ -45,6 +47,23 @@ macro_rules! words {
             #[inline(always)]
             fn bits(self) -> u64 {
                 self as _
+            }
+
+            /// A table has a vector's worth of lanes for each group of bits.
+            #[inline(always)]
+            fn spread(mask: u32) -> Row<Self> {
+                const GROUP: usize = 32 / size_of::<$word>();
+                static TABLE: [[$word; GROUP]; 1 << GROUP] = {
+                    let (mut table, mut at) = ([[0; GROUP]; 1 << GROUP], 0);
+                    while at < GROUP << GROUP {
+                        let is_set = (at / GROUP) >> (at % GROUP) & 1;
+                        table[at / GROUP][at % GROUP] = (is_set as $word).wrapping_neg();
+                        at += 1;
+                    }
+                    table
+                };
+                let group = |lane| (mask as usize >> (lane / GROUP * GROUP)) % (1 << GROUP);
+                row_of(|lane| TABLE[group(lane)][lane % GROUP])
             }
         }
     )*};
@@ -206,11 +225,7 @@ pub fn each<A: Copy, B: Copy + Default, const N: usize>(all: [A; N], f: impl Fn(
 /// A bit for each lane of which `test` holds.
 #[inline(always)]
 pub fn mask_of(test: impl Fn(usize) -> bool) -> u32 {
-    let mut mask = 0;
-    for lane in 0..LANES {
-        mask |= u32::from(test(lane)) << lane;
-    }
-    mask
+    crate::processor::sign_bits(row_of(|lane| -i8::from(test(lane))))
 }
 
 /// The lanes of a mask, from the lowest.
@@ -226,11 +241,8 @@ pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
 /// The lanes of `mask` from `chosen`, and the others from `other`.
 #[inline(always)]
 pub fn select<W: Word>(mask: u32, chosen: &Row<W>, other: &Row<W>) -> Row<W> {
-    let mask = W::truncate(mask.into());
-    row_of(|lane| {
-        let bit = W::truncate(1 << lane);
-        if mask & bit == bit { chosen[lane] } else { other[lane] }
-    })
+    let mask = W::spread(mask);
+    row_of(|lane| chosen[lane] & mask[lane] | other[lane] & !mask[lane])
 }
 
 /// Sets the lanes of `mask` in a row.
@@ -262,6 +274,25 @@ impl Machine<'_> {
     #[inline(always)]
     pub fn get<T: Scalar>(&self, source: Source<T>, lane: usize) -> T {
         T::from_word(self.row(source)[lane])
+    }
+
+    /// Gives each active lane of a register its value. That may be computed for other lanes too.
+    #[inline(always)]
+    pub fn compute<T: Scalar>(&mut self, target: Target<T>, value: impl Fn(&Self, usize) -> T) {
+        match self.only_lane() {
+            Some(lane) => self.set(target, lane, value(self, lane)),
+            None => self.write(target, &row_of(|lane| value(self, lane).to_word())),
+        }
+    }
+
+    /// The same for a predicate, whose bits that are set in `invert` are inverted.
+    #[inline(always)]
+    pub fn test(&mut self, target: FlagTarget, invert: u32, holds: impl Fn(&Self, usize) -> bool) {
+        let mask = match self.only_lane() {
+            Some(lane) => u32::from(holds(self, lane)) << lane,
+            None => mask_of(|lane| holds(self, lane)),
+        };
+        self.write_flag(target, mask ^ invert);
     }
 
     /// Sets the active lanes of a register.

@@ -1,7 +1,7 @@
 //! Moves the elements of an access that has been located, between memory and registers.
 
 use super::access::{Located, Site};
-use super::{LANES, Machine, Row, Scalar, Source, Target, Word, lanes_in, merge, row_of};
+use super::{Machine, Row, Scalar, Source, Target, Word, lanes_in, merge, row_of};
 
 /// The distance between a lane's words of local memory.
 pub(super) const LOCAL_PITCH: usize = size_of::<Row<u32>>();
@@ -50,7 +50,10 @@ impl Machine<'_> {
         // SAFETY: the access has been located. All lanes have the local memory that any has.
         let row = unsafe {
             match at {
-                Located::Uniform(start) => [read::<T>(start, 4, offset); LANES],
+                Located::Uniform(start) => {
+                    let value = T::from_word(read::<T>(start, 4, offset));
+                    return self.compute(to, |_, _| value);
+                }
                 Located::Consecutive(start) => {
                     row_of(|lane| read::<T>(start + lane * size_of::<T>(), 4, 0))
                 }

@@ -42,6 +42,7 @@ impl Block {
     pub fn begin_launch(&mut self, launch: &Launch<'_>) {
         self.state.shared.begin_launch();
         self.warps.resize_with(self.warps.len().max(launch.threads.len()), Default::default);
+        self.warps.iter_mut().for_each(|(warp, _)| warp.is_prepared = false);
     }
 
     pub fn begin(&mut self, launch: &Launch<'_>, index: u64) {
@@ -88,6 +89,7 @@ impl Block {
         }
     }
 
+    #[inline(always)]
     fn turn<'t, 'a>(
         &'t mut self,
         launch: &'a Launch<'a>,
@@ -103,6 +105,7 @@ impl Block {
         Turn { machine, lanes, barriers: &mut self.barriers }
     }
 
+    #[inline(always)]
     fn run_warp(
         &mut self,
         launch: &Launch<'_>,

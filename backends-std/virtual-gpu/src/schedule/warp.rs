@@ -1,6 +1,6 @@
 //! The lanes of a warp. Those at one place in one frame form a group, and run together.
 //!
-//! The group in the deepest frame with the lowest label runs first. So it catches up with those
+//! The group in the newest frame with the lowest label runs first. So it catches up with those
 //! ahead of it, and joins them. A group that has looped for long lets the others run, since it may
 //! be waiting for a lock that one of them holds.
 
@@ -17,21 +17,27 @@ const POLLS: u32 = 16;
 
 #[derive(Clone, Copy)]
 struct Group {
-    depth: u32,
-    frame: u32,
-    label: Label,
+    /// Its frame, inverted, above its label. The group with the least runs first.
+    place: u64,
     lanes: u32,
 }
 
 impl Group {
-    /// The least runs first.
-    #[inline(always)]
-    fn place(self) -> u128 {
-        u128::from(!self.depth) << 64 | u128::from(self.frame) << 32 | u128::from(self.label)
+    fn new(frame: u32, label: Label, lanes: u32) -> Self {
+        Self { place: u64::from(!frame) << 32 | u64::from(label), lanes }
     }
 
+    fn frame(self) -> u32 {
+        !(self.place >> 32) as u32
+    }
+
+    fn label(self) -> Label {
+        self.place as Label
+    }
+
+    /// Some of its lanes, at another label in its frame.
     fn at(self, label: Label, lanes: u32) -> Self {
-        Self { label, lanes, ..self }
+        Self::new(self.frame(), label, lanes)
     }
 }
 
@@ -85,14 +91,14 @@ impl Lanes {
     #[inline(always)]
     fn add(&mut self, group: Group) {
         match self.ready.last_mut() {
-            Some(next) if next.place() == group.place() => next.lanes |= group.lanes,
-            Some(next) if next.place() < group.place() => self.add_behind(group),
+            Some(next) if next.place == group.place => next.lanes |= group.lanes,
+            Some(next) if next.place < group.place => self.add_behind(group),
             _ => self.ready.push(group),
         }
     }
 
     fn add_behind(&mut self, group: Group) {
-        match self.ready.binary_search_by(|other| group.place().cmp(&other.place())) {
+        match self.ready.binary_search_by(|other| group.place.cmp(&other.place)) {
             Ok(same) => self.ready[same].lanes |= group.lanes,
             Err(at) => self.ready.insert(at, group),
         }
@@ -101,17 +107,15 @@ impl Lanes {
 
 impl<'a> Turn<'_, 'a> {
     /// Puts the lanes at the start of the kernel.
+    #[inline(always)]
     pub fn start(&mut self, lanes: u32) -> Step {
         self.lanes.reset();
-        self.machine.warp.reset();
-        (self.machine.active, self.machine.warp.living, self.machine.warp.polls) =
-            (lanes, lanes, 0);
-        let frame = self.machine.push(self.machine.launch.function, None)?;
-        self.lanes.add(Group { depth: 0, frame, label: 0, lanes });
-        Ok(())
+        self.machine.active = lanes;
+        self.machine.start().map(|()| self.lanes.ready.push(Group::new(0, 0, lanes)))
     }
 
     /// Runs until no group is ready.
+    #[inline(always)]
     pub fn run(&mut self) -> Step<Pause> {
         if self.lanes.resume.is_none() {
             while let Some(group) = self.lanes.deferred.pop() {
@@ -128,16 +132,16 @@ impl<'a> Turn<'_, 'a> {
     #[inline(always)]
     fn enter(&mut self, group: Group) -> &'a Code {
         self.machine.active = group.lanes;
-        self.machine.enter(group.frame)
+        self.machine.enter(group.frame())
     }
 
     /// Runs a group, and then those that are next for as long as they are in its frame.
-    #[inline(never)]
+    #[inline(always)]
     fn run_frame(&mut self, mut group: Group) -> Step {
         let (blocks, mut first) =
             (&self.enter(group).blocks[..], self.lanes.resume.take().unwrap_or(0));
         loop {
-            let block = &blocks[group.label as usize];
+            let block = &blocks[group.label() as usize];
             let mut ops = block.ops[std::mem::take(&mut first)..].iter();
             while let Some(op) = ops.next() {
                 (**op)(&mut self.machine)
@@ -146,9 +150,10 @@ impl<'a> Turn<'_, 'a> {
             let next = self.exit(group, block).inspect_err(|_| self.interrupt(group, block, 0))?;
             let Some(next) = next else { return Ok(()) };
             group = match self.lanes.ready.last() {
-                Some(other) if other.place() <= next.place() => {
+                Some(other) if other.place <= next.place => {
                     self.lanes.add(next);
-                    let Some(other) = self.lanes.ready.pop_if(|it| it.frame == group.frame) else {
+                    let Some(other) = self.lanes.ready.pop_if(|it| it.frame() == group.frame())
+                    else {
                         return Ok(());
                     };
                     other
@@ -180,9 +185,7 @@ impl<'a> Turn<'_, 'a> {
             Exit::Switch(index, labels) => self.switch(group, *index, labels)?,
             Exit::Call(call) => self.call(group, call)?,
             Exit::Return => match self.machine.pop() {
-                Some((frame, label)) => {
-                    self.lanes.add(Group { depth: group.depth - 1, frame, label, ..group })
-                }
+                Some((frame, label)) => self.lanes.add(Group::new(frame, label, group.lanes)),
                 None => self.end(group)?,
             },
             Exit::End => self.end(group)?,
@@ -194,7 +197,7 @@ impl<'a> Turn<'_, 'a> {
     /// Sends lanes of a group to a label, unless they have gone round loops for too long.
     #[inline(always)]
     fn jump(&mut self, from: Group, label: Label, lanes: u32) -> Option<Group> {
-        if label <= from.label {
+        if label <= from.label() {
             self.lanes.iterations += 1;
             let is_polling = self.machine.warp.polls >= POLLS;
             if is_polling || self.lanes.iterations >= ITERATIONS {
@@ -209,6 +212,14 @@ impl<'a> Turn<'_, 'a> {
         Some(from.at(label, lanes))
     }
 
+    /// The same for lanes that do not run at once.
+    #[inline(always)]
+    fn send(&mut self, from: Group, label: Label, lanes: u32) {
+        if let Some(group) = self.jump(from, label, lanes) {
+            self.lanes.add(group);
+        }
+    }
+
     #[cold]
     fn defer(&mut self, group: Group, pause: Pause) {
         self.lanes.deferred.push(group);
@@ -220,12 +231,9 @@ impl<'a> Turn<'_, 'a> {
         if taken == 0 || taken == group.lanes {
             return self.jump(group, if taken == 0 { next } else { label }, group.lanes);
         }
-        let mut ways = [(label, taken), (next, group.lanes & !taken)];
-        if label > next {
-            ways.reverse();
-        }
-        self.jump(group, ways[1].0, ways[1].1).into_iter().for_each(|later| self.lanes.add(later));
-        self.jump(group, ways[0].0, ways[0].1)
+        let ahead = if label > next { taken } else { group.lanes & !taken };
+        self.send(group, label.max(next), ahead);
+        self.jump(group, label.min(next), group.lanes & !ahead)
     }
 
     /// Has `visit` see each value in a row, with the lanes of the group that have it as the active ones.
@@ -255,34 +263,28 @@ impl<'a> Turn<'_, 'a> {
             let Some(&label) = labels.get(index as usize) else {
                 return turn.fault(Cause::BadBranch(index));
             };
-            turn.jump(group, label, turn.machine.active)
-                .into_iter()
-                .for_each(|next| turn.lanes.add(next));
+            turn.send(group, label, turn.machine.active);
             Ok(())
         })
     }
 
     #[inline(never)]
     fn call(&mut self, group: Group, call: &Call) -> Step {
-        let count = self.machine.launch.module.functions.len();
+        let functions = &self.machine.launch.module.functions;
+        let is_callable =
+            |&index: &u32| functions.get(index as usize).is_some_and(|it| it.kernel.is_none());
         self.for_each_value(group, call.callee, |turn, address| {
-            let Some(function) = function_at(address).filter(|&index| (index as usize) < count)
-            else {
+            let Some(function) = function_at(address).filter(is_callable) else {
                 return turn.fault(Cause::BadCall(address));
             };
-            let frame = turn.machine.push(function, Some((group.label, call)))?;
-            turn.lanes.add(Group {
-                depth: group.depth + 1,
-                frame,
-                label: 0,
-                lanes: turn.machine.active,
-            });
+            let frame = turn.machine.push(function, group.label(), call)?;
+            turn.lanes.add(Group::new(frame, 0, turn.machine.active));
             Ok(())
         })
     }
 
     /// Nobody waits for lanes that have ended.
-    #[inline(never)]
+    #[inline(always)]
     fn end(&mut self, group: Group) -> Step {
         self.machine.warp.living &= !group.lanes;
         if self.machine.warp.living == 0 {
@@ -343,18 +345,17 @@ impl<'a> Turn<'_, 'a> {
         votes.map(|votes| self.machine.warp.votes = votes).is_some()
     }
 
+    #[inline(always)]
     fn leave_barrier(&mut self) {
         if self.may_leave_barrier() {
             while let Some((group, _)) = self.lanes.at_barrier.pop() {
-                let next = self.enter(group).blocks[group.label as usize].next;
-                self.jump(group, next, group.lanes)
-                    .into_iter()
-                    .for_each(|next| self.lanes.add(next));
+                let next = self.enter(group).blocks[group.label() as usize].next;
+                self.send(group, next, group.lanes);
             }
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn gather(
         &mut self,
         group: Group,
@@ -375,7 +376,7 @@ impl<'a> Turn<'_, 'a> {
     }
 
     /// Does the operation of a collective whose members have all arrived.
-    #[inline]
+    #[inline(always)]
     fn collect(&mut self, group: Group, block: &BasicBlock) -> Step<Option<Group>> {
         if let Exit::Collective(_, Some(op)) = &block.exit {
             (**op)(&mut self.machine)?;
@@ -391,7 +392,7 @@ impl<'a> Turn<'_, 'a> {
             self.lanes.at_collective.iter().position(|(_, awaited)| awaited & missing == 0)
         {
             let (group, _) = self.lanes.at_collective.swap_remove(at);
-            let block = &self.enter(group).blocks[group.label as usize];
+            let block = &self.enter(group).blocks[group.label() as usize];
             self.collect(group, block)?.into_iter().for_each(|next| self.lanes.add(next));
         }
         Ok(())
@@ -409,7 +410,7 @@ impl<'a> Turn<'_, 'a> {
         });
         let waiting: Vec<_> = at_barrier.chain(at_collective).collect();
         let describe = |(group, what): (Group, String)| {
-            let line = self.enter(group).blocks[group.label as usize].exit_line();
+            let line = self.enter(group).blocks[group.label() as usize].exit_line();
             (self.machine.thread(self.machine.first_lane(), line), group.lanes.count_ones(), what)
         };
         waiting.into_iter().map(describe).collect()
