@@ -46,6 +46,7 @@ pub struct BasicBlock {
 
 /// How a basic block ends.
 #[derive(Default)]
+#[repr(u8)]
 pub enum Exit {
     Jump,
     /// Lanes whose flag is set go to the label.

@@ -154,15 +154,16 @@ pub fn testp(at: &mut Lowering<'_>) -> Result {
 pub fn selp(at: &mut Lowering<'_>) -> Result {
     let ty = at.ty()?;
     with_word!(ty, T => {
-        let (a, b, flag) = (at.input::<T>(1, ty)?, at.input::<T>(2, ty)?, at.input_flag(3)?);
-        let to = at.output::<T>()?;
-        at.emit(
-            #[inline(always)]
-            move |m| {
-                m.write(to, &select(m.flag(flag), m.row(a), m.row(b)));
-                Ok(())
-            },
-        );
-        Ok(())
-    })
+            let (a, b, flag) = (at.input::<T>(1, ty)?, at.input::<T>(2, ty)?, at.input_flag(3)?);
+            let to = at.output::<T>()?;
+            at.emit(
+                #[inline(always)]
+                move |m| {
+                    let mask = m.flag(flag);
+    m.compute(to, #[inline(always)] |m, lane| select(mask, lane, m.get(a, lane), m.get(b, lane)));
+                    Ok(())
+                },
+            );
+            Ok(())
+        })
 }

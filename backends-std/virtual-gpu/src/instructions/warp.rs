@@ -33,8 +33,13 @@ fn give<W: Word>(at: &mut Lowering<'_>, value: Source<W>) {
         #[inline(always)]
         move |m| {
             for word in 0..size_of::<W>() / 4 {
-                let row = row_of(|lane| (m.get(value, lane).bits() >> (32 * word)) as u32);
-                merge(&mut m.warp.exchange[word], m.active, &row);
+                let exchange = &raw mut m.warp.exchange[word];
+                // SAFETY: the exchange is valid, and reading a register does not touch it.
+                unsafe {
+                    merge(exchange, m.active, |lane| {
+                        (m.get(value, lane).bits() >> (32 * word)) as u32
+                    })
+                };
             }
             Ok(())
         },

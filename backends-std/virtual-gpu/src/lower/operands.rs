@@ -85,17 +85,17 @@ impl Home {
 }
 
 /// Copies a row into one with words of the other width.
-fn resize<A: Scalar, B: Word>(from: Source<A>, to: Target<B>, is_signed: bool) -> Op {
+fn resize<A: Word, B: Word>(from: Source<A>, to: Target<B>, is_signed: bool) -> Op {
     // The bit that is copied upwards, if any is.
     let sign = u64::from(is_signed) << 31;
     processor::compile(
         #[inline(always)]
         move |machine| {
-            let extend = |word: A::Word| B::truncate((word.bits() ^ sign).wrapping_sub(sign));
+            let extend = |word: A| B::truncate((word.bits() ^ sign).wrapping_sub(sign));
             machine.compute(
                 to,
                 #[inline(always)]
-                |machine, lane| extend(machine.row(from)[lane]),
+                |machine, lane| extend(machine.get(from, lane)),
             );
             Ok(())
         },

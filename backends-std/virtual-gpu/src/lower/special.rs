@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use super::Lowering;
 use crate::device::MULTIPROCESSORS;
-use crate::machine::{LANES, Machine, Target, Word};
+use crate::machine::{LANES, Machine, Target, Word, row_of};
 
 /// What a block's clock gains each time that it is read. Counting reads keeps runs alike, and a
 /// large step keeps short the pauses that the device runtime makes before it tries a lock.
@@ -126,11 +126,7 @@ impl Lowering<'_> {
         self.emit(
             #[inline(always)]
             move |machine| {
-                machine.compute(
-                    to,
-                    #[inline(always)]
-                    |machine, lane| W::truncate(value(machine, lane)),
-                );
+                machine.write(to, &row_of(|lane| W::truncate(value(machine, lane))));
                 Ok(())
             },
         );

@@ -115,7 +115,7 @@ impl Machine<'_> {
         let (row, origin) = (self.row(base), self.get(base, self.first_lane()));
         let mut distances = row_of(|lane| row[lane].wrapping_sub(origin));
         if self.active != ALL_LANES {
-            distances = select(self.active, &distances, &[0; _]);
+            distances = row_of(|lane| select(self.active, lane, distances[lane], 0));
         }
         match any_bits(|lane| distances[lane]) {
             0 => self.locate_uniform(site),

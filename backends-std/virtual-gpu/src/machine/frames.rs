@@ -61,7 +61,8 @@ impl WarpState {
             let first = [(from.0 + source.start) as usize / 4, (to.0 + target.start) as usize / 4];
             for word in 0..source.len().min(target.len()) / 4 {
                 let row = self.local[first[0] + word];
-                merge(&mut self.local[first[1] + word], lanes, &row);
+                // SAFETY: the row comes from a reference, and `row` is a copy.
+                unsafe { merge(&mut self.local[first[1] + word], lanes, |lane| row[lane]) };
             }
         }
     }

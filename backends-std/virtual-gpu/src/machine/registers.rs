@@ -12,6 +12,11 @@ pub const ALL_LANES: u32 = u32::MAX;
 
 pub type Row<W> = [W; LANES];
 
+/// The lanes that are computed at once. They fill one or two vector registers.
+const CHUNK: usize = 8;
+
+type Chunk<W> = [W; CHUNK];
+
 /// Storage for rows, aligned for vectors.
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
@@ -23,8 +28,8 @@ pub trait Word:
 {
     fn truncate(bits: u64) -> Self;
     fn bits(self) -> u64;
-    /// All ones in each lane of a mask, and zeros in the others.
-    fn spread(mask: u32) -> Row<Self>;
+    /// All ones if a lane is in a mask, and else zeros.
+    fn spread(mask: u32, lane: usize) -> Self;
 }
 
 /// A type that instructions compute in. Bits of a word above those of the type do not count.
@@ -49,9 +54,9 @@ macro_rules! words {
                 self as _
             }
 
-            /// A table has a vector's worth of lanes for each group of bits.
+            /// A table has a vector for each group of bits.
             #[inline(always)]
-            fn spread(mask: u32) -> Row<Self> {
+            fn spread(mask: u32, lane: usize) -> Self {
                 const GROUP: usize = 32 / size_of::<$word>();
                 static TABLE: [[$word; GROUP]; 1 << GROUP] = {
                     let (mut table, mut at) = ([[0; GROUP]; 1 << GROUP], 0);
@@ -62,8 +67,8 @@ macro_rules! words {
                     }
                     table
                 };
-                let group = |lane| (mask as usize >> (lane / GROUP * GROUP)) % (1 << GROUP);
-                row_of(|lane| TABLE[group(lane)][lane % GROUP])
+                let group = (mask as usize >> (lane / GROUP * GROUP)) % (1 << GROUP);
+                TABLE[group][lane % GROUP]
             }
         }
     )*};
@@ -202,24 +207,26 @@ impl Constants {
     }
 }
 
-/// A row of the values for each lane. Unlike `array::from_fn`, it is sure to be inlined.
+/// Like `array::from_fn`, but sure to be inlined.
 #[inline(always)]
-pub fn row_of<W: Copy + Default>(mut value: impl FnMut(usize) -> W) -> Row<W> {
-    let mut row = [W::default(); LANES];
-    for (lane, word) in row.iter_mut().enumerate() {
-        *word = value(lane);
+fn array_of<W: Copy + Default, const N: usize>(mut value: impl FnMut(usize) -> W) -> [W; N] {
+    let mut array = [W::default(); N];
+    for (index, element) in array.iter_mut().enumerate() {
+        *element = value(index);
     }
-    row
+    array
+}
+
+/// A row of the values for each lane.
+#[inline(always)]
+pub fn row_of<W: Copy + Default>(value: impl FnMut(usize) -> W) -> Row<W> {
+    array_of(value)
 }
 
 /// Like `array::map`, but sure to be inlined.
 #[inline(always)]
 pub fn each<A: Copy, B: Copy + Default, const N: usize>(all: [A; N], f: impl Fn(A) -> B) -> [B; N] {
-    let mut results = [B::default(); N];
-    for index in 0..N {
-        results[index] = f(all[index]);
-    }
-    results
+    array_of(|index| f(all[index]))
 }
 
 /// A bit for each lane of which `test` holds.
@@ -238,31 +245,80 @@ pub fn lanes_in(mut mask: u32) -> impl Iterator<Item = usize> {
     })
 }
 
-/// The lanes of `mask` from `chosen`, and the others from `other`.
+/// `chosen` if a lane is in `mask`, and else `other`, in a form that compiles to vector code.
 #[inline(always)]
-pub fn select<W: Word>(mask: u32, chosen: &Row<W>, other: &Row<W>) -> Row<W> {
-    let mask = W::spread(mask);
-    row_of(|lane| chosen[lane] & mask[lane] | other[lane] & !mask[lane])
+pub fn select<W: Word>(mask: u32, lane: usize, chosen: W, other: W) -> W {
+    let ones = W::spread(mask, lane);
+    chosen & ones | other & !ones
 }
 
-/// Sets the lanes of `mask` in a row.
+/// Sets the lanes of `mask` in a row. `value` may read the same lane of that row, and is also asked
+/// for lanes that are not in the mask.
+///
+/// # Safety
+/// The row is valid, and no reference to it is held meanwhile.
 #[inline(always)]
-pub fn merge<W: Word>(row: &mut Row<W>, mask: u32, new: &Row<W>) {
-    if mask == ALL_LANES { *row = *new } else { *row = select(mask, new, row) }
+pub unsafe fn merge<W: Word>(row: *mut Row<W>, mask: u32, value: impl Fn(usize) -> W) {
+    // Written out, since a loop over the chunks is not always unrolled.
+    macro_rules! set_chunks {
+        ($lane:ident => $word:expr) => {
+            set_chunks!($lane => $word; 0, 1, 2, 3)
+        };
+        ($lane:ident => $word:expr; $($index:expr),*) => {{$(
+            let new: Chunk<W> = array_of(#[inline(always)] |lane| {
+                let $lane = CHUNK * $index + lane;
+                $word
+            });
+            // SAFETY: the caller vouches for the row.
+            unsafe { row.cast::<Chunk<W>>().add($index).write(new) };
+        )*}};
+    }
+    // SAFETY: likewise.
+    let old = |lane: usize| unsafe { (*row)[lane] };
+    if mask == ALL_LANES {
+        set_chunks!(lane => value(lane));
+    } else if mask & mask.wrapping_sub(1) != 0 {
+        set_chunks!(lane => select(mask, lane, value(lane), old(lane)));
+    } else if let Some(lane) = lanes_in(mask).next() {
+        let new = value(lane);
+        // SAFETY: likewise.
+        unsafe { (*row)[lane] = new };
+    }
+}
+
+/// The registers and constants of the current frame's function, to read.
+#[derive(Clone, Copy)]
+pub struct View<'m>(usize, PhantomData<&'m ()>);
+
+impl View<'_> {
+    #[inline(always)]
+    fn find<T>(self, Place { offset, frame }: Place) -> *const T {
+        std::ptr::with_exposed_provenance((self.0 & frame).wrapping_add(offset))
+    }
+
+    #[inline(always)]
+    pub fn get<T: Scalar>(self, source: Source<T>, lane: usize) -> T {
+        // SAFETY: the operand is of the frame's function, so it is a constant of that function or
+        // within its registers, and its type is that which it was dealt out for.
+        T::from_word(unsafe { (*self.find::<Row<T::Word>>(source.0))[lane] })
+    }
 }
 
 impl Machine<'_> {
     #[inline(always)]
-    fn find<T>(&self, Place { offset, frame }: Place) -> &T {
-        let address = (self.registers.expose_provenance() & frame).wrapping_add(offset);
-        // SAFETY: the operand is of the frame's function, so it is a constant of that function or
-        // within its registers, and its type is that which it was dealt out for.
-        unsafe { &*std::ptr::with_exposed_provenance(address) }
+    fn view(&self) -> View<'_> {
+        View(self.registers.expose_provenance(), PhantomData)
+    }
+
+    #[inline(always)]
+    fn find<T>(&self, place: Place) -> &T {
+        // SAFETY: as for `View::get`.
+        unsafe { &*self.view().find(place) }
     }
 
     #[inline(always)]
     fn find_mut<T>(&mut self, offset: usize) -> &mut T {
-        // SAFETY: as for `find`, and the machine has the frame to itself.
+        // SAFETY: as for `View::get`, and the machine has the frame to itself.
         unsafe { &mut *self.registers.add(offset).cast() }
     }
 
@@ -273,16 +329,22 @@ impl Machine<'_> {
 
     #[inline(always)]
     pub fn get<T: Scalar>(&self, source: Source<T>, lane: usize) -> T {
-        T::from_word(self.row(source)[lane])
+        self.view().get(source, lane)
     }
 
     /// Gives each active lane of a register its value. That may be computed for other lanes too.
     #[inline(always)]
-    pub fn compute<T: Scalar>(&mut self, target: Target<T>, value: impl Fn(&Self, usize) -> T) {
-        match self.only_lane() {
-            Some(lane) => self.set(target, lane, value(self, lane)),
-            None => self.write(target, &row_of(|lane| value(self, lane).to_word())),
-        }
+    pub fn compute<T: Scalar>(&mut self, target: Target<T>, value: impl Fn(View<'_>, usize) -> T) {
+        let (view, row) = (self.view(), self.registers.wrapping_add(target.0).cast());
+        // SAFETY: as for `find_mut`. A view holds no reference.
+        unsafe {
+            merge(
+                row,
+                self.active,
+                #[inline(always)]
+                |lane| value(view, lane).to_word(),
+            )
+        };
     }
 
     /// The same for a predicate, whose bits that are set in `invert` are inverted.
@@ -298,8 +360,7 @@ impl Machine<'_> {
     /// Sets the active lanes of a register.
     #[inline(always)]
     pub fn write<T: Scalar>(&mut self, target: Target<T>, row: &Row<T::Word>) {
-        let active = self.active;
-        merge(self.find_mut(target.0), active, row);
+        self.compute(target, |_, lane| T::from_word(row[lane]));
     }
 
     #[inline(always)]

@@ -47,31 +47,38 @@ impl Machine<'_> {
     /// Loads the element at `offset` in a located access.
     #[inline(always)]
     pub fn load<T: Scalar>(&mut self, site: &Site, at: Located, offset: usize, to: Target<T>) {
+        let pointers = &raw const self.regions.pointers;
         // SAFETY: the access has been located. All lanes have the local memory that any has.
-        let row = unsafe {
+        unsafe {
+            macro_rules! each_lane {
+                ($lane:pat => $word:expr) => {
+                    self.compute(
+                        to,
+                        #[inline(always)]
+                        |_, $lane| T::from_word($word),
+                    )
+                };
+            }
             match at {
                 Located::Uniform(start) => {
-                    let value = T::from_word(read::<T>(start, 4, offset));
-                    return self.compute(to, |_, _| value);
+                    let word = read::<T>(start, 4, offset);
+                    each_lane!(_ => word);
                 }
                 Located::Consecutive(start) => {
-                    row_of(|lane| read::<T>(start + lane * size_of::<T>(), 4, 0))
+                    each_lane!(lane => read::<T>(start + lane * size_of::<T>(), 4, 0))
                 }
                 Located::Local(start) => {
-                    row_of(|lane| read::<T>(start + lane * 4, LOCAL_PITCH, offset))
+                    each_lane!(lane => read::<T>(start + lane * 4, LOCAL_PITCH, offset))
                 }
                 Located::Strewn => {
-                    row_of(|lane| read::<T>(self.regions.pointers[lane] as usize + offset, 4, 0))
+                    each_lane!(lane => read::<T>((*pointers)[lane] as usize + offset, 4, 0))
                 }
-                Located::Scattered(_) => {
-                    return lanes_in(self.active).for_each(|lane| {
-                        let (start, pitch) = self.pointer(site, at, lane);
-                        self.set(to, lane, T::from_word(read::<T>(start, pitch, offset)));
-                    });
-                }
+                Located::Scattered(_) => lanes_in(self.active).for_each(|lane| {
+                    let (start, pitch) = self.pointer(site, at, lane);
+                    self.set(to, lane, T::from_word(read::<T>(start, pitch, offset)));
+                }),
             }
-        };
-        self.write(to, &row);
+        }
     }
 
     /// Stores the element at `offset` in a located access.
@@ -88,8 +95,7 @@ impl Machine<'_> {
                 Located::Local(start) if size_of::<T>() >= 4 => {
                     for word in 0..size_of::<T>() / 4 {
                         let old = byte_at(start, LOCAL_PITCH, offset + 4 * word) as *mut Row<u32>;
-                        let new = row_of(|lane| (row[lane].bits() >> (32 * word)) as u32);
-                        merge(&mut *old, self.active, &new);
+                        merge(old, self.active, |lane| (row[lane].bits() >> (32 * word)) as u32);
                     }
                 }
                 _ => lanes_in(self.active).for_each(|lane| {

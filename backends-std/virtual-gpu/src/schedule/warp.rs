@@ -7,9 +7,9 @@
 use lighter_host::accesses::KernelThread;
 
 use super::barriers::{Arrival, BARRIERS, Barriers};
-use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label};
+use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label, Op};
 use crate::fault::Cause;
-use crate::machine::{Machine, Scalar, Source, Step, Votes, function_at, lanes_in, mask_of};
+use crate::machine::{Machine, Scalar, Source, Step, Stop, Votes, function_at, lanes_in, mask_of};
 
 /// How many times a group may go round loops in a turn, and how often it may poll in them.
 const ITERATIONS: u32 = 4096;
@@ -115,7 +115,7 @@ impl<'a> Turn<'_, 'a> {
     }
 
     /// Runs until no group is ready.
-    #[inline(always)]
+    #[inline(never)]
     pub fn run(&mut self) -> Step<Pause> {
         if self.lanes.resume.is_none() {
             while let Some(group) = self.lanes.deferred.pop() {
@@ -138,16 +138,17 @@ impl<'a> Turn<'_, 'a> {
     /// Runs a group, and then those that are next for as long as they are in its frame.
     #[inline(always)]
     fn run_frame(&mut self, mut group: Group) -> Step {
-        let (blocks, mut first) =
-            (&self.enter(group).blocks[..], self.lanes.resume.take().unwrap_or(0));
+        let blocks = &self.enter(group).blocks[..];
+        let mut block = &blocks[group.label() as usize];
+        let mut ops = &block.ops[self.lanes.resume.take().unwrap_or(0)..];
         loop {
-            let block = &blocks[group.label() as usize];
-            let mut ops = block.ops[std::mem::take(&mut first)..].iter();
-            while let Some(op) = ops.next() {
-                (**op)(&mut self.machine)
-                    .inspect_err(|_| self.interrupt(group, block, ops.len() + 1))?;
+            for op in ops {
+                if let Err(stop) = (**op)(&mut self.machine) {
+                    return Err(self.interrupt(group, block, Some(op), stop));
+                }
             }
-            let next = self.exit(group, block).inspect_err(|_| self.interrupt(group, block, 0))?;
+            let next =
+                self.exit(group, block).map_err(|stop| self.interrupt(group, block, None, stop))?;
             let Some(next) = next else { return Ok(()) };
             group = match self.lanes.ready.last() {
                 Some(other) if other.place <= next.place => {
@@ -160,16 +161,19 @@ impl<'a> Turn<'_, 'a> {
                 }
                 _ => next,
             };
-            self.machine.active = group.lanes;
+            (self.machine.active, block) = (group.lanes, &blocks[group.label() as usize]);
+            ops = &block.ops;
         }
     }
 
-    /// `left` is how many of the block's operations have not been done.
+    /// Notes where a group has stopped: at an operation, or else at its block's exit.
     #[cold]
-    fn interrupt(&mut self, group: Group, block: &BasicBlock, left: usize) {
-        let index = block.ops.len() - left;
+    #[inline(never)]
+    fn interrupt(&mut self, group: Group, block: &BasicBlock, op: Option<&Op>, stop: Stop) -> Stop {
+        let index = op.and_then(|op| block.ops.element_offset(op)).unwrap_or(block.ops.len());
         self.lanes.ready.push(group);
         (self.lanes.resume, self.lanes.line) = (Some(index), block.lines[index]);
+        stop
     }
 
     /// Takes a group through the end of its basic block. Returns lanes that go on in this frame.
