@@ -75,6 +75,8 @@ const TEAMLESS: [&str; 4] = ["__kmpc_atomic_", "__kmpc_barrier", "__kmpc_flush",
 /// The prefixes of lighter's own functions, Fortran's, and the hooks that every library names.
 const INERT: [&str; 6] =
     ["_FortranA", "__llvm_omp_", "llvm_omp_", "__tgt_", "_ITM_", "__gmon_start__"];
+/// The C library's ways to run exit handlers. A hidden helper must not take them (`handoff`).
+const EXITS: [&str; 7] = ["exit", "err", "errx", "verr", "verrx", "error", "error_at_line"];
 /// The symbol versions of the C and C++ libraries, which use no OpenMP.
 const SYSTEM_VERSIONS: [&str; 5] = ["GLIBC_", "GLIBCXX_", "CXXABI_", "GCC_", "LIBATOMIC_"];
 
@@ -100,7 +102,7 @@ bitflags::bitflags! {
     /// The kinds of function that an image imports.
     #[derive(Clone, Copy, PartialEq)]
     pub struct Imports: u8 {
-        /// Routines that have a [`replacement`].
+        /// Routines that have a [`replacement`], or that end the program.
         const REPLACED = 1;
         /// A way into libomp that the simulator does not see, and that depends on the team. It
         /// rules out quiet teams.
@@ -117,7 +119,7 @@ impl Imports {
     pub fn of(name: &str, version: &str) -> Self {
         if has_prefix(name, &["omp_in_explicit_task", "omp_in_final"]) {
             Self::REPLACED | Self::TASK_QUERIES
-        } else if replacement(name).is_some() {
+        } else if replacement(name).is_some() || EXITS.contains(&name) {
             Self::REPLACED
         } else if has_prefix(name, &TEAMLESS) || has_prefix(name, &INERT) {
             Self::empty()
