@@ -24,7 +24,12 @@ pub fn never_compare() {
 #[inline(always)]
 pub unsafe fn needs_copy_back(from: usize, to: usize, size: usize) -> bool {
     // SAFETY: the caller's promise.
-    let differs = || unsafe { libc::memcmp(from as *const _, to as *const _, size) != 0 };
+    let differs = || unsafe {
+        // Results mostly differ from their first word on, which saves the call.
+        let first = |addr: usize| (addr as *const u64).read_unaligned();
+        size >= size_of::<u64>() && first(from) != first(to)
+            || libc::memcmp(from as *const _, to as *const _, size) != 0
+    };
     size >= ASKED_BYTES.load(Relaxed) && !is_read_only(to) || differs()
 }
 
