@@ -11,7 +11,7 @@ use lighter_core::Frozen;
 use lighter_host::fork::{self, Exclusive};
 
 use crate::device::{self, Device, Hosted};
-use crate::{direct, helper_threads, thread};
+use crate::{direct, helper_tasks, helper_threads, thread};
 
 /// What the thread holds while it forks, in the order in which it lets go.
 struct Held {
@@ -75,6 +75,7 @@ extern "C" fn in_child() {
     exclusive.forget_others();
     drop((engines, exclusive));
     helper_threads::forget();
+    helper_tasks::forget();
     thread::abandon_others();
     device::started().for_each(Device::forget_running_kernels);
 }

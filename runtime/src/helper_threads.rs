@@ -11,15 +11,13 @@
 
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
 use lighter_host::got::Got;
 use lighter_host::{debug, dynamic_loader, settings};
 
+use crate::helper_tasks::{self, Entry};
 use crate::{libomp, roster};
-
-/// What a task runs.
-pub type Entry = unsafe extern "C" fn(i32, *mut c_void) -> i32;
 
 /// `omp_pause_hard`
 const HARD_PAUSE: i32 = 2;
@@ -95,6 +93,12 @@ pub(crate) fn watch_thread() {
     impl Drop for Watch {
         fn drop(&mut self) {
             forget();
+            // SAFETY: neither call has preconditions.
+            match unsafe { libc::gettid() == libc::getpid() } {
+                // The process is exiting, and the threads that libomp now ends must not wait.
+                true => helper_tasks::forget(),
+                false => helper_tasks::wait_for_all(),
+            }
         }
     }
     thread_local! {
@@ -105,12 +109,12 @@ pub(crate) fn watch_thread() {
 
 /// Notes that the helpers are gone, if there were any.
 pub(crate) fn forget() {
-    LOST.fetch_or(STARTED.load(Relaxed), Relaxed);
+    LOST.fetch_or(STARTED.load(Relaxed), SeqCst);
 }
 
-fn can_serve() -> bool {
+fn is_opening() -> bool {
     OPENING.set(OPENING.get() && dynamic_loader::is_calling());
-    !OPENING.get() && !LOST.load(Relaxed)
+    OPENING.get()
 }
 
 /// Makes the task of a `nowait` construct or of an `_async` routine.
@@ -126,15 +130,21 @@ pub unsafe extern "C" fn allocate_task(
     entry: Entry,
     device: i64,
 ) -> *mut c_void {
-    if !can_serve() {
-        // SAFETY: the caller's promise; it takes the same arguments but the last.
-        return unsafe { __kmpc_omp_task_alloc(location, thread, flags, size, shareds, entry) };
-    }
     watch_thread();
-    // A store would take the line from the threads that read it.
-    if !STARTED.load(Relaxed) {
-        STARTED.store(true, Relaxed);
+    let for_helpers = |shareds, entry| {
+        // A store would take the line from the threads that read it.
+        if !STARTED.load(Relaxed) {
+            STARTED.store(true, Relaxed);
+        }
+        // SAFETY: the caller's promise.
+        unsafe {
+            __kmpc_omp_target_task_alloc(location, thread, flags, size, shareds, entry, device)
+        }
+    };
+    let cannot_serve = || is_opening() || LOST.load(SeqCst);
+    // SAFETY: the caller's promise; an ordinary task takes the same arguments but the last.
+    unsafe {
+        helper_tasks::counted((shareds, entry), cannot_serve, for_helpers)
+            .unwrap_or_else(|| __kmpc_omp_task_alloc(location, thread, flags, size, shareds, entry))
     }
-    // SAFETY: the caller's promise.
-    unsafe { __kmpc_omp_target_task_alloc(location, thread, flags, size, shareds, entry, device) }
 }

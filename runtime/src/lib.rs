@@ -9,6 +9,7 @@ pub mod direct;
 mod dump;
 pub mod failure;
 mod fork;
+mod helper_tasks;
 pub mod helper_threads;
 mod host_memory;
 mod image;

@@ -15,7 +15,7 @@ use lighter_host::{Running, cancellation};
 
 use crate::construct::Call;
 use crate::device::Device;
-use crate::{Failure, failure, libomp, lock_across_forks, thread};
+use crate::{Failure, failure, helper_tasks, libomp, lock_across_forks, thread};
 
 libomp! {
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
@@ -26,12 +26,14 @@ const MOST_ITEMS: usize = 4096;
 
 /// A task's handle is the address of one. With none free, a construct is waited for.
 static SLOTS: [Mutex<Slot>; 256] =
-    [const { Mutex::new(Slot { held: false, work: None, construct: None }) }; _];
+    [const { Mutex::new(Slot { held: false, helper: None, work: None, construct: None }) }; _];
 static ENABLED: AtomicBool = AtomicBool::new(false);
 
 struct Slot {
     /// Whether a task has it as its handle.
     held: bool,
+    /// That task, if it is a hidden helper's.
+    helper: Option<helper_tasks::Running>,
     work: Option<Work>,
     /// That of the work; afterwards, scratch space to give in exchange for the next.
     construct: Option<Box<Construct<Growing>>>,
@@ -100,7 +102,7 @@ impl Reservation {
             };
         std::mem::swap(&mut **self.guard.construct.get_or_insert_default(), construct);
         self.guard.work = Some(Work { running, device, call, kernel });
-        self.guard.held = true;
+        (self.guard.held, self.guard.helper) = (true, helper_tasks::Running::of_caller());
         *self.handle = std::ptr::from_ref(self.slot).cast_mut().cast();
         Ok(())
     }
@@ -146,6 +148,6 @@ pub unsafe fn query(handle: &mut *mut c_void) {
     let mut slot = lock_across_forks(slot);
     slot.advance();
     if slot.work.is_none() {
-        (slot.held, *handle) = (false, std::ptr::null_mut());
+        (slot.held, slot.helper, *handle) = (false, None, std::ptr::null_mut());
     }
 }
