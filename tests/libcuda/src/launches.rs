@@ -8,7 +8,6 @@ use std::io::Write;
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex};
 
-use cudarc::driver::sys::CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
 use lighter_virtual_gpu::driver::{self, Function, Loaded, Status, Stream};
 
 use crate::SUCCESS;
@@ -108,11 +107,8 @@ unsafe fn words((address, size): (usize, usize)) -> String {
     (0..size / 8).map(word).map(describe).collect::<Vec<_>>().join(" ")
 }
 
+/// The base of a section may lie outside its allocation, so an address is known only by its size.
+/// A kernel that uses a wrong one faults.
 fn describe(word: u64) -> String {
-    let id = CU_POINTER_ATTRIBUTE_BUFFER_ID as u32;
-    match driver::cuPointerGetAttribute(Some(&mut 0), id, word as usize) {
-        SUCCESS => "device".into(),
-        _ if ADDRESSES.contains(&word) => "address".into(),
-        _ => format!("{word:#x}"),
-    }
+    if ADDRESSES.contains(&word) { "address".into() } else { format!("{word:#x}") }
 }
