@@ -19,6 +19,7 @@ use crate::module::{CheckedModule, Rewritten};
 use crate::object::{self, Object};
 use crate::report::Step;
 use crate::shadow::Span;
+use crate::shared::Shared;
 
 /// The bits of a simulator's kernel identity that are its address.
 const ADDRESS_BITS: usize = (1 << 56) - 1;
@@ -143,7 +144,7 @@ impl Accelerator for Checked {
     }
 
     fn host_memory(&self) -> Option<&dyn SpecialMemory> {
-        Some(&crate::shared::Shared)
+        Some(if self.interprets { &Shared { is_gpu: true } } else { &Shared { is_gpu: false } })
     }
 
     fn pools(&self) -> bool {

@@ -38,10 +38,11 @@ impl AccessObserver for Observer {
 }
 
 /// GPU code copies a structure in small pieces. One that nothing has written is taken for padding
-/// if it follows something written in the same eight bytes.
+/// if what is written ends in the middle of its eight bytes, or of the eight before them.
 fn is_padding(bytes: &Span) -> bool {
-    let before = bytes.start & !7..bytes.start;
+    let before = (bytes.start & !7).saturating_sub(8)..bytes.start;
+    let last_written = || shadow::state(&before).iter().rposition(|&state| state == device::VALID);
     shadow::covers(&(before.start..bytes.end))
         && shadow::all(shadow::state(bytes), device::UNSET)
-        && shadow::state(&before).contains(&device::VALID)
+        && last_written().is_some_and(|offset| offset % 8 != 7)
 }

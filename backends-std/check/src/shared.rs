@@ -12,8 +12,11 @@ pub enum Sharing {
     Pinned(usize),
 }
 
-/// All checked devices share it.
-pub struct Shared;
+/// All checked devices share the memory.
+pub struct Shared {
+    /// Whether the device answers as a GPU does, which reaches no other memory of the host's.
+    pub is_gpu: bool,
+}
 
 impl SpecialMemory for Shared {
     fn allocate_host(&self, _: HostKind, size: usize) -> Result<HostAddr, DeviceError> {
@@ -70,6 +73,14 @@ impl SpecialMemory for Shared {
 
     /// The simulator says yes to any memory, and a program that has asked may act on the answer.
     fn reaches(&self, range: HostRange) -> bool {
+        if self.is_gpu {
+            let (start, end) = (range.begin.0, range.end.0);
+            let reached = ledger::with(|ledger| {
+                ledger.is_device(start)
+                    || ledger.shared.at(start).is_some_and(|(all, _)| end <= all.end)
+            });
+            return reached.unwrap_or(false);
+        }
         ledger::with(|ledger| ledger.found_accessible(range.begin.0..range.end.0));
         true
     }
