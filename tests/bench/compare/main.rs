@@ -6,6 +6,7 @@ mod programs;
 mod rows;
 mod tables;
 mod text;
+mod virtual_gpu;
 
 use std::process::ExitCode;
 
@@ -18,12 +19,13 @@ const LISTING: [(&str, &str); 6] = [
     ("c++", "objects.cpp"),
     ("fortran", "fortran.f90"),
 ];
-const OTHERS: [(&str, fn()); 5] = [
+const OTHERS: [(&str, fn()); 6] = [
     ("variants", tables::variants),
     ("liboffload", tables::liboffload),
     ("memory", tables::memory),
     ("scaling", tables::scaling),
     ("profile", tables::profile),
+    ("virtual-gpu", virtual_gpu::tables),
 ];
 
 fn main() -> ExitCode {

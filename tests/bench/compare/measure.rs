@@ -30,10 +30,33 @@ pub fn figure(command: &mut Command) -> Option<f64> {
 
 /// The time that a run prints, or else that of the whole process.
 fn nanoseconds(command: &mut Command) -> f64 {
+    let (whole, printed) = timed(command);
+    printed.trim().parse().ok().filter(|&time| time > 0.0).unwrap_or(whole)
+}
+
+/// The time of the whole process, and what it prints.
+fn timed(command: &mut Command) -> (f64, String) {
     let start = Instant::now();
     let printed = command.finish().succeeds().stdout;
-    let whole = start.elapsed().as_nanos() as f64;
-    printed.trim().parse().ok().filter(|&time| time > 0.0).unwrap_or(whole)
+    (start.elapsed().as_nanos() as f64, printed)
+}
+
+/// The user and system time of all threads of a run.
+fn processor_nanoseconds(command: &mut Command) -> f64 {
+    let before = used_by_children();
+    command.finish().succeeds();
+    used_by_children() - before
+}
+
+fn used_by_children() -> f64 {
+    // SAFETY: zeros are a valid `rusage`, and the call gets a place for one.
+    let usage = unsafe {
+        let mut usage = std::mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage), 0);
+        usage
+    };
+    let nanoseconds = |time: libc::timeval| time.tv_sec as f64 * 1e9 + time.tv_usec as f64 * 1e3;
+    nanoseconds(usage.ru_utime) + nanoseconds(usage.ru_stime)
 }
 
 /// The times of some commands that ran in turn, round by round.
@@ -41,7 +64,20 @@ pub struct Times([Vec<f64>; ROUNDS]);
 
 impl Times {
     pub fn of(commands: &mut [Command]) -> Self {
-        Self([(); ROUNDS].map(|()| commands.iter_mut().map(nanoseconds).collect()))
+        Self::by(nanoseconds, commands)
+    }
+
+    /// Of each whole process, whatever it prints.
+    pub fn of_process(commands: &mut [Command]) -> Self {
+        Self::by(|command| timed(command).0, commands)
+    }
+
+    pub fn of_processor(commands: &mut [Command]) -> Self {
+        Self::by(processor_nanoseconds, commands)
+    }
+
+    fn by(measure: fn(&mut Command) -> f64, commands: &mut [Command]) -> Self {
+        Self([(); ROUNDS].map(|()| commands.iter_mut().map(measure).collect()))
     }
 
     /// The time of a command.
