@@ -27,7 +27,7 @@ fn main() {
     // All are built by clang 22, so that one copy of LLVM serves them.
     for (path, _) in Vendor::Nvidia.programs() {
         let case = Case::read(&path);
-        let build = Clang::V22.nvidia(&path, &architectures).flags(case.words("FLAGS"));
+        let build = Clang::V22.nvidia(&path, &architectures).flags(case.gpu_flags());
         let name = Path::new(&path).file_stem().unwrap().display();
         for (file, folder) in case.compile(&build).iter().zip(["programs", "libraries"]) {
             add(file, &format!("{folder}/{name}"));

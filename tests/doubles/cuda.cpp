@@ -3,7 +3,9 @@
 #include <cuda.h>
 #pragma GCC visibility pop
 
-#include "twin.h"
+#include <elf.h>
+
+#include "ptx.h"
 
 namespace {
 constexpr CUresult SUCCESS = CUDA_SUCCESS;
@@ -15,8 +17,8 @@ bool initialised, shut_down;
 
 struct Stream { int device; Pending last; };
 struct Event { int device; bool timed; Pending work; };
-struct Function { Program *program; std::string name; int shared_limit = 48 << 10; };
-struct Module { std::unique_ptr<Program> program; std::map<std::string, Function> functions; };
+struct Function { PtxImage *image; std::string name; CUfunction code; };
+struct Module { std::unique_ptr<PtxImage> image; std::map<std::string, Function> functions; };
 
 int device() {
   REQUIRE(current && current->retained);
@@ -36,15 +38,15 @@ CUresult queue(CUstream handle, std::function<void()> run) {
 }
 template <class Address> CUresult allocated(Address *result, size_t size, Memory kind) {
   *result = (Address)allocate({size, kind, device(), EVERY_DEVICE});
-  return *result ? SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+  if (!*result) return CUDA_ERROR_OUT_OF_MEMORY;
+  return virtual_gpu::admit((uintptr_t)*result, size), SUCCESS;
 }
+void freed(uintptr_t at, std::set<Memory> kinds) { device(), deallocate(at, kinds), virtual_gpu::withdraw(at); }
 
-// The size of a kernel's parameters: attribute 0x19 in its records, of which format 4 has a length.
-size_t parameter_bytes(const Function &function) {
-  const std::string &records = function.program->elf.sections.at(".nv.info." + function.name);
-  for (size_t at = 0; at < records.size(); at += 4 + (records[at] == 4) * read_at<uint16_t>(records, at + 2))
-    if (records[at + 1] == 0x19) return read_at<uint16_t>(records, at + 2);
-  return 0;
+int attribute_of(const Function &function, CUfunction_attribute attribute) {
+  int result;
+  REQUIRE(!virtual_gpu::cuFuncGetAttribute(&result, attribute, function.code));
+  return result;
 }
 }  // namespace
 
@@ -55,6 +57,7 @@ CUresult cuInit(unsigned flags) {
   CALL("query");
   REQUIRE(flags == 0);
   if (value("devices") == 0) return CUDA_ERROR_NO_DEVICE;
+  REQUIRE(!virtual_gpu::cuInit(0));
   if (!std::exchange(initialised, true)) atexit([] { Locked(), shut_down = true; });
   return SUCCESS;
 }
@@ -127,7 +130,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
 CUresult cuCtxSetLimit(CUlimit limit, size_t bytes) {
   DRIVER("context");
   REQUIRE(limit == CU_LIMIT_STACK_SIZE || limit == CU_LIMIT_MALLOC_HEAP_SIZE);
-  return device(), value(limit == CU_LIMIT_STACK_SIZE ? "stack" : "heap") = bytes, SUCCESS;
+  device(), value(limit == CU_LIMIT_STACK_SIZE ? "stack" : "heap") = bytes;
+  return virtual_gpu::enter(), virtual_gpu::cuCtxSetLimit(limit, bytes);
 }
 
 CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
@@ -139,9 +143,9 @@ CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
 
 CUresult cuMemAlloc(CUdeviceptr *at, size_t size) { DRIVER("allocate"); return allocated(at, size, Memory::Device); }
 CUresult cuMemHostAlloc(void **at, size_t size, unsigned) { DRIVER("allocate"); return allocated(at, size, Memory::Pinned); }
-CUresult cuMemFree(CUdeviceptr at) { RELEASE; return device(), deallocate(at, {Memory::Device, Memory::Managed}), status; }
-CUresult cuMemFreeHost(void *at) { RELEASE; return device(), deallocate((uintptr_t)at, {Memory::Pinned}), status; }
-CUresult cuMemHostUnregister(void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), status; }
+CUresult cuMemFree(CUdeviceptr at) { RELEASE; return freed(at, {Memory::Device, Memory::Managed}), status; }
+CUresult cuMemFreeHost(void *at) { RELEASE; return freed((uintptr_t)at, {Memory::Pinned}), status; }
+CUresult cuMemHostUnregister(void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), virtual_gpu::withdraw((uintptr_t)at), status; }
 
 CUresult cuMemAllocManaged(CUdeviceptr *at, size_t size, unsigned flags) {
   DRIVER("allocate");
@@ -154,7 +158,8 @@ CUresult cuMemHostRegister(void *at, size_t size, unsigned flags) {
   REQUIRE(flags & CU_MEMHOSTREGISTER_DEVICEMAP);
   for (auto &[begin, region] : forever<Regions>())
     if (begin < (uintptr_t)at + size && (uintptr_t)at < begin + region.size) return CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED;
-  return add_region((uintptr_t)at, {size, Memory::Registered, device(), EVERY_DEVICE}), SUCCESS;
+  add_region((uintptr_t)at, {size, Memory::Registered, device(), EVERY_DEVICE});
+  return virtual_gpu::admit((uintptr_t)at, size), SUCCESS;
 }
 
 CUresult cuMemHostGetDevicePointer(CUdeviceptr *at, void *host, unsigned flags) {
@@ -233,62 +238,60 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count,
   auto *elf = (const Elf64_Ehdr *)image;
   bool is_elf = !strncmp((const char *)image, ELFMAG, SELFMAG);
   REQUIRE(!is_elf || (elf->e_flags >> (elf->e_ident[EI_ABIVERSION] >= 8 ? 8 : 0) & 0xff) == 90);
-  size_t size = is_elf ? elf->e_shoff + elf->e_shnum * elf->e_shentsize : strlen((const char *)image);
-  auto program = std::make_unique<Program>(device(), EVERY_DEVICE, std::string((const char *)image, size));
-  return *module = (CUmodule)create(Module{std::move(program)}), SUCCESS;
+  CUmodule loaded;
+  virtual_gpu::enter();
+  if (CUresult refusal = virtual_gpu::cuModuleLoadDataEx(&loaded, image, count, options, values)) return refusal;
+  return *module = (CUmodule)create(Module{std::make_unique<PtxImage>(device(), loaded)}), SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
   RELEASE;
-  REQUIRE(get<Module>(module).program->device == device());
+  REQUIRE(get<Module>(module).image->device == device());
   for (auto &[name, function] : get<Module>(module).functions) forever<std::set<Function *>>().erase(&function);
   return destroy<Module>(module), status;
 }
 
 CUresult cuModuleGetFunction(CUfunction *result, CUmodule handle, const char *name) {
   DRIVER("module");
-  auto &[program, functions] = get<Module>(handle);
-  bool found = program->is_elf() ? program->elf.sections.count(std::string(".nv.constant0.") + name)
-                                 : program->image.find(std::string(".entry ") + name + "(") != std::string::npos;
-  if (!found) return CUDA_ERROR_NOT_FOUND;
-  Function *function = &functions.try_emplace(name, Function{program.get(), name}).first->second;
+  auto &[image, functions] = get<Module>(handle);
+  if (!image->kernel(name)) return CUDA_ERROR_NOT_FOUND;
+  Function *function = &functions.try_emplace(name, Function{image.get(), name, image->kernel(name)}).first->second;
   forever<std::set<Function *>>().insert(function);
   return *result = (CUfunction)function, SUCCESS;
 }
 
 CUresult cuModuleGetGlobal(CUdeviceptr *at, size_t *size, CUmodule module, const char *name) {
   DRIVER("module");
-  REQUIRE(get<Module>(module).program->device == device());
-  std::tie(*at, *size) = get<Module>(module).program->global(name);
+  REQUIRE(get<Module>(module).image->device == device());
+  std::tie(*at, *size) = get<Module>(module).image->global(name);
   return *at ? SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
 CUresult cuFuncGetAttribute(int *result, CUfunction_attribute attribute, CUfunction function) {
   DRIVER("module");
-  bool shared = attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-  REQUIRE(shared || attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
-  return *result = shared ? get<Function>(function).shared_limit : 1024, SUCCESS;
+  REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+  return *result = attribute_of(get<Function>(function), attribute), SUCCESS;
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int bytes) {
   DRIVER("module");
   REQUIRE(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
-  if (bytes > 227 << 10) return CUDA_ERROR_INVALID_VALUE;
-  return get<Function>(function).shared_limit = bytes, SUCCESS;
+  return virtual_gpu::cuFuncSetAttribute(get<Function>(function).code, attribute, bytes);
 }
 
 CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
                         unsigned shared, CUstream stream, void **parameters, void **extra) {
   DRIVER("launch");
   Function &function = get<Function>(handle);
-  REQUIRE(!parameters && function.program->device == device() && int(shared) <= function.shared_limit);
-  Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}};
+  REQUIRE(!parameters && function.image->device == device());
+  REQUIRE(int(shared) <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
+  Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}, shared};
   if (extra) {
     REQUIRE(extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END);
     launch.arguments.assign((uint64_t *)extra[1], (uint64_t *)extra[1] + *(size_t *)extra[3] / 8);
   }
-  REQUIRE(!function.program->is_elf() || parameter_bytes(function) == 8 * launch.arguments.size());
+  REQUIRE(function.image->parameter_bytes(function.name) == 8 * launch.arguments.size());
   if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
-  return queue(stream, function.program->launching(launch));
+  return queue(stream, function.image->launching(launch));
 }

@@ -1,6 +1,6 @@
-// A GPU image on a double. Its names and layouts come from the image, and its code and variables
-// from its twin: the same source, built for the host device. DOUBLE_TWINS lists the programs that
-// hold twins, separated by colons.
+// An AMD or Intel image on a double. Its names and layouts come from the image, and its code and
+// variables from its twin: the same source, built for the host device. DOUBLE_TWINS lists the
+// programs that hold twins, separated by colons.
 #pragma once
 #include <dlfcn.h>
 #include <elf.h>
@@ -9,14 +9,7 @@
 
 #include <fstream>
 
-#include "world.h"
-
-template <class T> T read_at(const std::string &bytes, size_t offset) {
-  REQUIRE(offset + sizeof(T) <= bytes.size());
-  T result;
-  memcpy(&result, bytes.data() + offset, sizeof result);
-  return result;
-}
+#include "image.h"
 
 struct Symbol {
   std::string bytes;
@@ -68,26 +61,17 @@ inline std::string find_twin(const std::string &image) {
   return "";
 }
 
-struct Launch {
-  std::string kernel;
-  std::vector<uint64_t> arguments;
-  uint32_t blocks[3], threads[3];
-};
-
-class Program {
-  std::map<std::string, uintptr_t> globals;
+class Program : public Image {
   void *twin = nullptr;
   int twin_file = -1;
   std::string twin_path() const { return "/proc/self/fd/" + std::to_string(twin_file); }
 
  public:
-  const int device;
   const unsigned reach;
   const std::string image;
   const Elf elf;
-  int running = 0;
 
-  Program(int device, unsigned reach, std::string bytes) : device(device), reach(reach), image(bytes), elf(image) {
+  Program(int device, unsigned reach, std::string bytes) : Image(device), reach(reach), image(bytes), elf(image) {
     std::string code = find_twin(image);
     if (code.empty()) return;
     twin_file = memfd_create("twin", MFD_CLOEXEC);
@@ -120,13 +104,12 @@ class Program {
     return own ? symbol : nullptr;
   }
 
-  // The initial bytes of a global that only the GPU has. Text and SPIR-V are not compiled here,
-  // so each of their kernel environments is one for SPMD with at most 128 threads.
+  // The initial bytes of a global that only the GPU has. SPIR-V is not compiled here,
+  // so each of its kernel environments is one for SPMD with at most 128 threads.
   std::string own_bytes(const std::string &name) const {
     auto symbol = elf.symbols.find(name);
     if (symbol != elf.symbols.end()) return symbol->second.is_function ? "" : symbol->second.bytes;
     if (is_elf() || image.find(name) == image.npos) return "";
-    if (name.starts_with("__init_array_") || name.starts_with("__fini_array_")) return std::string(8, 0);
     if (!name.ends_with("_kernel_environment")) return "";
     std::string environment(48, 0);
     environment[2] = 2, environment[8] = char(128);
@@ -142,8 +125,6 @@ class Program {
         add_region(globals[name] = (uintptr_t)dlsym(twin, name.c_str()), {symbol->st_size, Memory::Global, device, reach});
       } else if (!bytes.empty()) {
         globals[name] = allocate({bytes.size(), Memory::Global, device, reach});
-        // The linker would have put a function's address here; its priority stands in for that.
-        if (name.find("_array_object_") != name.npos) *(uint64_t *)bytes.data() = stoul(name.substr(name.rfind('_') + 1));
         bytes.copy((char *)globals[name], bytes.size());
       } else {
         return {0, 0};
@@ -152,26 +133,11 @@ class Program {
     return {globals[name], region_of(globals[name], 1)->size};
   }
 
-  std::function<void()> launching(Launch launch) {
-    uint64_t threads = 1, blocks = 1;
-    for (int axis : {0, 1, 2}) threads *= launch.threads[axis], blocks *= launch.blocks[axis];
-    REQUIRE(threads >= 1 && threads <= 1024 && blocks >= 1);
-    value("threads") = threads, value("blocks") = blocks;
-    // It counts as running for as long as the work holds this.
-    std::shared_ptr<void> guard((running++, this), [](Program *program) { program->running--; });
-    return [this, launch, guard] { run(launch); };
-  }
-
  private:
-  void run(const Launch &launch) {
-    if (value("fault")) return void(value("dead") = 1);
-    if (launch.kernel.ends_with("init") || launch.kernel.ends_with("fini")) return check_structors(launch);
-    check_environment(launch);
-    publish("__omp_rtl_device_memory_pool", 8, "heap");
-    publish("__omp_rtl_device_environment", 24, "indirect_table");
-    publish("__omp_rtl_device_environment", 32, "indirect_count");
-    value("clock") += value("kernel_us");
-    if (launch.kernel == "nothing") return;  // The bare driver's benchmark has no twin.
+  std::string environment_of(const std::string &kernel) const override { return own_bytes(kernel + "_kernel_environment"); }
+
+  void execute(const Launch &launch) override {
+    if (launch.is_structor()) return;  // The twin runs its own when it is loaded and unloaded.
     REQUIRE(in_twin(launch.kernel));
     // Six arguments go in registers, and the rest on the stack, where a large struct goes too.
     struct Rest { uint64_t words[506]; };
@@ -182,38 +148,5 @@ class Program {
     auto kernel = (void (*)(Word, Word, Word, Word, Word, Word, Rest))dlsym(twin, launch.kernel.c_str());
     Unlocked unlocked;
     kernel(all.first[0], all.first[1], all.first[2], all.first[3], all.first[4], all.first[5], all.rest);
-  }
-
-  // Shows a word of one of the device runtime's globals, if lighter has asked for that.
-  void publish(const char *global, size_t offset, const char *counter) {
-    if (globals.count(global)) value(counter) = *(long *)(globals[global] + offset);
-  }
-
-  // The twin runs its own when it is loaded and unloaded. NVIDIA's need a sorted array.
-  void check_structors(const Launch &launch) {
-    std::string which = launch.kernel.substr(launch.kernel.size() - 4), stem = "__" + which + "_array_";
-    REQUIRE(launch.arguments.empty() && launch.blocks[0] * launch.threads[0] == 1);
-    value(which.c_str())++;
-    std::multiset<uint64_t> wanted;
-    for (auto &[name, symbol] : elf.symbols)
-      if (name.starts_with(stem + "object_")) wanted.insert(*(uint64_t *)global(name).first);
-    if (wanted.empty()) return;
-    auto *start = *(uint64_t **)global(stem + "start").first, *end = *(uint64_t **)global(stem + "end").first;
-    reachable(device, (uintptr_t)start, 8 * wanted.size());
-    REQUIRE(std::equal(start, end, wanted.begin(), wanted.end()));
-  }
-
-  void check_environment(const Launch &launch) {
-    std::string environment = own_bytes(launch.kernel + "_kernel_environment");
-    if (environment.empty()) return;
-    int32_t most = read_at<int32_t>(environment, 8);
-    REQUIRE(most <= 0 || launch.threads[0] <= uint32_t(most));
-    size_t buffer = size_t(read_at<uint32_t>(environment, 20)) * read_at<uint32_t>(environment, 24);
-    if (!buffer) return;
-    reachable(device, launch.arguments.at(0), 16);
-    auto *words = (uint64_t *)launch.arguments[0];
-    REQUIRE(words[0] == 0 && reachable(device, words[1], buffer).on_device());
-    memset((void *)words[1], 0x5a, buffer);
-    value("reductions")++;
   }
 };

@@ -5,13 +5,16 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#ifdef __NVPTX__ // A GPU has no libc but `printf`.
+#define FAIL(...) (printf(__VA_ARGS__), __builtin_trap())
+#else
+#define FAIL(...) (fprintf(stderr, __VA_ARGS__), _Exit(1))
+#endif
+
 // Ends the program at once, without exit handlers, if the condition is false.
 #define CHECK(...)                                                                                 \
   do {                                                                                             \
-    if (!(__VA_ARGS__)) {                                                                          \
-      fprintf(stderr, "FAIL %s:%d: %s\n", __FILE__, __LINE__, #__VA_ARGS__);                       \
-      _Exit(1);                                                                                    \
-    }                                                                                              \
+    if (!(__VA_ARGS__)) FAIL("FAIL %s:%d: %s\n", __FILE__, __LINE__, #__VA_ARGS__);                \
   } while (0)
 
 // A directive inside a macro.

@@ -1,5 +1,6 @@
 //! Compiles a program, once for each content.
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -7,7 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use crate::workspace::{source, target};
+use crate::workspace::{source, target, tools};
 use crate::{Finish, command};
 
 /// The flag that builds images for the simulator, and for LLVM's host devices.
@@ -78,11 +79,18 @@ impl Build {
             let work = tempfile::tempdir_in(&folder).unwrap();
             let mut compiler = command(&self.compiler);
             compiler.current_dir(&work).arg(&self.source).arg("-I").arg(source("include"));
+            if self.is_fortran() {
+                compiler.env("PATH", path_with_ptxas());
+            }
             compiler.args(&self.flags).arg("-o").arg(name.as_ref());
             compiler.finish_within(TIME_LIMIT).succeeds();
             fs::rename(work.path().join(name), &output).unwrap();
         }
         output
+    }
+
+    fn is_fortran(&self) -> bool {
+        self.source.extension() == Some("f90".as_ref())
     }
 
     fn fingerprint(&self) -> u64 {
@@ -91,11 +99,18 @@ impl Build {
         let headers = [self.source.parent().unwrap(), &source("include")].map(headers_in).concat();
         for file in [&self.source].into_iter().chain(&self.inputs).chain(&headers) {
             fs::read(file).unwrap_or_else(|error| panic!("{file:?}: {error}")).hash(&mut hasher);
-            // It is part of a kernel's name, by which a driver double finds the twin.
+            // It is part of a kernel's name, by which a double finds the twin.
             file.metadata().unwrap().ino().hash(&mut hasher);
         }
         hasher.finish()
     }
+}
+
+/// flang has no `--cuda-path`: it looks for `ptxas`.
+fn path_with_ptxas() -> OsString {
+    let usual = env::var_os("PATH").unwrap_or_default();
+    let folders = [tools().join("gpu/cuda/bin")].into_iter().chain(env::split_paths(&usual));
+    env::join_paths(folders).unwrap()
 }
 
 fn headers_in(folder: &Path) -> Vec<PathBuf> {

@@ -3,12 +3,19 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Build, Finish, Outcome, built, lighter, on_llvm, scratch, source};
+use crate::gpu::{flang_for_nvidia, libcuda};
+use crate::{Build, Clang, Finish, Outcome, built, lighter, on_llvm, scratch, source};
 
 /// Builds, runs and judges the program at `path`, which is relative to `tests/`.
 pub fn judge(path: &str) {
     let case = Case::read(path);
     case.run(&case.build());
+}
+
+/// The same for its build for an H100, on the virtual GPU.
+pub fn judge_on_virtual_gpu(path: &str) {
+    let case = Case::read(path);
+    case.run_on_virtual_gpu(&case.build_for_nvidia());
 }
 
 /// A source file and its tags.
@@ -44,9 +51,40 @@ impl Case {
         build.flags(flags.split_whitespace()).depends_on(built("liblighter_abi.so"))
     }
 
+    /// Its build for sm_90, which keeps its PTX.
+    pub fn build_for_nvidia(&self) -> Build {
+        let build = match self.is_fortran() {
+            true => flang_for_nvidia(&self.path, "sm_90"),
+            false => Clang::V22.nvidia(&self.path, "sm_90"),
+        };
+        build.flags(self.gpu_flags())
+    }
+
+    /// What its tags add to a build for a GPU.
+    pub fn gpu_flags(&self) -> Vec<&str> {
+        [self.words("FLAGS"), self.words("GPU-FLAGS")].concat()
+    }
+
     /// Runs what `build` makes, once for each `ENV` line, and judges each run.
     pub fn run(&self, build: &Build) {
         self.run_with(build, |_| ());
+    }
+
+    /// As [`run`](Self::run), for a build for NVIDIA's GPUs.
+    pub fn run_on_virtual_gpu(&self, build: &Build) {
+        let prepare = |command: &mut Command| {
+            if is_on_llvm() {
+                self.use_libcuda(command);
+            }
+        };
+        self.run_as(build, &["--virtual-gpu"], prepare);
+    }
+
+    /// Gives `command` the virtual GPU as its CUDA driver, which LLVM's runtime can use too.
+    pub fn use_libcuda(&self, command: &mut Command) {
+        let is_unified = self.text.contains("requires unified_shared_memory");
+        command.env("LD_LIBRARY_PATH", libcuda().parent().unwrap());
+        command.envs(is_unified.then_some(("LIBCUDA_HOST_MEMORY", "1")));
     }
 
     /// The program that `build` makes, and then its library if it has one.
@@ -59,12 +97,16 @@ impl Case {
 
     /// As [`run`](Self::run), once `prepare` has changed the command.
     pub fn run_with(&self, build: &Build, prepare: impl Fn(&mut Command)) {
+        self.run_as(build, &[], prepare);
+    }
+
+    fn run_as(&self, build: &Build, options: &[&str], prepare: impl Fn(&mut Command)) {
         let files = self.compile(build);
         let environments = self.tagged("ENV");
         for settings in if environments.is_empty() { vec![""] } else { environments } {
             let settings = settings.split_whitespace().map(|pair| pair.split_once('=').unwrap());
             let folder = scratch();
-            let mut command = self.start(&files[0]);
+            let mut command = self.start(options, &files[0]);
             prepare(&mut command);
             self.check(command.args(&files[1..]).envs(settings).current_dir(&folder).finish());
         }
@@ -82,13 +124,14 @@ impl Case {
         self.places().fold(outcome, |outcome, place| outcome.prints(&place));
     }
 
-    fn start(&self, program: &Path) -> Command {
-        if std::env::var_os("LIGHTER_TEST_ON_LLVM").is_some() {
+    fn start(&self, options: &[&str], program: &Path) -> Command {
+        if is_on_llvm() {
             return on_llvm(program);
         }
         let words = self.words("COMMAND");
         let mut command = lighter();
-        command.args(if words.is_empty() { vec!["run"] } else { words }).arg("--").arg(program);
+        command.args(if words.is_empty() { vec!["run"] } else { words });
+        command.args(options).arg("--").arg(program);
         command
     }
 
@@ -112,4 +155,8 @@ impl Case {
     fn comment(&self) -> &'static str {
         if self.is_fortran() { "! " } else { "// " }
     }
+}
+
+fn is_on_llvm() -> bool {
+    std::env::var_os("LIGHTER_TEST_ON_LLVM").is_some()
 }

@@ -1,10 +1,11 @@
 //! Programs for GPUs, and the driver doubles that run them.
 
-use std::env;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
-use crate::{Build, Case, HOST_OFFLOAD, tools};
+use crate::{Build, Case, HOST_OFFLOAD, built, tools};
 
 /// Whose GPU and driver.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,6 +31,24 @@ pub fn gpu_tool(path: &str) -> String {
     folder.join(path).to_str().unwrap().into()
 }
 
+/// The virtual GPU as a CUDA driver, in a folder that has it under both names that runtimes open.
+pub(crate) fn libcuda() -> PathBuf {
+    let folder = built("libcuda");
+    fs::create_dir_all(&folder).unwrap();
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        let made = symlink("../liblighter_libcuda.so", folder.join(name));
+        assert!(made.is_ok() || folder.join(name).exists(), "{made:?}");
+    }
+    folder.join("libcuda.so.1")
+}
+
+/// A Fortran program for NVIDIA GPUs. ptxas refuses `-g` beside `-O1`, so only flang gets that.
+pub(crate) fn flang_for_nvidia(path: &Path, architectures: &str) -> Build {
+    Build::plain(path)
+        .flags(["-g", "-Xflang", "-O1", "-fopenmp", &format!("--offload-arch={architectures}")])
+        .flags(["-Xoffload-linker", &format!("-L{}", gpu_tool("llvm22"))])
+}
+
 fn runtime_19() -> String {
     gpu_tool("debian/usr/lib/llvm-19/lib")
 }
@@ -48,7 +67,7 @@ impl Clang {
         }
     }
 
-    /// The same for the host device: the twin whose kernels a double runs.
+    /// The same for the host device: the twin whose kernels AMD's and Intel's doubles run.
     pub fn twin(self, path: impl AsRef<Path>) -> Build {
         self.openmp(path).flags([HOST_OFFLOAD])
     }
@@ -111,12 +130,23 @@ impl Vendor {
         })
     }
 
-    /// Builds a program and its twin, runs it on lighter and the double, and judges it by its tags.
+    /// Builds a program, runs it on lighter and the double, and judges it by its tags.
     pub fn judge(self, clang: Clang, path: &str) {
         let case = Case::read(path);
-        let twins = case.compile(&clang.twin(path).flags(case.words("FLAGS")));
-        let build = self.build(clang, path).flags(case.words("FLAGS"));
+        let twin = clang.twin(path).flags(case.gpu_flags());
+        let twins = if self.runs_twins() { case.compile(&twin) } else { vec![] };
+        let build = self.build(clang, path).flags(case.gpu_flags());
         case.run_with(&build, |command| self.install(command, &twins));
+    }
+
+    /// What its double needs to run the kernels of the program whose twin this is.
+    pub fn twins(self, twin: Build) -> Vec<PathBuf> {
+        self.runs_twins().then(|| twin.compile()).into_iter().collect()
+    }
+
+    /// NVIDIA's double runs the image's own code, on the virtual GPU.
+    fn runs_twins(self) -> bool {
+        self != Self::Nvidia
     }
 
     /// Its driver double, under the name that a program opens.
@@ -136,6 +166,7 @@ impl Vendor {
                 "-Wl,-z,nodelete",
             ])
             .flags(["-isystem", &gpu_tool(headers), &format!("-Wl,-soname,{name}")])
+            .flags((self == Self::Nvidia).then(|| format!("-DVIRTUAL_GPU={:?}", libcuda())))
             .compile_as(name)
     }
 

@@ -4,7 +4,7 @@ use lighter_tests::{Case, Clang, Finish, Outcome, Vendor, lighter, on_lighter};
 
 fn on_double(vendor: Vendor, path: &str) -> Outcome {
     let mut command = on_lighter(vendor.build(Clang::V22, path).compile());
-    vendor.install(&mut command, &[Clang::V22.twin(path).compile()]);
+    vendor.install(&mut command, &vendor.twins(Clang::V22.twin(path)));
     command.finish().succeeds().is_quiet()
 }
 

@@ -8,7 +8,7 @@ use lighter_tests::{Build, Case, Clang, Finish, Vendor, lighter, on_lighter, scr
 
 use crate::compilers::built_by;
 
-const FLAGS: [&str; 2] = ["-fopenmp-target-jit", "-Wno-unused-command-line-argument"];
+pub const FLAGS: [&str; 2] = ["-fopenmp-target-jit", "-Wno-unused-command-line-argument"];
 const ANSWER: &str = "fixtures/jit/answer.c";
 const STRUCTORS: &str = "fixtures/gpu/structors.cpp";
 
@@ -93,7 +93,7 @@ fn bitcode_becomes_ptx_that_ptxas_accepts_and_its_constructors_run() {
     let folder = scratch();
     let build = Clang::V22.nvidia(STRUCTORS, "sm_80").flags(FLAGS);
     let mut command = on_lighter(build.compile());
-    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(STRUCTORS).compile()]);
+    Vendor::Nvidia.install(&mut command, &[]);
     command.env("LIBOMPTARGET_DEBUG", "BinaryDump:3,Module:2").current_dir(&folder);
     command.finish().succeeds().prints("Listed 2 functions in __init_array");
     let ptx = folder.path().join("structors_jitted_image0.bin");

@@ -23,3 +23,8 @@ mod tools;
 mod programs {
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 }
+
+/// The same programs as real GPU code, on the virtual GPU.
+mod sm_90 {
+    include!(concat!(env!("OUT_DIR"), "/sm_90.rs"));
+}

@@ -69,7 +69,7 @@ fn a_kernel_runs_on_each_driver_double() {
         let image = folder.path().join("image");
         fs::write(&image, image_of(&vendor.build(Clang::V22, KERNELS).compile())).unwrap();
         let mut command = on_lighter(&program);
-        vendor.install(command.arg(&image).arg(names[0]), std::slice::from_ref(&twin));
+        vendor.install(command.arg(&image).arg(names[0]), &vendor.twins(Clang::V22.twin(KERNELS)));
         command.args((vendor == Vendor::Amd).then_some("misuse")).finish().succeeds().is_quiet();
     }
 }

@@ -23,16 +23,28 @@ const REFUSAL: [&str; 3] = [
     r"The request is larger than the whole device: check its size\.",
 ];
 
+/// A folder with an empty `libompdevice.a`, which AMD's linker asks for once NVIDIA's does.
+fn empty_device_runtime() -> &'static str {
+    let folder = env!("CARGO_TARGET_TMPDIR");
+    std::fs::write(format!("{folder}/libompdevice.a"), "!<arch>\n").unwrap();
+    folder
+}
+
 /// The program, with an image for each back end.
 fn for_every_device() -> Build {
     let cuda = format!("--cuda-path={}", gpu_tool("cuda"));
+    let nvidia_runtime =
+        format!("--libomptarget-nvptx-bc-path={}", gpu_tool("llvm22/libomptarget-nvptx.bc"));
     Clang::V22
         .openmp(PROGRAM)
         .flags([format!("{HOST_OFFLOAD},nvptx64-nvidia-cuda,amdgcn-amd-amdhsa,spirv64-intel")])
-        .flags([VERSION, "-nogpulib", &cuda, "-Wno-unknown-cuda-version"])
+        .flags([VERSION, &cuda, &nvidia_runtime, "-Wno-unknown-cuda-version"])
         .flags(["-Xopenmp-target=nvptx64-nvidia-cuda", "-march=sm_90"])
         .flags(["-Xopenmp-target=amdgcn-amd-amdhsa", "-march=gfx90a"])
-        .flags(["-Xoffload-linker-nvptx64-nvidia-cuda", &gpu_tool("llvm22/libomptarget-nvptx.bc")])
+        .flags(["-Xopenmp-target=amdgcn-amd-amdhsa", "-nogpulib"])
+        .flags(["-Xopenmp-target=spirv64-intel", "-nogpulib"])
+        .flags(["-Xoffload-linker-nvptx64-nvidia-cuda", &format!("-L{}", gpu_tool("llvm22"))])
+        .flags(["-Xoffload-linker-amdgcn-amd-amdhsa", &format!("-L{}", empty_device_runtime())])
         .flags(["-Xoffload-linker-amdgcn-amd-amdhsa", &gpu_tool("llvm22/libomptarget-amdgpu.bc")])
         .flags(["-Xoffload-linker-spirv64-intel", "--allow-partial-linkage"])
 }

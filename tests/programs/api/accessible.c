@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: a GPU's kernels cannot use the host's memory
 // The simulator's kernels can use the host's memory, and so can the host by either of its numbers.
 #include "check.h"
 

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: it expects a device with no driver
 // The simulator has no driver to hand over, but each interop construct waits for its dependences.
 #include <string.h>
 #include <unistd.h>

@@ -19,6 +19,8 @@ int main(void) {
   CHECK(PEEK(x) == 3 && total() == 4950);
   CHECK(!omp_pause_resource(omp_pause_soft, -1));
   CHECK(total() == 4950);
+#pragma omp parallel // libomp refuses a second pause until it has been used again.
+  CHECK(omp_get_level() == 1);
   CHECK(omp_pause_resource(omp_pause_soft, 17));
   CHECK(omp_pause_resource((omp_pause_resource_t)9, 0));
   CHECK(!omp_pause_resource_all(omp_pause_hard));

@@ -1,8 +1,8 @@
 // ENV: LIBOMPTARGET_INFO=8
 // EXPECT: Creating new map entry .*Name=first\[0:1\]$
 // EXPECT: host to device.*Name=second\[0:1\], at routines_that_print.c:
-// EXPECT: ^before\n(omptarget device 0 info: .*\n){3}.* 4 +1 +0 +second\[0:1\] at (.*\n){4}Device 1:\n  Type: CPU\n
-// EXPECT: ^  UID: x86_64-1$
+// EXPECT: ^before\n(omptarget device 0 info: .*\n){3}.* 4 +1 +0 +second\[0:1\] at (.*\n){4}Device 1:\n  Type: [CG]PU\n
+// EXPECT: ^  UID: (x86_64-1|GPU-[-0-9a-f]+01)$
 // EXPECT: __tgt_print_device_info: device number '9' out of range
 // REJECT: Copying.*first|Creating.*second
 // The mask changes at run time, and the tables and the properties go to stdout in their turn.

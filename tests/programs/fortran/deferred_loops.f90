@@ -19,7 +19,7 @@ contains
     integer :: i
     !$omp target teams distribute parallel do map(tofrom: block) nowait
     do i = 1, n
-      block(i) = block(i) + sin(block(i) + i)**2 + cos(block(i) + i)**2
+      block(i) = block(i) + sqrt(sqrt(sqrt(block(i) + i)))**8/(block(i) + i)
     end do
   end subroutine
 end program

@@ -1,3 +1,4 @@
+! GPU-FLAGS: -cpp -DGPU
 ! ENV: OMP_NUM_THREADS=3
 ! Each kind of loop runs every iteration once, on several threads or teams.
 program loops
@@ -13,7 +14,10 @@ program loops
     total = total + i
     who(i) = omp_get_thread_num()
   end do
-  if (total /= n*(n + 1)/2 .or. maxval(who) /= 2) error stop "distribute parallel do"
+  if (total /= n*(n + 1)/2 .or. maxval(who) < 2) error stop "distribute parallel do"
+#ifndef GPU
+  if (maxval(who) /= 2) error stop "OMP_NUM_THREADS"
+#endif
 
   total = 0
   !$omp target teams distribute num_teams(3) reduction(+: total) map(tofrom: total)
@@ -24,12 +28,17 @@ program loops
   if (total /= n*(n + 1)/2 .or. maxval(who) /= 2) error stop "distribute"
 
   wide = 0
+  k = 0 ! flang passes its value to the kernel.
   !$omp target teams distribute parallel do num_teams(50) reduction(+: wide) map(tofrom: wide)
   do k = 1, n
     wide = wide + k
     who(k) = omp_get_team_num()
   end do
-  if (wide /= n*(n + 1)/2 .or. maxval(who) /= 49) error stop "num_teams"
+  if (wide /= n*(n + 1)/2 .or. maxval(who) > 49) error stop "num_teams"
+#ifndef GPU
+  ! On a GPU, the first few teams have a thread for each iteration.
+  if (maxval(who) /= 49) error stop "every team"
+#endif
 
   !$omp target teams distribute parallel do thread_limit(2)
   do i = 1, n

@@ -1,3 +1,4 @@
+! SIMULATOR-ONLY: flang has no run-time library for a GPU's `print`
 ! A kernel's output stays in order with the host's, and it may write to a unit that the host opened.
 ! EXPECT: \Ahost 1\nkernel 1 2\nhost 2\nkernel 2 4\nhost and kernel\n\z
 program output_order

@@ -1,3 +1,4 @@
+! SIMULATOR-ONLY: LLVM's device runtime lacks the Fortran names of the routines
 ! ENV: OMP_NUM_THREADS=2
 ! Without an interface, the routines have Fortran's names and take their arguments by reference.
 program routines

@@ -1,3 +1,4 @@
+// GPU-FLAGS: -DGPU
 // A firstprivate item is a fresh copy of the host's value, whatever its size and whatever is mapped.
 #include <string.h>
 
@@ -25,15 +26,23 @@ static void it_is_not_the_mapped_copy(void) {
   }
 }
 
+#ifdef GPU // It has no `long double`.
+typedef double Wide;
+#define TINY 0x1p-50
+#else
+typedef long double Wide;
+#define TINY 0x1p-60L
+#endif
+
 static void scalars_of_every_width(void) {
   signed char c = -1;
   float f = 0.5f;
-  long double wide = 1.0L + 0x1p-60L;
+  Wide wide = 1 + TINY;
   __int128 huge = (__int128)3 << 100;
   _Complex double z = __builtin_complex(1.0, 2.0);
   int right = 0;
 #pragma omp target map(from: right)
-  right = c == -1 && f == 0.5f && wide - 1 == 0x1p-60L && huge >> 100 == 3 && __imag__ z == 2;
+  right = c == -1 && f == 0.5f && wide - 1 == TINY && huge >> 100 == 3 && __imag__ z == 2;
   CHECK(right);
 }
 

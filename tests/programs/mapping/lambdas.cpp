@@ -47,7 +47,7 @@ static void a_closure_that_comes_back_still_works_on_the_host() {
   auto add = [&total, calls = 0]() mutable { total += ++calls; };
 #pragma omp target data map(tofrom: total)
   {
-#pragma omp target map(tofrom: add)
+#pragma omp target map(tofrom: add, total) // For a GPU, clang would give it a private `total`.
     add();
   }
   add();

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: the child of a fork cannot use CUDA
 // The child of a fork offloads whatever the parent's other threads were doing, even on their data.
 #include <pthread.h>
 #include <stdatomic.h>

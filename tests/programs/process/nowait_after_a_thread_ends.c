@@ -4,9 +4,9 @@
 // ENV: THREAD=overtakes
 #include <pthread.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "check.h"
+#include "nap.h"
 
 static int count;
 
@@ -29,7 +29,7 @@ static void overtake_a_chain(void) {
   pthread_t thread;
   for (int i = 0; i < 2000; i++) {
 #pragma omp target nowait map(links) depend(inout: links)
-    links += !usleep(50);
+    links += !nap(50);
     if (i == 500) CHECK(!pthread_create(&thread, NULL, launch, NULL));
     if (i == 1000) CHECK(!pthread_join(thread, NULL));
   }

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: a GPU has no `exit`
 // ENV: OMP_NUM_THREADS=2
 // EXPECT: ^the last words$
 // A deferred region may end the program.

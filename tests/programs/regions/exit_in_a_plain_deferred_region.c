@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: a GPU has no `exit`
 // EXPECT: ^the last words$
 // A deferred region may end the program, although its image calls no OpenMP routine.
 #include <stdio.h>

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: billions of iterations, to test the simulator's own division of loops
 // ENV: OMP_NUM_THREADS=3
 // FLAGS: -O2
 // Every iteration runs once, also where a round of chunks would overflow the loop's variable.

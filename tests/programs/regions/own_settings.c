@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: LLVM's device runtime reads no variables, and lacks some of these routines
 // ENV: OMP_NUM_THREADS=2 OMP_SCHEDULE=guided,5 OMP_NUM_TEAMS_DEV=3 OMP_NUM_TEAMS_DEV_1=4
 // Settings cross neither from the host to a device, nor back, nor from one device to another.
 #include "check.h"

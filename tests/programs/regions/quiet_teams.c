@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: it tests how the simulator uses libomp
 // ENV: OMP_NUM_THREADS=1
 // ENV: OMP_NUM_THREADS=3 KMP_CONSISTENCY_CHECK=all
 // In a large league, libomp hears of a team only when a routine needs that, and no answer shows it.

@@ -1,8 +1,7 @@
 // ENV: OMP_NUM_THREADS=4 OMP_MAX_ACTIVE_LEVELS=2
 // A combiner may have a reduction of its own, on one thread or several, and still runs alone.
-#include <unistd.h>
-
 #include "check.h"
+#include "nap.h"
 
 struct count {
   long n;
@@ -13,7 +12,7 @@ static long total(long a, long b, int threads) {
   long sum = 0;
 #pragma omp parallel for num_threads(threads) reduction(+: sum)
   for (int i = 0; i < 2; i++) sum += i ? a : b;
-  usleep(1000);
+  nap(1000);
   return sum;
 }
 

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: it tests the simulator's own division of loops, with billions of iterations
 // ENV: OMP_NUM_THREADS=1
 // ENV: OMP_NUM_THREADS=3 KMP_CONSISTENCY_CHECK=all
 // ENV: OMP_NUM_THREADS=7

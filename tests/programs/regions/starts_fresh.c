@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: only the simulator's regions run on host threads, and read OMP_NUM_THREADS
 // ENV: OMP_NUM_THREADS=3
 // A region starts in a team of its own, wherever the host thread that reaches it stands.
 #include "check.h"

@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: the cap is the simulator's
 // ENV: OMP_NUM_THREADS=2 OMP_MAX_ACTIVE_LEVELS=2
 // FLAGS: -fopenmp-version=60
 // However a region asks for a GPU's number of threads, it gets 64, unless it insists.

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "check.h"
+#include "nap.h"
 
 enum { THREADS = 4, LARGE = 1 << 15 };
 
@@ -15,7 +16,7 @@ static void *cancelled_before_its_first_construct(void *count) {
   int *n = count;
   CHECK(!pthread_cancel(pthread_self()));
 #pragma omp target map(n[:1])
-  usleep(1), ++*n;
+  nap(1), ++*n;
 #pragma omp target enter data map(to: large, small[:0])
 #pragma omp target exit data map(from: large)
   ++*n;

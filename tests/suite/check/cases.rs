@@ -2,10 +2,12 @@
 
 use std::fs::read_to_string;
 
-use lighter_tests::{Build, Case, Finish, on_lighter, source};
+use lighter_tests::{Build, Case, Clang, Finish, lighter, on_lighter, source};
 
 use super::{build_cases, check};
 
+const BUGS: &str = "fixtures/check/bugs.cpp";
+const CORRECT: &str = "fixtures/check/clean.cpp";
 const CLEAN: &str = "^lighter check: 0 errors and 0 warnings";
 
 /// Each case's name, the line above it, and the number of its line that is marked `HERE`.
@@ -22,9 +24,9 @@ fn cases(file: &str) -> Vec<(String, String, Option<usize>)> {
     cases
 }
 
-fn finds_each_bug(flags: &[&str]) {
-    let program = Build::new("fixtures/check/bugs.cpp").flags(flags).compile();
-    for (name, comment, here) in cases("fixtures/check/bugs.cpp") {
+fn finds_each_bug(build: Build) {
+    let program = build.compile();
+    for (name, comment, here) in cases(BUGS) {
         let (class, message) = comment["// ".len()..].split_once(": ").unwrap();
         let report =
             format!(r"^error\[{class}\]: .*{message}.*\n  --> .*bugs.cpp:{}\b", here.unwrap());
@@ -37,36 +39,58 @@ fn finds_each_bug(flags: &[&str]) {
     }
 }
 
-fn leaves_each_alone(flags: &[&str]) {
-    let program = Build::new("fixtures/check/clean.cpp").flags(flags).compile();
-    for (name, ..) in cases("fixtures/check/clean.cpp") {
+/// Each case prints what it prints under `lighter run` with these options.
+fn leaves_each_alone(build: Build, options: &[&str]) {
+    let program = build.compile();
+    for (name, ..) in cases(CORRECT) {
         let checked = check(&[], &program).arg(&name).finish().succeeds().prints(CLEAN);
-        assert_eq!(
-            checked.stdout,
-            on_lighter(&program).arg(&name).finish().succeeds().stdout,
-            "{name}"
-        );
+        let plain = lighter().arg("run").args(options).arg(&program).arg(&name).finish();
+        assert_eq!(checked.stdout, plain.succeeds().stdout, "{name}");
     }
 }
 
 #[test]
 fn bugs_without_optimization() {
-    finds_each_bug(&["-O0"]);
+    finds_each_bug(Build::new(BUGS).flags(["-O0"]));
 }
 
 #[test]
 fn bugs_in_vector_code() {
-    finds_each_bug(&["-O3", "-march=native"]);
+    finds_each_bug(Build::new(BUGS).flags(["-O3", "-march=native"]));
 }
 
 #[test]
 fn clean_without_optimization_at_a_fixed_address() {
-    leaves_each_alone(&["-O0", "-no-pie", "-fno-pie"]);
+    leaves_each_alone(Build::new(CORRECT).flags(["-O0", "-no-pie", "-fno-pie"]), &[]);
 }
 
 #[test]
 fn clean_in_vector_code() {
-    leaves_each_alone(&["-O3", "-march=native"]);
+    leaves_each_alone(Build::new(CORRECT).flags(["-O3", "-march=native"]), &[]);
+}
+
+fn for_a_gpu(path: &str, level: &str) -> Build {
+    Clang::V22.nvidia(path, "sm_90").flags(["-g", level])
+}
+
+#[test]
+fn bugs_in_gpu_code_without_optimization() {
+    finds_each_bug(for_a_gpu(BUGS, "-O0"));
+}
+
+#[test]
+fn bugs_in_optimized_gpu_code() {
+    finds_each_bug(for_a_gpu(BUGS, "-O3"));
+}
+
+#[test]
+fn clean_in_gpu_code_without_optimization() {
+    leaves_each_alone(for_a_gpu(CORRECT, "-O0"), &["--virtual-gpu"]);
+}
+
+#[test]
+fn clean_in_optimized_gpu_code() {
+    leaves_each_alone(for_a_gpu(CORRECT, "-O3"), &["--virtual-gpu"]);
 }
 
 /// Under each class's heading, the manual has a `diff` from a wrong program to a right one.

@@ -100,7 +100,7 @@ fn threads_write_whole_lines_and_only_blocking_constructs_wait() {
 fn the_runtimes_own_transfers_have_names() {
     let source = "fixtures/diagnostics/indirect.c";
     let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, source).compile());
-    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(source).compile()]);
+    Vendor::Nvidia.install(&mut command, &[]);
     (command.env(INFO, "32").finish().succeeds())
         .prints("Size=16, Name=IndirectCallTable\n.* Size=48, Name=DeviceEnvironment$");
 }

@@ -25,7 +25,7 @@ pub fn isolated(vendor: Vendor, test: fn(&Bench)) {
     }
     let mut child = command(env::current_exe().unwrap());
     child.args(["--exact", std::thread::current().name().unwrap(), "--nocapture"]);
-    vendor.install(&mut child, &[Clang::V22.twin(KERNELS).compile()]);
+    vendor.install(&mut child, &vendor.twins(Clang::V22.twin(KERNELS)));
     child.finish().succeeds().prints("1 passed");
 }
 

@@ -8,6 +8,7 @@ use lighter_image::{Image, Target};
 use lighter_tests::{Clang, Finish, Vendor, command, gpu_tool, scratch, source};
 
 use super::bench::{Bench, Buffer, KERNELS, image_of, job};
+use super::builds::AS_PTX;
 use super::on_each;
 
 on_each!(no_device_is_an_error_with_a_reason);
@@ -82,11 +83,13 @@ fn native_code_goes_to_the_driver_as_such(bench: &Bench) {
 
 fn ptx_and_cubins_of_cuda_12_run(bench: &Bench) {
     let ([device, _], folder) = (bench.devices(), scratch());
-    let only_ptx = ["--offload-device-only", "-S", "-Wno-unused-command-line-argument", "-g0"];
-    let ptx = Vendor::Nvidia.build(Clang::V19, KERNELS).flags(only_ptx).compile();
+    let program = Vendor::Nvidia.build(Clang::V22, KERNELS).flags(AS_PTX).flags(["-g0"]).compile();
+    let (text, ptx) = (String::from_utf8(image_of(&program)).unwrap(), folder.path().join("a.ptx"));
+    // CUDA 12.6 knows no later version, and these kernels need none.
+    fs::write(&ptx, text.replace(".version 8.8", ".version 8.5")).unwrap();
     let cubin = folder.path().join("cubin");
     command(gpu_tool("cuda12/ptxas"))
-        .args(["-arch=sm_90", "-c", "-o"])
+        .args(["-arch=sm_90", "-lineinfo", "-c", "-o"])
         .args([&cubin, &ptx])
         .finish()
         .succeeds();

@@ -1,10 +1,12 @@
-//! The GPU back ends, on driver doubles.
+//! The GPU back ends, on driver doubles and on the virtual GPU.
 
 pub mod bench;
+mod builds;
 mod drivers;
 mod failures;
 mod heap;
 mod kernels;
+mod launches;
 mod programs;
 mod transfers;
 

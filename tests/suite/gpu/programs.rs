@@ -32,7 +32,7 @@ for_each_vendor!(
 /// `build` of `path` on lighter and the vendor's double.
 fn on_double(vendor: Vendor, clang: Clang, path: &str, build: Build) -> Command {
     let mut command = on_lighter(build.flags(["-lm"]).compile());
-    vendor.install(&mut command, &[clang.twin(path).flags(["-lm"]).compile()]);
+    vendor.install(&mut command, &vendor.twins(clang.twin(path).flags(["-lm"])));
     command
 }
 

@@ -14,7 +14,7 @@ const CALLS: &str = "fixtures/gpu/calls.c";
 fn kernels_are_timed_by_the_device_with_no_more_waits(vendor: Vendor) {
     let run = |form| {
         let mut command = on_lighter(vendor.build(Clang::V22, CALLS).flags(["-lm"]).compile());
-        vendor.install(&mut command, &[Clang::V22.twin(CALLS).flags(["-lm"]).compile()]);
+        vendor.install(&mut command, &vendor.twins(Clang::V22.twin(CALLS).flags(["-lm"])));
         command.env("DOUBLE", "kernel_us=2").env("LIGHTER_PROFILE", form).finish().succeeds()
     };
     let (plain, profiled) = (run("off").is_quiet(), run(" JSON "));
@@ -54,7 +54,7 @@ fn level_zero() {
 
 fn findings_on_cuda(path: &str) -> BTreeSet<String> {
     let mut command = on_lighter(Vendor::Nvidia.build(Clang::V22, path).compile());
-    Vendor::Nvidia.install(&mut command, &[Clang::V22.twin(path).compile()]);
+    Vendor::Nvidia.install(&mut command, &[]);
     let report = command.env("LIGHTER_PROFILE", "json").finish().succeeds().stderr;
     findings(&serde_json::from_str(&report).unwrap())
 }
