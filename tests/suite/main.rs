@@ -18,6 +18,7 @@ mod ompt;
 mod profile;
 mod soak;
 mod tools;
+mod virtual_gpu;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -62,7 +62,7 @@ impl Driver for Cuda {
 
     fn accepted(&self) -> String {
         match self.is_virtual {
-            true => "cubins that hold their PTX (built with -g), or PTX".into(),
+            true => "cubins that hold their PTX (built with -g), or PTX, with --virtual-gpu".into(),
             false => self.properties.accepted(),
         }
     }
