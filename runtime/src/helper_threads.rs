@@ -117,6 +117,11 @@ fn is_opening() -> bool {
     OPENING.get()
 }
 
+/// Whether the calling thread's `nowait` constructs get ordinary tasks.
+pub(crate) fn cannot_serve() -> bool {
+    is_opening() || LOST.load(SeqCst)
+}
+
 /// Makes the task of a `nowait` construct or of an `_async` routine.
 ///
 /// # Safety
@@ -141,7 +146,6 @@ pub unsafe extern "C" fn allocate_task(
             __kmpc_omp_target_task_alloc(location, thread, flags, size, shareds, entry, device)
         }
     };
-    let cannot_serve = || is_opening() || LOST.load(SeqCst);
     // SAFETY: the caller's promise; an ordinary task takes the same arguments but the last.
     unsafe {
         helper_tasks::counted((shareds, entry), cannot_serve, for_helpers)

@@ -15,7 +15,7 @@ use lighter_host::{Running, cancellation};
 
 use crate::construct::Call;
 use crate::device::Device;
-use crate::{Failure, failure, helper_tasks, libomp, lock_across_forks, thread};
+use crate::{Failure, failure, helper_tasks, helper_threads, libomp, lock_across_forks, thread};
 
 libomp! {
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
@@ -73,6 +73,10 @@ pub(crate) struct Reservation {
 pub(crate) fn reserve(device: &Device, construct: &Construct<Growing>) -> Option<Reservation> {
     let useful = device.character.remote && construct.items() <= MOST_ITEMS;
     if !(useful && ENABLED.load(Relaxed) && libomp::has_task_team()) {
+        return None;
+    }
+    // Outside a parallel region, `taskwait` does not wait for an ordinary task's handle.
+    if helper_threads::cannot_serve() {
         return None;
     }
     // SAFETY: the number is this thread's, and its task outlives the reservation.
