@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "check.h"
+#include "nap.h"
 
 #pragma omp begin declare target
 inline int shared[3];
@@ -39,9 +40,9 @@ static void add_while_the_program_is_busy(int (*add_in_library)(int)) {
     thread = std::thread([&] {
       while (!done) {
 #pragma omp target
-        usleep(20000);
+        nap(20000);
       }
-    }), usleep(5000);
+    }), nap(5000);
   alarm(20);
   CHECK(add_in_library(0) == 5);
   done = true, alarm(0);

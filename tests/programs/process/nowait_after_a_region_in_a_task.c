@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: LLVM's device runtime takes every task for a final one
 // A region that the simulator moves to a thread of its own leaves libomp's helper threads running.
 // libomp ends them when any initial thread ends.
 #include <unistd.h>

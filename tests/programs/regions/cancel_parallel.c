@@ -1,3 +1,4 @@
+// SIMULATOR-ONLY: LLVM's device runtime cancels nothing
 // A cancelled `parallel` ends, whether or not its other threads meet a barrier afterwards.
 // ENV: OMP_CANCELLATION=true
 #include <unistd.h>
