@@ -25,8 +25,8 @@ pub(crate) struct Opened<'a> {
     module: Box<dyn Module>,
     indirect: Vec<Pair>,
     environment: Option<DeviceRange>,
-    /// Where each of the library's globals is.
-    globals: Vec<DeviceAddr>,
+    /// Where each of the library's globals is. One in a team's shared memory has no such place.
+    globals: Vec<Option<DeviceAddr>>,
 }
 
 /// An image that is ready for launches.
@@ -92,7 +92,7 @@ impl Device {
         let indirect = indirect::table(self, &*module, pin.contents())?;
         let environment = module.global(c"__omp_rtl_device_environment")?;
         let globals = pin.contents().globals.iter();
-        let globals = globals.map(|(host, name)| global(&*module, name, host.size()));
+        let globals = globals.map(|(host, name)| find_global(&*module, name, host.size()));
         let globals = globals.collect::<Result<_, _>>()?;
         Ok(Opened { image, jitted, module, indirect, environment, globals })
     }
@@ -108,7 +108,10 @@ impl Device {
                 self.write_environment(environment, &indirect, &mut loaded)?;
             }
             for (&(host, name), &device) in pin.contents().globals.iter().zip(&globals) {
-                self.add_global(pin, &mut loaded, (host, device), name)?;
+                match device {
+                    Some(device) => self.add_global(pin, &mut loaded, (host, device), name)?,
+                    None => debug!(Omptarget, Module, 1, "The image has no global {name:?}"),
+                }
             }
             self.add_functions(pin, &indirect)?;
             self.announce(&image, &loaded);
@@ -218,13 +221,17 @@ impl Device {
 
 /// The address of a global that the host knows with this size.
 pub(crate) fn global(module: &dyn Module, name: &CStr, size: usize) -> Result<DeviceAddr, Error> {
+    let missing = || Error::Other(format!("the image has no global {name:?}"));
+    find_global(module, name, size)?.ok_or_else(missing)
+}
+
+fn find_global(module: &dyn Module, name: &CStr, size: usize) -> Result<Option<DeviceAddr>, Error> {
     match module.global(name)? {
-        Some(range) if range.size() >= size => Ok(range.begin),
-        Some(range) => Err(Error::Other(format!(
+        Some(range) if range.size() < size => Err(Error::Other(format!(
             "the global {name:?} has {size} bytes on the host and {} in the image",
             range.size()
         ))),
-        None => Err(Error::Other(format!("the image has no global {name:?}"))),
+        found => Ok(found.map(|range| range.begin)),
     }
 }
 

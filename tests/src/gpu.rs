@@ -74,12 +74,22 @@ impl Clang {
 
     /// The same for NVIDIA GPUs, such as `sm_80,sm_90`.
     pub fn nvidia(self, path: impl AsRef<Path>, architectures: &str) -> Build {
+        self.with_nvidias_tools(path).flags([format!("--offload-arch={architectures}")])
+    }
+
+    /// The same with an image for the host device and one for sm_80.
+    pub fn twin_and_nvidia(self, path: impl AsRef<Path>) -> Build {
+        let targets = format!("{HOST_OFFLOAD},nvptx64-nvidia-cuda");
+        let flags = [&targets, "-Xopenmp-target=nvptx64-nvidia-cuda", "-march=sm_80"];
+        self.with_nvidias_tools(path).flags(flags)
+    }
+
+    fn with_nvidias_tools(self, path: impl AsRef<Path>) -> Build {
         let runtime = match self {
             Self::V19 => runtime_19(),
             Self::V22 => gpu_tool("llvm22/libomptarget-nvptx.bc"),
         };
         self.openmp(path).flags([
-            format!("--offload-arch={architectures}"),
             format!("--cuda-path={}", gpu_tool("cuda")),
             format!("--libomptarget-nvptx-bc-path={runtime}"),
             "-Wno-unknown-cuda-version".into(),

@@ -3,9 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use lighter_tests::{
-    Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, lighter, on_lighter, source,
-};
+use lighter_tests::{Build, Case, Clang, Finish, Outcome, lighter, on_lighter, source};
 
 const FAULTS: &str = "fixtures/virtual_gpu/faults.c";
 const OVERRUN: &str = "fixtures/virtual_gpu/overrun.c";
@@ -44,6 +42,7 @@ fn faults_are_reported(build: &Build) {
             "thread 8 of team 0 overflows shared memory: .* offset 32 of `tile`, which has 32",
         ),
         ("dynamic", "offset 32 of dynamic shared memory, which has 32 bytes"),
+        ("too_much_shared", "a launch overflows shared memory: it asks for 232448 bytes"),
         ("recursion", "has a stack overflow: it has 1024 bytes(?s:.*)LIBOMPTARGET_STACK_SIZE"),
         ("local_array", "overflows its stack: it writes 4 bytes"),
         ("trap", "executes `trap`"),
@@ -102,6 +101,14 @@ fn the_heap_and_the_memory_are_as_set() {
     Case::read(path).run(&for_gpu(path));
 }
 
+/// nvlink puts the PTX of such files in one section.
+#[test]
+fn files_without_device_code_may_be_linked_in() {
+    let empty = Clang::V22.nvidia("fixtures/virtual_gpu/empty.c", "sm_90").flags(["-g", "-c"]);
+    let objects = ["empty-1.o", "empty-2.o"].map(|name| empty.compile_as(name));
+    run(&for_gpu("fixtures/virtual_gpu/output.c").flags(objects)).finish().succeeds().is_quiet();
+}
+
 #[test]
 fn a_plain_run_only_mentions_it() {
     let mut command = on_lighter(for_gpu(OVERRUN).compile());
@@ -147,10 +154,7 @@ fn check_picks_it_where_there_is_no_host_image() {
 
 #[test]
 fn check_picks_it_on_request_where_there_is_one() {
-    let both = Clang::V22
-        .nvidia(OVERRUN, "sm_80")
-        .flags([&format!("{HOST_OFFLOAD},nvptx64-nvidia-cuda")])
-        .compile();
+    let both = Clang::V22.twin_and_nvidia(OVERRUN).compile();
     under(&["check"], both.clone()).finish().exits(1).lacks("of team");
     under(&["check", "--virtual-gpu"], both).finish().exits(1).prints("in thread 4 of team 3");
 }

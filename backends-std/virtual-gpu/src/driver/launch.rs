@@ -7,7 +7,7 @@ use cudarc::driver::sys::{
 };
 use lighter_core::geometry::Grid;
 
-use super::modules::Function;
+use super::modules::{Function, fits_shared};
 use super::streams::Stream;
 use super::{Result, Status, unless_dead, valid};
 use crate::device::{MAX_BLOCK, MAX_GRID};
@@ -36,7 +36,8 @@ pub unsafe extern "C" fn cuLaunchKernel(
         Grid { blocks: [blocks_x, blocks_y, blocks_z], threads: [threads_x, threads_y, threads_z] };
     let (device, parts, shared_bytes) = (function.device, function.parts(), shared_bytes as usize);
     unless_dead(Ok(device), || {
-        valid(fits(grid, function) && shared_bytes <= function.shared_limit.load(Relaxed))?;
+        valid(fits(grid, function))?;
+        fits_shared(shared_bytes, function.shared_limit.load(Relaxed))?;
         let size = parts.2.parameters.last().map_or(0, |last| last.end);
         valid(size <= MAX_ARGUMENT_BYTES)?;
         let mut buffer = vec![0; size + WIDEST_ACCESS];

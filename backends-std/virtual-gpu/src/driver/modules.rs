@@ -68,13 +68,11 @@ unsafe fn image_at<'a>(image: *const u8) -> Result<&'a [u8]> {
 
 fn load(image: &[u8], device: &'static Device) -> std::result::Result<Loaded, module::Error> {
     let module = Arc::new(Module::load(image)?);
-    let kernels =
-        module.functions.iter().zip(0..).filter(|(function, _)| function.kernel.is_some());
-    let handle = |(_, index)| {
-        let shared_limit = AtomicUsize::new(SHARED_BYTES);
-        (index, Function { device, module: module.clone(), index, shared_limit })
+    let handle = |(function, index): (&module::Function, u32)| {
+        let left = SHARED_BYTES.saturating_sub(function.kernel.as_ref()?.shared_bytes);
+        Some((index, Function { device, module: module.clone(), index, shared_limit: left.into() }))
     };
-    Ok(Loaded(kernels.map(handle).collect(), module))
+    Ok(Loaded(module.functions.iter().zip(0..).filter_map(handle).collect(), module))
 }
 
 /// Why an image is refused goes to the error log, or to stderr if there is none.
@@ -167,8 +165,19 @@ pub extern "C" fn cuFuncGetAttribute(
 
 pub extern "C" fn cuFuncSetAttribute(function: &Function, attribute: u32, bytes: u32) -> Status {
     let is_limit = attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES as u32;
-    let allowed = valid(is_limit && bytes as usize <= MAX_SHARED_BYTES);
+    let most = MAX_SHARED_BYTES.saturating_sub(function.parts().2.shared_bytes);
+    let allowed = valid(is_limit).and_then(|()| fits_shared(bytes as usize, most));
     status(|| allowed.map(|()| function.shared_limit.store(bytes as usize, Relaxed)))
+}
+
+/// A driver's status would not tell the user which argument is at fault.
+pub(super) fn fits_shared(bytes: usize, most: usize) -> Result {
+    valid(bytes <= most).inspect_err(|_| {
+        log::error(format_args!(
+            "On the virtual GPU, a launch overflows shared memory: it asks for {bytes} bytes, and \
+             the kernel's own variables leave {most}."
+        ));
+    })
 }
 
 pub extern "C" fn cuFuncGetParamInfo(

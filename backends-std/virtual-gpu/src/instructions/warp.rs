@@ -77,7 +77,8 @@ fn take(
     Ok(())
 }
 
-/// `shfl`. Its third value holds the mask of a segment's bits above the lane that bounds it.
+/// `shfl`. Its third value has two fields. Bits 8 to 12 mask the bits of a lane's number that name
+/// its segment, and bits 0 to 4 give the lane of the segment beyond which it may not read.
 pub fn shuffle(at: &mut Lowering<'_>) -> Result {
     let (members, ty) = (members(at, 4)?, at.ty()?);
     require(ty.bits == 32)?;
@@ -93,8 +94,8 @@ pub fn shuffle(at: &mut Lowering<'_>) -> Result {
     }
 }
 
-/// A lane whose choice lies beyond the bound, which is a lower one if `LOOKS_DOWN`, keeps its own.
-fn pick<const LOOKS_DOWN: bool>(
+/// A lane whose choice lies beyond the bound keeps its own value.
+fn pick<const BOUND_IS_LOWER: bool>(
     at: &mut Lowering<'_>,
     members: Source<u32>,
     [b, c]: [Source<i32>; 2],
@@ -104,7 +105,7 @@ fn pick<const LOOKS_DOWN: bool>(
         let (segment, clamp) = (m.get(c, lane) >> 8 & 31, m.get(c, lane) & 31);
         let bound = lane as i32 & segment | clamp & !segment;
         let choice = choose(lane as i32, m.get(b, lane) & 31, segment);
-        let is_inside = if LOOKS_DOWN { choice >= bound } else { choice <= bound };
+        let is_inside = if BOUND_IS_LOWER { choice >= bound } else { choice <= bound };
         (if is_inside { choice as u32 } else { lane as u32 }, is_inside)
     };
     take(

@@ -78,7 +78,7 @@ pub struct Lowering<'a> {
     variables: u32,
     blocks: Vec<BasicBlock>,
     current: Label,
-    /// The kernel's, and whether the instruction at hand goes there.
+    /// See [`Code::prologue`]. The instruction at hand goes there if it is invariant.
     prologue: Vec<Op>,
     is_invariant: bool,
     registers: Registers,

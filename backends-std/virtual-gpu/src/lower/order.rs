@@ -11,6 +11,8 @@ use crate::code::{BasicBlock, Exit, Label};
 
 /// The longest chain of empty blocks that a branch is led past. It may be a circle.
 const LONGEST_CHAIN: usize = 16;
+/// Loops inside so many others count as no deeper, which keeps the work linear.
+const DEEPEST_NEST: u32 = 64;
 
 /// The blocks that the first leads to, in that order.
 pub fn sorted(mut blocks: Vec<BasicBlock>) -> Vec<BasicBlock> {
@@ -78,7 +80,12 @@ impl Graph {
     fn loop_depths(&self) -> Vec<u32> {
         let (mut depths, mut last_loop) =
             (vec![0; self.visits.len()], vec![None; self.visits.len()]);
-        for header in 0..self.visits.len() {
+        let mut outermost_first: Vec<_> = (0..self.visits.len()).collect();
+        outermost_first.sort_unstable_by_key(|&block| self.visits[block]);
+        for header in outermost_first {
+            if depths[header] >= DEEPEST_NEST {
+                continue;
+            }
             let inside = |block: usize| {
                 self.predecessors[block].iter().filter(move |&&from| self.descends(from, header))
             };

@@ -16,7 +16,7 @@ const RETURN_ADDRESS_BYTES: u32 = 8;
 #[derive(Default)]
 pub struct Frame {
     function: u32,
-    /// That function's, which the launch's module keeps.
+    /// The address of the function's [`Code`], which the launch's module keeps.
     code: usize,
     registers: Vec<Storage>,
     /// Those that have neither returned nor ended.
@@ -35,6 +35,12 @@ pub struct Frame {
 impl WarpState {
     fn frame(&self, frame: u32) -> &Frame {
         &self.frames[frame as usize]
+    }
+
+    /// Those of each frame that lanes are in.
+    pub fn registers(&self) -> impl Iterator<Item = &[Storage]> {
+        let used = self.frames[..self.used_frames].iter();
+        used.filter(|frame| frame.lanes != 0).map(|frame| &frame.registers[..])
     }
 
     /// The first frame from `least` on that no lane is in.

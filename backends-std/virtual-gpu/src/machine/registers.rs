@@ -18,7 +18,7 @@ const CHUNK: usize = 8;
 type Chunk<W> = [W; CHUNK];
 
 /// Storage for rows, aligned for vectors.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 #[repr(C, align(64))]
 pub struct Storage(pub Row<u64>);
 

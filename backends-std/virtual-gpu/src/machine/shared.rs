@@ -23,7 +23,7 @@ pub enum Slot {
 }
 
 impl Slot {
-    /// Variables of a module, and of a kernel.
+    /// The most variables that a module can have, and that each of its kernels can.
     pub const MOST: usize = (1 << (32 - SLOT_BITS)) / 2 - 1;
 
     pub fn number(self) -> u32 {

@@ -10,10 +10,12 @@ use super::{Error, Unit};
 pub const ADVICE: &str = "Compile and link with -g or -gline-tables-only. With flang, use -g, and write \
     -O2 as `-Xflang -O2`";
 
-/// nvlink adds a number to this name for each unit.
+/// nvlink adds a hash of each unit to this name.
 const PTX_SECTION: &str = ".nv_debug_ptx_txt";
 /// The bit in `st_other` that tells a kernel from another function.
 const ENTRY: u8 = 0x10;
+/// For sm_90, a kernel's section of shared memory begins with so much that is the driver's.
+const RESERVED_SHARED_BYTES: usize = 1024;
 
 /// Something that the cubin exports. Its PTX may be missing.
 pub enum Export<'a> {
@@ -39,10 +41,26 @@ pub fn units(elf: &elf::File<'_>) -> Result<Vec<Unit>, Error> {
             continue;
         };
         let text = String::from_utf8_lossy(elf::data(&section)?).replace('\0', "\n");
-        units.push(Unit { text, section: Some(name.into()), ..Unit::default() });
+        let unit =
+            |text: &str| Unit { text: text.into(), section: Some(name.into()), ..Unit::default() };
+        units.extend(split_at_headers(&text).map(unit));
     }
     let has_code = || elf.symbols().any(|symbol| symbol.kind() == SymbolKind::Text);
     if units.is_empty() && has_code() { Err(Error::NoPtx) } else { Ok(units) }
+}
+
+/// Units with the same PTX, such as those with no device code, share a name and so a section.
+fn split_at_headers(text: &str) -> impl Iterator<Item = &str> {
+    let ends = text.match_indices("\n.version").skip(1).map(|(at, _)| at).chain([text.len()]);
+    ends.scan(0, |start, end| Some(&text[std::mem::replace(start, end)..end]))
+}
+
+/// The static shared memory that nvlink has given each kernel that has any.
+pub fn shared_bytes<'a>(elf: &'a elf::File<'a>) -> impl Iterator<Item = (&'a str, usize)> {
+    elf.sections().filter_map(|section| {
+        let kernel = section.name().ok()?.strip_prefix(".nv.shared.")?;
+        Some((kernel, (section.size() as usize).saturating_sub(RESERVED_SHARED_BYTES)))
+    })
 }
 
 pub fn symbols<'a>(elf: &elf::File<'a>) -> Vec<Export<'a>> {

@@ -150,6 +150,9 @@ impl<'a> Linker<'a> {
                 function.statics.push((variable.name.into(), symbol));
             }
         }
+        if let Some(kernel) = &mut function.kernel {
+            kernel.shared_bytes = kernel.shared.iter().map(|variable| variable.size).sum();
+        }
         self.define_function(function, linkage);
         Ok(())
     }
@@ -206,5 +209,5 @@ fn share(
 
 fn kernel(parsed: &ptx::Function<'_>) -> Kernel {
     let parameters = crate::lower::pack(&parsed.parameters, 1, &mut 0);
-    Kernel { parameters, max_threads: parsed.max_threads, shared: Vec::new() }
+    Kernel { parameters, max_threads: parsed.max_threads, ..Kernel::default() }
 }

@@ -99,6 +99,8 @@ pub struct Kernel {
     pub parameters: Vec<Range<usize>>,
     pub max_threads: Option<u64>,
     pub shared: Vec<SharedVariable>,
+    /// The least static shared memory that it has. Only a cubin tells of the module's variables.
+    pub shared_bytes: usize,
 }
 
 impl Module {
@@ -110,6 +112,13 @@ impl Module {
         }
         let elf = lighter_image::elf::parse(image)?;
         let mut module = link::link(cubin::units(&elf)?, &cubin::symbols(&elf))?;
+        for (name, bytes) in cubin::shared_bytes(&elf) {
+            if let Some(Symbol::Function(index)) = module.symbol(name)
+                && let Some(kernel) = &mut module.functions[index as usize].kernel
+            {
+                kernel.shared_bytes = bytes;
+            }
+        }
         module.cubin = Some(image.into());
         Ok(module)
     }

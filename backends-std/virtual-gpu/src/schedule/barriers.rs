@@ -1,4 +1,4 @@
-//! The barriers of a block. They count warps, and leave out those that have ended.
+//! The barriers of a block. They count warps. One that is for all leaves out those that have ended.
 
 use crate::machine::{LANES, Votes, lanes_in};
 

@@ -1,7 +1,12 @@
 //! A block. Its warps take turns on one core, in rounds.
 
+use std::hash::BuildHasher;
+
+use rustc_hash::FxBuildHasher;
+
 use super::Launch;
 use super::barriers::Barriers;
+use super::spin::SpinDetector;
 use super::warp::{Lanes, Pause, Turn};
 use crate::fault::{Cause, Fault};
 use crate::machine::{BlockState, LANES, Machine, Regions, Stop, WarpState, lanes_in};
@@ -11,8 +16,8 @@ use crate::machine::{BlockState, LANES, Machine, Regions, Stop, WarpState, lanes
 pub enum Progress {
     #[default]
     Busy,
-    /// It keeps finding that memory has not changed.
-    Polling,
+    /// It loops until another block does something.
+    Spinning,
     /// It cannot go on before all earlier blocks have ended.
     AwaitsTurn,
     Ended,
@@ -29,11 +34,10 @@ pub struct Block {
     unstarted: u32,
     unfinished: u32,
     due: u32,
-    /// The most that any warp has done in this round.
+    /// Why the turns of this round have ended.
     round: Pause,
     pub progress: Progress,
-    /// For how many rounds in a row it has only polled.
-    pub idle_rounds: u32,
+    spin: SpinDetector,
     /// It is reported in the block's turn, so that each run reports the same one.
     pub fault: Option<Fault>,
 }
@@ -54,7 +58,8 @@ impl Block {
         let all = u32::MAX >> (LANES - launch.threads.len());
         self.barriers.reset(all);
         (self.unstarted, self.unfinished, self.due, self.round) = (all, 0, all, Pause::Blocked);
-        (self.progress, self.idle_rounds, self.fault) = (Progress::Busy, 0, None);
+        (self.progress, self.fault) = (Progress::Busy, None);
+        self.spin.reset();
     }
 
     /// Gives back what its threads have freed.
@@ -65,8 +70,6 @@ impl Block {
     /// Runs until it ends or has to wait, or for about one turn of each warp.
     pub fn run(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Progress {
         self.progress = self.run_rounds(launch, regions).unwrap_or(Progress::AwaitsTurn);
-        self.idle_rounds =
-            if self.progress == Progress::Polling { self.idle_rounds + 1 } else { 0 };
         self.progress
     }
 
@@ -78,15 +81,25 @@ impl Block {
                 (self.due, self.round) = (self.due & !(1 << warp), self.round.max(pause));
             }
             self.due = std::mem::take(&mut self.unfinished) | self.barriers.released;
-            let has_progressed = std::mem::take(&mut self.state.has_progressed);
             match std::mem::take(&mut self.round) {
-                Pause::Polling if !has_progressed => return Ok(Progress::Polling),
-                Pause::Polling | Pause::Busy => return Ok(Progress::Busy),
                 Pause::Blocked if self.barriers.living == 0 => return Ok(Progress::Ended),
                 Pause::Blocked if self.due == 0 => return Err(self.deadlock(launch, regions)),
                 Pause::Blocked => {}
+                pause => return Ok(self.pause(launch, pause == Pause::Polling)),
             }
         }
+    }
+
+    #[cold]
+    fn pause(&mut self, launch: &Launch<'_>, has_polled: bool) -> Progress {
+        if std::mem::take(&mut self.state.has_progressed) {
+            self.spin.note_progress();
+        }
+        let registers = |warp: usize| self.warps[warp].0.registers();
+        let living = || lanes_in(self.barriers.living).flat_map(registers).collect::<Vec<_>>();
+        self.spin.note_round(has_polled, || FxBuildHasher.hash_one(living()));
+        let is_spinning = self.spin.is_spinning(launch.order.is_waived());
+        if is_spinning { Progress::Spinning } else { Progress::Busy }
     }
 
     #[inline(always)]

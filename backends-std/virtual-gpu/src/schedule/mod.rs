@@ -1,13 +1,15 @@
 //! Runs a kernel: the blocks of its grid on the cores ([`worker`]), the warps of a block in turn
 //! ([`block`]), and the lanes of a warp together wherever they have converged ([`warp`]).
 //!
-//! All runs of a kernel without a data race are alike. Within a block, turns depend only on the
-//! code. Between blocks, whatever could show who came first waits for all earlier blocks ([`order`]).
+//! Runs are made repeatable. Within a block, turns depend only on the code. Between blocks, what
+//! could show who came first waits for all earlier blocks ([`order`]), unless one of those waits
+//! for a later one ([`spin`]).
 
 mod barriers;
 mod block;
 mod helpers;
 mod order;
+mod spin;
 mod warp;
 mod worker;
 

@@ -69,7 +69,11 @@ impl Order {
 
     pub fn has_turn(&self, block: u64) -> bool {
         let mut cores = std::iter::once(&self.leader).chain(self.helpers());
-        cores.all(|earliest| earliest.0.load(SeqCst) >= block) || self.is_waived.load(Relaxed)
+        cores.all(|earliest| earliest.0.load(SeqCst) >= block) || self.is_waived()
+    }
+
+    pub fn is_waived(&self) -> bool {
+        self.is_waived.load(Relaxed)
     }
 
     /// Lets every block go ahead.

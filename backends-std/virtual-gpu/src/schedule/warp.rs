@@ -41,16 +41,16 @@ impl Group {
     }
 }
 
-/// Why a warp's turn has ended, from the least that it has done to the most.
+/// Why a warp's turn has ended. Of several reasons, the last here counts.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pause {
     /// All of its lanes wait or have ended.
     #[default]
     Blocked,
-    /// Some keep finding that memory has not changed.
-    Polling,
     /// Some have more to do.
     Busy,
+    /// Some keep reading what another thread could change.
+    Polling,
 }
 
 #[derive(Default)]
@@ -375,8 +375,17 @@ impl<'a> Turn<'_, 'a> {
         if awaited & self.machine.warp.living & !group.lanes == 0 {
             return self.collect(group, block);
         }
-        self.lanes.at_collective.push((group, awaited));
-        self.complete_collectives().map(|()| None)
+        self.await_members(group, members).map(|()| None)
+    }
+
+    /// Lanes with different masks take part in different collectives, even at one instruction.
+    #[inline(never)]
+    fn await_members(&mut self, group: Group, members: Source<u32>) -> Step {
+        self.for_each_value(group, members, |turn, mask| {
+            turn.lanes.at_collective.push((group.at(group.label(), turn.machine.active), mask));
+            Ok(())
+        })?;
+        self.complete_collectives()
     }
 
     /// Does the operation of a collective whose members have all arrived.
@@ -388,16 +397,23 @@ impl<'a> Turn<'_, 'a> {
         Ok(self.jump(group, block.next, group.lanes))
     }
 
+    /// A mask whose living members all wait with that very mask.
+    fn complete_mask(&self) -> Option<u32> {
+        let waiting = &self.lanes.at_collective;
+        waiting.iter().map(|&(_, mask)| mask).find(|&mask| {
+            let alike = waiting.iter().filter(|(_, other)| *other == mask);
+            alike.fold(mask & self.machine.warp.living, |rest, (group, _)| rest & !group.lanes) == 0
+        })
+    }
+
     #[inline(never)]
     fn complete_collectives(&mut self) -> Step {
-        let arrived = self.lanes.at_collective.iter().fold(0, |all, (group, _)| all | group.lanes);
-        let missing = self.machine.warp.living & !arrived;
-        while let Some(at) =
-            self.lanes.at_collective.iter().position(|(_, awaited)| awaited & missing == 0)
-        {
-            let (group, _) = self.lanes.at_collective.swap_remove(at);
-            let block = &self.enter(group).blocks[group.label() as usize];
-            self.collect(group, block)?.into_iter().for_each(|next| self.lanes.add(next));
+        while let Some(mask) = self.complete_mask() {
+            while let Some(at) = self.lanes.at_collective.iter().position(|(_, it)| *it == mask) {
+                let (group, _) = self.lanes.at_collective.swap_remove(at);
+                let block = &self.enter(group).blocks[group.label() as usize];
+                self.collect(group, block)?.into_iter().for_each(|next| self.lanes.add(next));
+            }
         }
         Ok(())
     }

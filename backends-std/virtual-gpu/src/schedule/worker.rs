@@ -17,13 +17,11 @@ use crate::processor::DefaultFloatModes;
 const WAITING: usize = 2 * CHUNK as usize;
 /// The most that it holds while they wait for each other: as many as a GPU would.
 const RESIDENT: usize = 16 * MULTIPROCESSORS as usize;
-/// After so many rounds of polling, a block is taken to wait for a later one.
-const PATIENCE: u32 = 1024;
 /// Waking helpers costs more than it gains unless so much work is left.
 const WORTH_HELP: Duration = Duration::from_micros(200);
 /// How many blocks end between two looks at the clock.
 const BLOCKS_PER_LOOK: u64 = 32;
-/// A core with nothing to do spins, then yields, and from this many passes on it sleeps.
+/// A core with nothing to do spins, then yields, and then sleeps unless it has a block to run.
 const SPINS: u32 = 200;
 const YIELDS: u32 = 2000;
 const NAP: Duration = Duration::from_micros(100);
@@ -137,16 +135,13 @@ impl<'a> Worker<'a> {
     fn pass(&mut self) {
         let (mut at, mut has_worked, mut is_stuck) = (0, false, false);
         while at < self.resident.len() {
-            match self.step(at) {
-                Some(Progress::Ended) => self.retire(at),
-                progress => {
-                    has_worked |= progress.is_some_and(|progress| progress == Progress::Busy);
-                    is_stuck |= self.is_stuck(at);
-                    at += 1;
-                    continue;
-                }
+            let progress = self.step(at);
+            has_worked |= matches!(progress, Some(Progress::Busy | Progress::Ended));
+            if progress == Some(Progress::Spinning) {
+                is_stuck = true;
+                self.waive_order_for(at);
             }
-            has_worked = true;
+            if progress == Some(Progress::Ended) { self.retire(at) } else { at += 1 }
         }
         let is_waiting =
             self.resident.back().is_some_and(|last| last.progress == Progress::AwaitsTurn);
@@ -160,7 +155,7 @@ impl<'a> Worker<'a> {
         if has_worked || self.resident.len() < room && self.admit() {
             self.idle_passes = 0;
         } else if is_stuck || is_waiting {
-            self.idle();
+            self.idle(!is_stuck);
         }
     }
 
@@ -186,21 +181,18 @@ impl<'a> Worker<'a> {
     }
 
     /// If the earliest block waits for a later one, that must not wait for it in turn.
-    fn is_stuck(&self, at: usize) -> bool {
-        let (block, order) = (&self.resident[at], &self.launch.order);
-        let is_stuck = block.idle_rounds >= PATIENCE;
-        if is_stuck && order.has_turn(block.state.index) {
-            order.waive();
+    fn waive_order_for(&self, at: usize) {
+        if self.launch.order.has_turn(self.resident[at].state.index) {
+            self.launch.order.waive();
         }
-        is_stuck
     }
 
-    fn idle(&mut self) {
+    fn idle(&mut self, may_sleep: bool) {
         self.idle_passes = self.idle_passes.saturating_add(1);
         match self.idle_passes {
             ..SPINS => std::hint::spin_loop(),
-            SPINS..YIELDS => std::thread::yield_now(),
-            _ => std::thread::sleep(NAP),
+            YIELDS.. if may_sleep => std::thread::sleep(NAP),
+            _ => std::thread::yield_now(),
         }
     }
 }

@@ -77,6 +77,26 @@ fn barriers_take_a_count_and_votes() {
     check_threads(".shared .u32 cell;", body, 96, |t| if t < 64 { 9 } else { 0 });
 }
 
+/// Lane 0 loops for long enough to lose its turn, and then meets lane 1 at a barrier of their own.
+#[test]
+fn a_collective_waits_for_lanes_that_are_at_another() {
+    let body = "mov.b32 %r1, 0; setp.ge.u32 %p0, %t, 2; @%p0 bra all;
+        setp.eq.u32 %p0, %t, 1; @%p0 bra pair;
+        work: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
+        pair: bar.warp.sync 3;
+        all: shfl.sync.idx.b32 %r0, %r1, 0, 31, -1;";
+    check_threads("", body, 32, |_| 20000);
+}
+
+#[test]
+fn halves_of_a_warp_have_collectives_of_their_own() {
+    let body = "mov.b32 %r1, %t; setp.lt.u32 %p0, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p0;
+        setp.ne.u32 %p0, %t, 0; @%p0 bra meet;
+        work: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
+        meet: shfl.sync.idx.b32 %r0, %r1, 0, 0x101f, %r2;";
+    check_threads("", body, 32, |t| if t < 16 { 20000 } else { 16 });
+}
+
 const COUNTER: &str = ".global .u32 lock; .global .u32 count;";
 
 #[test]
@@ -104,4 +124,35 @@ fn a_block_may_wait_for_later_ones() {
         wait: ld.volatile.global.u32 %r1, [count]; setp.lt.u32 %p0, %r1, 40; @%p0 bra wait;
         cvt.u64.u32 %rd0, %r1;";
     assert_eq!(run_grid(COUNTER, body, 20, 2), [40; 40]);
+}
+
+/// Block 0 waits in each of these ways for block 1, whose atomic store has to wait for its turn.
+#[test]
+fn every_kind_of_spin_lets_a_later_block_go_ahead() {
+    let read = "ld.relaxed.gpu.global.u32 %r2, [count];";
+    let with_barriers = format!(
+        "setp.ne.u32 %p1, %t, 0; @%p1 bra meet; {read} st.shared.u32 [seen], %r2;
+        meet: bar.sync 0; ld.shared.u32 %r2, [seen]; bar.sync 0;"
+    );
+    let changing = format!("atom.exch.b32 %r3, [lock], 1; {read} atom.exch.b32 %r3, [lock], 0;");
+    let counting = format!("add.u32 %r3, %r3, 1; {}", read.repeat(16));
+    for (look, threads) in [(with_barriers, 64), (changing, 1), (counting, 1)] {
+        let body = format!(
+            "mov.u32 %r1, %ctaid.x; setp.eq.u32 %p0, %r1, 0; @%p0 bra wait;
+            atom.exch.b32 %r2, [count], 7; bra done;
+            wait: {look} setp.eq.u32 %p0, %r2, 0; @%p0 bra wait; cvt.u64.u32 %rd0, %r2; done:"
+        );
+        let globals = format!("{COUNTER} .shared .u32 seen;");
+        assert_eq!(run_grid(&globals, &body, 2, threads)[0], 7);
+    }
+}
+
+/// Early blocks work longest.
+#[test]
+fn a_long_loop_with_atomic_reads_is_no_spin() {
+    let body = "sub.u32 %r1, 4, %t; mul.lo.u32 %r1, %r1, 20000;
+        work: ld.volatile.global.u32 %r2, [lock]; sub.s32 %r1, %r1, 1;
+        setp.gt.s32 %p0, %r1, 0; @%p0 bra work;
+        atom.add.u32 %r2, [count], 1; cvt.u64.u32 %rd0, %r2;";
+    assert_eq!(run_grid(COUNTER, body, 4, 1), [0, 1, 2, 3]);
 }
