@@ -104,9 +104,9 @@ fn the_heap_and_the_memory_are_as_set() {
 /// nvlink puts the PTX of such files in one section.
 #[test]
 fn files_without_device_code_may_be_linked_in() {
-    let empty = Clang::V22.nvidia("fixtures/virtual_gpu/empty.c", "sm_90").flags(["-g", "-c"]);
-    let objects = ["empty-1.o", "empty-2.o"].map(|name| empty.compile_as(name));
-    run(&for_gpu("fixtures/virtual_gpu/output.c").flags(objects)).finish().succeeds().is_quiet();
+    let empty = source("fixtures/virtual_gpu/empty.c");
+    let build = for_gpu("fixtures/virtual_gpu/output.c").flags([&empty, &empty]);
+    run(&build).finish().succeeds().is_quiet();
 }
 
 #[test]

@@ -36,8 +36,8 @@ pub extern "C" fn cuDeviceGet(handle: Option<&mut i32>, ordinal: i32) -> Status 
 }
 
 pub unsafe extern "C" fn cuDeviceGetName(name: *mut u8, size: i32, ordinal: i32) -> Status {
-    // SAFETY: the buffer has that size.
     status(|| {
+        // SAFETY: the buffer has that size.
         device(ordinal).map(|_| unsafe { super::modules::put_text(name, size as usize, NAME) })
     })
 }

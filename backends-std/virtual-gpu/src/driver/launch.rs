@@ -45,7 +45,7 @@ pub unsafe extern "C" fn cuLaunchKernel(
         let arguments = &mut buffer[start..][..size];
         // SAFETY: the caller vouches for the arguments.
         unsafe { gather(arguments, parts.2, parameters, extra) }?;
-        if let Err(fault) = Launch::new(device, parts, grid, shared_bytes, arguments).run() {
+        if let Some(fault) = Launch::new(device, parts, grid, shared_bytes, arguments).run() {
             fault.print();
             device.fault.store(fault.status() as Status, Relaxed);
         }

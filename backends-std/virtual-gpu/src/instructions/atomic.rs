@@ -35,7 +35,9 @@ struct Atomic {
 pub fn atomic(mnemonic: &str, at: &mut Lowering<'_>) -> Result {
     let (operation, ty) = (at.one_of(&OPERATIONS).ok_or(Refusal::Unsupported)?, at.ty()?);
     require(ty.size() >= 2)?;
-    (at.one_of(&["relaxed", "acquire", "release", "acq_rel"]), at.one_of(&SCOPES), at.has("noftz"));
+    at.one_of(&["relaxed", "acquire", "release", "acq_rel"]);
+    at.one_of(&SCOPES);
+    at.has("noftz");
     let sink = Operand::Name(crate::lower::Name::Sink, 0);
     let (first, result) = if mnemonic == "atom" { (1, at.operand(0)?) } else { (0, &sink) };
     let is_read = at.is_read(result);

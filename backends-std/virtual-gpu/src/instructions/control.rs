@@ -84,7 +84,8 @@ pub fn nanosleep(at: &mut Lowering<'_>) -> Result {
 
 /// `bar` and `barrier`: `.sync`, `.arrive` and `.red`.
 pub fn barrier(at: &mut Lowering<'_>) -> Result {
-    (at.has("cta"), at.has("aligned"));
+    at.has("cta");
+    at.has("aligned");
     let kind = at.one_of(&["sync", "arrive", "red"]).ok_or(Refusal::Unsupported)?;
     let first = usize::from(kind == "red");
     let (number, end) = (at.input(first, Type::U32)?, at.operand_count() - first);

@@ -115,7 +115,7 @@ pub fn quotient(mnemonic: &str, at: &mut Lowering<'_>) -> Result {
     let (ty, divides) = (integer_type(at)?, mnemonic == "div");
     with_integer!(ty, T => at.each_lane(ty, move |[a, b]| match (a as T, b as T) {
         (_, 0) => u64::MAX,
-        (a, b) => if divides { a.wrapping_div(b) as u64 } else { a.wrapping_rem(b) as u64 },
+        (a, b) => i128::from(if divides { a.wrapping_div(b) } else { a.wrapping_rem(b) }) as u64,
     }))
 }
 

@@ -74,7 +74,7 @@ impl<'a> Parser<'a> {
     /// A prototype tells nothing that the call does not, so only its name is kept.
     fn labelled(&mut self, name: &'a str) -> Result<Statement<'a>> {
         if self.accept(Token::Directive("callprototype")) {
-            (self.parameters()?, self.word()?, self.parameters()?, self.attributes()?);
+            _ = (self.parameters()?, self.word()?, self.parameters()?, self.attributes()?);
             self.expect(b';').map(|()| Statement::Targets(name, Vec::new()))
         } else if self.directive(|it| it.ends_with("targets").then_some(())).is_some() {
             Ok(Statement::Targets(name, self.list(b';', Self::word)?))

@@ -70,12 +70,12 @@ impl<'a> Launch<'a> {
     }
 
     /// Returns when all blocks have ended, or with the fault of the first that has one.
-    pub fn run(self) -> Result<(), Fault> {
+    pub fn run(self) -> Option<Fault> {
         worker::lead(&self);
         if self.has_printed.into_inner() {
             crate::instructions::flush_output();
         }
-        self.fault.into_inner().map_or(Ok(()), Err)
+        self.fault.into_inner()
     }
 
     pub fn note_output(&self) {
@@ -91,9 +91,9 @@ impl<'a> Launch<'a> {
 fn thread_coordinates([width, height, depth]: [u32; 3]) -> Vec<[Row<u32>; 3]> {
     let mut warps = vec![[[0; LANES]; 3]; ((width * height * depth) as usize).div_ceil(LANES)];
     let [mut x, mut y, mut z] = [0; 3];
-    for axes in &mut warps {
+    for [xs, ys, zs] in &mut warps {
         for lane in 0..LANES {
-            (axes[0][lane], axes[1][lane], axes[2][lane]) = (x, y, z);
+            (xs[lane], ys[lane], zs[lane]) = (x, y, z);
             (x, y) = if x + 1 < width { (x + 1, y) } else { (0, y + 1) };
             (y, z) = if y < height { (y, z) } else { (0, z + 1) };
         }

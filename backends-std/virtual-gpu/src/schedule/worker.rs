@@ -97,7 +97,7 @@ impl<'a> Worker<'a> {
         while self.launch.fault.get().is_none() && (!self.resident.is_empty() || self.admit()) {
             let index = self.resident[0].state.index;
             self.pass();
-            if !self.resident.is_empty() || index % BLOCKS_PER_LOOK == 0 {
+            if !self.resident.is_empty() || index.is_multiple_of(BLOCKS_PER_LOOK) {
                 look_up(self.taken.end - self.taken.start);
             }
         }
