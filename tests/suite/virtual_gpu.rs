@@ -67,7 +67,7 @@ fn faults_in_an_unoptimised_cubin_name_their_lines() {
 
 #[test]
 fn a_fault_in_bitcode_names_its_line() {
-    fault(&for_gpu(FAULTS).flags(["-fopenmp-target-jit"]), "null").prints("null pointer");
+    fault(&for_gpu(FAULTS).flags(crate::jit::FLAGS), "null").prints("null pointer");
 }
 
 #[test]
