@@ -116,7 +116,8 @@ impl Ledger {
             .is_none_or(|open| changed_unseen(host, &open.before, host::BEHIND))
     }
 
-    /// Gives `flag` to the host bytes whose copy is valid and different. Returns whether any is.
+    /// Gives `flag` to the host bytes, within one page, whose copy is valid and different. Returns
+    /// whether any is.
     pub(super) fn mark_newer(&self, pair: &Pair, host: &Span, flag: u8) -> bool {
         let copy = pair.on_device(host);
         if shadow::memory(host) == shadow::memory(&copy) {
@@ -125,9 +126,11 @@ impl Ledger {
         let flags = shadow::state(host);
         let sides =
             shadow::memory(host).iter().zip(&*shadow::memory(&copy)).zip(&*shadow::state(&copy));
-        for (flags, ((own, theirs), state)) in flags.iter_mut().zip(sides) {
+        let sides = sides.zip(pair.earlier_of(host));
+        for (flags, (((own, theirs), state), earlier)) in flags.iter_mut().zip(sides) {
             // A copied structure's padding is valid, but nobody's result.
-            let newer = (own != theirs) & (*state == device::VALID) & (*theirs != device::POISON);
+            let is_result = (*theirs != device::POISON) & (theirs != earlier);
+            let newer = (own != theirs) & (*state == device::VALID) & is_result;
             *flags |= if newer { flag } else { 0 };
         }
         for pointer in self.pointers_in(&copy) {

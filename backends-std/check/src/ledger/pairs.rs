@@ -17,6 +17,9 @@ pub struct Pair {
     /// The host's bytes when they were last looked at. While they are still these, a copy that
     /// differs is newer. Empty if they could not be read.
     pub seen: Box<[u8]>,
+    /// What associated memory held beforehand, which is no newer than the host's bytes. A transfer
+    /// puts poison in its place. Empty for other mappings.
+    earlier: Box<[u8]>,
     pub watch: Watch,
     /// Whether what kernels write to it is meant to be dropped, as a Fortran scalar's is.
     pub private: bool,
@@ -74,7 +77,17 @@ impl Pair {
     }
 
     pub fn seen_of(&mut self, host: &Span) -> &mut [u8] {
-        &mut self.seen[host.start - self.label.host.start..][..host.len()]
+        let offsets = self.offsets(host);
+        &mut self.seen[offsets]
+    }
+
+    /// What [`Self::earlier`] has for these host bytes, which lie in one page.
+    pub fn earlier_of(&self, host: &Span) -> &[u8] {
+        self.earlier.get(self.offsets(host)).unwrap_or(&[device::POISON; shadow::PAGE])
+    }
+
+    fn offsets(&self, host: &Span) -> Span {
+        host.start - self.host().start..host.end - self.host().start
     }
 
     /// Whether the host's bytes are not known to be those that were last seen.
@@ -88,6 +101,8 @@ impl Pair {
             let copy = shadow::memory(&self.on_device(host));
             self.seen_of(host).copy_from_slice(copy);
         }
+        let offsets = self.offsets(host);
+        self.earlier.get_mut(offsets).unwrap_or_default().fill(device::POISON);
     }
 
     pub fn subject(&self) -> Subject {
@@ -159,7 +174,8 @@ impl Ledger {
             return;
         }
         self.pair(label, copy.start, step, Watch::Full);
-        if let Some(pair) = self.pairs.at_mut(copy.start).filter(|_| is_global) {
+        let Some(pair) = self.pairs.at_mut(copy.start) else { return };
+        if is_global {
             // Both sides started from one initializer, but for the addresses in it.
             pair.see_copy(&host);
             let word = |bytes: &[u8; 8]| usize::from_le_bytes(*bytes);
@@ -174,6 +190,8 @@ impl Ledger {
             });
             self.attached.extend(addresses.map(|(_, at)| at));
             self.catch_up(copy.start, &host);
+        } else if !shadow::all(shadow::state(&copy), device::UNSET) {
+            pair.earlier = shadow::memory(&copy)[..].into();
         }
     }
 
@@ -208,8 +226,8 @@ impl Ledger {
         while self.copies[label.device].take(&host).is_some() {}
         self.copies[label.device].insert(host.clone(), copy);
         let history = History { made, ..History::default() };
-        let pair =
-            Pair { label, history, copy, seen: seen.unwrap_or_default(), watch, private: false };
+        let (seen, earlier) = (seen.unwrap_or_default(), Box::default());
+        let pair = Pair { label, history, copy, seen, earlier, watch, private: false };
         self.pairs.insert(copy..copy + host.len(), Box::new(pair));
         if watch == Watch::Full {
             shadow::prefer_huge_state(&host);
