@@ -162,3 +162,12 @@ fn an_access_in_a_template_is_shown_at_the_users_call() {
     check(&[], &program).arg("sum").finish().exits(1).prints(r"access is at .*templates.cpp:9:");
     check(&[], &program).arg("copy").finish().exits(1).prints(r"access is at .*templates.cpp:16:");
 }
+
+#[test]
+fn a_finding_names_its_own_kernel_while_another_runs() {
+    check(&[], &Build::new("fixtures/check/overlapping.c").compile())
+        .finish()
+        .exits(1)
+        .prints(r"^error\[unmapped-host-pointer\].*\n  --> .*overlapping.c:18:")
+        .prints("^lighter check: 1 error and 0 warnings in 2 kernel runs");
+}

@@ -72,8 +72,9 @@ impl Ledger {
         self.settle();
     }
 
-    /// The kernel that this thread works for. With several running, it is a guess.
-    fn culprit(&self, addr: usize) -> Option<&Launch> {
+    /// The kernel that this thread works for, in code at `pc` if that is not zero. With several
+    /// running, it is a guess.
+    fn culprit(&self, addr: usize, pc: usize) -> Option<&Launch> {
         let here = &raw const addr as usize;
         let stack = self.stacks.iter().find(|stack| stack.span.contains(&here));
         let is_own =
@@ -82,12 +83,20 @@ impl Ledger {
         let names_it = |launch: &Launch| {
             launch.named.iter().any(|named| host.is_some_and(|host| host.contains(named)))
         };
-        self.running.iter().max_by_key(|launch| (is_own(launch), names_it(launch)))
+        let line = (self.running.len() > 1).then(|| self.reports.line_of_kernel(pc)).flatten();
+        let has_code =
+            |launch: &Launch| line.is_some() && line == self.reports.line_of(launch.step);
+        self.running
+            .iter()
+            .max_by_key(|launch| (is_own(launch), has_code(launch), names_it(launch)))
     }
 
     /// An access of the arena or of an image.
     pub(super) fn device_access(&mut self, access: &Access) {
-        let kernel = self.culprit(access.span.start).map(|launch| launch.step).unwrap_or_default();
+        let kernel = self
+            .culprit(access.span.start, access.pc)
+            .map(|launch| launch.step)
+            .unwrap_or_default();
         let inside = self.confine(access, kernel);
         if access.what == Use::Write {
             shadow::state(&inside).fill(device::VALID);
@@ -181,7 +190,7 @@ impl Ledger {
     /// The kernel's pointer into `block` that lies nearest to `addr`.
     fn pointer_to(&self, addr: usize, block: &Span) -> Option<Pointer> {
         let into =
-            self.culprit(addr)?.pointers.iter().filter(|pointer| block.contains(&pointer.value));
+            self.culprit(addr, 0)?.pointers.iter().filter(|pointer| block.contains(&pointer.value));
         into.min_by_key(|pointer| addr.wrapping_sub(pointer.value)).copied()
     }
 
@@ -201,13 +210,14 @@ impl Ledger {
     pub(super) fn kernel_leaves_device(&mut self, access: &Access) {
         let addr = access.span.start;
         if is_null(addr) {
-            let pointers = self.culprit(addr).into_iter().flat_map(|launch| &launch.pointers);
+            let pointers =
+                self.culprit(addr, access.pc).into_iter().flat_map(|launch| &launch.pointers);
             let names: Vec<_> =
                 pointers.filter(|pointer| pointer.value == 0).map(|pointer| pointer.name).collect();
             self.reports.null_pointer(
                 access,
                 &names,
-                self.culprit(addr).map_or(Step::NONE, |launch| launch.step),
+                self.culprit(addr, access.pc).map_or(Step::NONE, |launch| launch.step),
             );
             self.reports.stop();
         }
@@ -230,7 +240,8 @@ impl Ledger {
 
     fn follows_host_pointer(&mut self, access: &Access, around: &Span) {
         let addr = access.span.start;
-        let Some((kernel, device)) = self.culprit(addr).map(|launch| (launch.step, launch.device))
+        let Some((kernel, device)) =
+            self.culprit(addr, access.pc).map(|launch| (launch.step, launch.device))
         else {
             return;
         };

@@ -83,6 +83,18 @@ impl Reports {
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 
+    /// The line of the `target` construct whose body holds `pc`. Compilers put it in the names of
+    /// the functions that they make of one, as in `__omp_offloading_1_2_main_l20.omp_outlined`.
+    pub fn line_of_kernel(&self, pc: usize) -> Option<u32> {
+        let symbol = self.object_at(pc)?.symbol(pc);
+        let mut words = symbol.strip_prefix("__omp_offloading_")?.rsplit(['_', '.', '+']);
+        words.find_map(|word| word.strip_prefix('l')?.parse().ok())
+    }
+
+    pub fn line_of(&self, step: Step) -> Option<u32> {
+        Some(self.origin(step)?.written.as_ref()?.line)
+    }
+
     pub(super) fn place_of(&self, step: Step) -> Option<Place> {
         let origin = self.origin(step)?;
         let (written, pc) = (origin.written.clone(), origin.caller);
