@@ -134,7 +134,7 @@ impl Tool for Checker {
             if ending == Ending::Exit && ledger.reports.has_errors() {
                 ledger.reports.stop();
             }
-            ledger.reports.conclude();
+            ledger.reports.conclude(ending);
         });
     }
 }

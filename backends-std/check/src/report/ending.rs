@@ -7,6 +7,7 @@ use std::sync::Once;
 
 use lighter_host::log;
 use lighter_host::settings::Form;
+use lighter_host::tool::Ending;
 
 use super::{Reports, render};
 use crate::ledger;
@@ -29,15 +30,16 @@ impl Reports {
     }
 
     /// Writes the summary, once.
-    pub fn conclude(&mut self) {
+    pub fn conclude(&mut self, ending: Ending) {
         if std::mem::replace(&mut self.ended, true) || self.is_child && self.findings.is_empty() {
             return;
         }
         let kernels = self.origins.iter().map(|origin| origin.launches).sum();
-        let summary = render::summary(&self.findings, kernels);
+        let died = ending == Ending::Abort;
+        let summary = render::summary(&self.findings, kernels, died);
         match self.format {
             Form::Text => self.write(&summary),
-            Form::Json => self.write(&render::json(&self.findings, kernels)),
+            Form::Json => self.write(&render::json(&self.findings, kernels, died)),
         }
         if self.output.is_some() {
             log::write(&summary);
@@ -50,7 +52,7 @@ impl Reports {
         if self.process != std::process::id() {
             return own;
         }
-        self.conclude();
+        self.conclude(Ending::Exit);
         if self.has_errors() { FAILED } else { own }
     }
 
@@ -59,7 +61,7 @@ impl Reports {
         // SAFETY: it takes no argument. As `exit` does, it flushes each stream without waiting
         // for a thread that holds one.
         unsafe { fcloseall() };
-        self.conclude();
+        self.conclude(Ending::Exit);
         // SAFETY: it has no preconditions.
         unsafe { libc::_exit(FAILED) }
     }
@@ -72,7 +74,7 @@ unsafe extern "C" {
 /// A program may well crash on the values that a finding is about. It still gets its summary.
 pub fn catch_crashes() {
     extern "C" fn crashed(signal: i32) {
-        ledger::with(|ledger| ledger.reports.conclude());
+        ledger::with(|ledger| ledger.reports.conclude(Ending::Abort));
         // SAFETY: the action has been reset, so this ends the process as the signal would have.
         unsafe { libc::raise(signal) };
     }

@@ -62,14 +62,19 @@ fn errors_and_warnings(findings: &[Finding]) -> (u64, u64) {
     ((findings.len() - warnings) as u64, warnings as u64)
 }
 
-pub fn summary(findings: &[Finding], kernels: u64) -> String {
+/// The counts. Those of a program that died must not pass for a clean result.
+fn totals(findings: &[Finding], kernels: u64, died: bool) -> String {
     let (errors, warnings) = errors_and_warnings(findings);
     let (errors, warnings) = (count(errors, "error"), count(warnings, "warning"));
-    let mut text = format!(
-        "lighter check{}: {errors} and {warnings} in {}\n",
-        process(),
-        count(kernels, "kernel run")
-    );
+    let runs = count(kernels, "kernel run");
+    match died {
+        true => format!("incomplete: the program died after {runs} ({errors}, {warnings} so far)"),
+        false => format!("{errors} and {warnings} in {runs}"),
+    }
+}
+
+pub fn summary(findings: &[Finding], kernels: u64, died: bool) -> String {
+    let mut text = format!("lighter check{}: {}\n", process(), totals(findings, kernels, died));
     for finding in findings {
         let variable =
             finding.variable.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
@@ -89,17 +94,18 @@ pub fn summary(findings: &[Finding], kernels: u64) -> String {
 }
 
 /// One line.
-pub fn json(findings: &[Finding], kernel_runs: u64) -> String {
+pub fn json(findings: &[Finding], kernel_runs: u64, died: bool) -> String {
     #[derive(serde::Serialize)]
     struct Run<'a> {
         errors: u64,
         warnings: u64,
         kernel_runs: u64,
+        died: bool,
         rank: Option<u32>,
         findings: &'a [Finding],
     }
 
     let (errors, warnings) = errors_and_warnings(findings);
-    let run = Run { errors, warnings, kernel_runs, rank: rank::rank(), findings };
+    let run = Run { errors, warnings, kernel_runs, died, rank: rank::rank(), findings };
     serde_json::to_string(&run).expect("it has no maps") + "\n"
 }
