@@ -129,6 +129,24 @@ fn a_cubin_without_ptx_gets_the_flag_to_add() {
 }
 
 #[test]
+fn inspect_says_whether_it_can_run_an_image() {
+    let inspect = |flag| under(&["inspect"], for_gpu(OVERRUN).flags([flag]).compile()).finish();
+    inspect("-g").succeeds().prints("^  virtual GPU: can run it, with .*--virtual-gpu");
+    inspect("-g0").succeeds().prints("^  virtual GPU: the cubin holds no PTX.* with -g or");
+}
+
+#[test]
+fn the_check_of_a_program_that_dies_is_not_clean() {
+    let program = for_gpu(OVERRUN).flags(["-g0"]).compile();
+    under(&["check"], program.clone())
+        .finish()
+        .fails()
+        .prints("^lighter check: incomplete: the program died after 0 kernel runs")
+        .lacks("0 errors and 0 warnings");
+    under(&["check", "--json"], program).finish().fails().prints(r#""died":true"#);
+}
+
+#[test]
 fn a_program_without_an_nvidia_image_is_told() {
     run(&Build::new(OVERRUN))
         .finish()
@@ -173,5 +191,6 @@ fn it_has_a_row_among_the_devices() {
         .finish()
         .succeeds()
         .prints("^virtual-gpu: 2 devices$")
+        .prints("^A program needs `lighter run --virtual-gpu`")
         .prints("lighter virtual GPU");
 }

@@ -15,7 +15,8 @@ fn devices(arguments: &[&str]) -> Outcome {
 fn the_text_has_each_device_and_each_reason() {
     devices(&[])
         .prints(r"^sim: 2 devices\nDevice 0:\n  Type: \w+$")
-        .prints("^Device 1:$")
+        .prints("^Device 1: like device 0, but for UID and Driver ID$")
+        .lacks("^Device 1:$")
         .prints("^  Global Memory Size: 1048576 B$")
         .prints("^  Runs: .")
         .prints("^cuda: unavailable: .");

@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 
 use lighter_host::{Backend, Devices, Error};
-use lighter_image::Image;
+use lighter_image::{Family, Image, Target};
 use lighter_runtime::virtual_gpu;
 use serde::Serialize;
 
@@ -62,4 +62,12 @@ impl Machine {
             (true, true) => Acceptance::refused(format!("no back end runs {target}")),
         }
     }
+}
+
+/// Whether the virtual GPU can run an image, or why not; `None` unless it is for NVIDIA's GPUs.
+pub fn on_virtual_gpu(image: &Image<'_>) -> Option<Result<(), String>> {
+    (image.target().family() == Some(Family::Nvidia)).then(|| match image.target() {
+        Target::Bitcode(_) => lighter_jit::check(image).map_err(|error| error.to_string()),
+        _ => lighter_virtual_gpu::validate(image.bytes()).map(drop),
+    })
 }

@@ -7,7 +7,7 @@ use lighter_image::{Image, Target};
 use lighter_inspect::{Contents, Found, Global, Input, Kernel, Kind, answers_to};
 use serde::Serialize;
 
-use super::acceptance::{Acceptance, Machine};
+use super::acceptance::{self, Acceptance, Machine};
 use super::output::Output;
 use super::{Args, extract, listing};
 
@@ -29,6 +29,8 @@ pub struct ImageReport {
     pub size: u64,
     #[serde(flatten)]
     pub acceptance: Acceptance,
+    #[serde(skip)]
+    pub on_virtual_gpu: Option<Result<(), String>>,
     pub extracted: Vec<String>,
     /// Why the rest is missing or incomplete.
     pub error: Option<String>,
@@ -96,9 +98,9 @@ impl ImageReport {
             self.triple = image.target().triple().into();
         }
         let mut contents = Contents::read(&image)?;
-        self.acceptance = match found.unlinked {
-            true => Acceptance::refused("it is not linked yet"),
-            false => machine.acceptance(&image),
+        (self.acceptance, self.on_virtual_gpu) = match found.unlinked {
+            true => (Acceptance::refused("it is not linked yet"), None),
+            false => (machine.acceptance(&image), acceptance::on_virtual_gpu(&image)),
         };
         let sources = contents.add_sources(&image);
         // A device goes by the image itself, and so by features that its container may leave out.

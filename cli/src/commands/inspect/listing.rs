@@ -38,6 +38,11 @@ fn image(out: &mut Output, image: &ImageReport) -> io::Result<()> {
         Some(reason) => out.line(format_args!("  not accepted: {reason}"))?,
         None => out.line(format_args!("  accepted by {}", image.acceptance.devices.join(", ")))?,
     }
+    match &image.on_virtual_gpu {
+        Some(Ok(())) => out.line("  virtual GPU: can run it, with `lighter run --virtual-gpu`")?,
+        Some(Err(why)) => out.line(format_args!("  virtual GPU: {why}"))?,
+        None => {}
+    }
     image.extracted.iter().try_for_each(|file| out.line(format_args!("  written to {file}")))?;
     image.error.iter().try_for_each(|error| out.line(format_args!("  error: {error}")))?;
     image.kernels.iter().try_for_each(|each| kernel(out, each))?;
