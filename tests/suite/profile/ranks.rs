@@ -31,6 +31,21 @@ fn the_checks_of_four_ranks_merge_into_one_report() {
         .prints(r"^lighter check \(4 ranks\): errors 0, warnings 1, kernel runs 53$");
 }
 
+/// Rank 0's report is of version 1, which has no `died`.
+#[test]
+fn a_merged_check_names_the_ranks_that_died() {
+    let folder = scratch();
+    let write = |(rank, more): (u32, &str)| {
+        let counts = r#""errors":0,"warnings":0,"kernel_runs":2,"findings":[]"#;
+        let file = folder.path().join(format!("c.rank{rank}.json"));
+        fs::write(&file, format!(r#"{{{counts},"rank":{rank}{more}}}"#)).unwrap();
+        file
+    };
+    let files = [(0, ""), (1, r#","died":true"#)].map(write);
+    let merged = lighter().arg("merge").args(files).finish().exits(1);
+    merged.prints("kernel runs 4$").prints("^incomplete: the program died in ranks 1$");
+}
+
 #[test]
 fn four_ranks_write_their_own_files_and_merge_into_one_report() {
     let folder = scratch();

@@ -11,6 +11,9 @@ use serde_json::{Map, Value};
 pub struct Run {
     rank: Option<u32>,
     kernel_runs: u64,
+    /// Reports of version 1 lack it.
+    #[serde(default)]
+    died: bool,
     findings: Vec<Finding>,
 }
 
@@ -20,6 +23,8 @@ pub struct Job {
     warnings: usize,
     kernel_runs: u64,
     pub ranks: BTreeSet<u32>,
+    /// The ranks whose programs died, so that their checks are incomplete.
+    pub died: BTreeSet<u32>,
     /// By severity, place, class and variable.
     #[serde(serialize_with = "values")]
     findings: BTreeMap<[String; 4], Finding>,
@@ -53,6 +58,7 @@ impl Job {
         let rank = run.rank.unwrap_or(self.runs);
         self.runs += 1;
         self.ranks.insert(rank);
+        self.died.extend(run.died.then_some(rank));
         self.kernel_runs = self.kernel_runs.saturating_add(run.kernel_runs);
         for found in run.findings {
             let (variable, count) = (found.variable.clone().unwrap_or_default(), found.count);
@@ -72,7 +78,9 @@ impl Job {
             "lighter check ({} ranks): errors {errors}, warnings {warnings}, kernel runs {kernel_runs}",
             self.ranks.len()
         );
-        let lines = self.findings.values().flat_map(Finding::lines).chain([summary]);
+        let died = (!self.died.is_empty())
+            .then(|| format!("incomplete: the program died in ranks {}", runs_of(&self.died)));
+        let lines = self.findings.values().flat_map(Finding::lines).chain([summary]).chain(died);
         lines.map(|line| format!("{}\n", Text(line.as_bytes()))).collect()
     }
 }

@@ -105,6 +105,7 @@ fn merge_checks(args: &Args, job: &checks::Job) -> Result<()> {
     warn_of_gaps(&job.ranks);
     print(&if args.json { serde_json::to_string(job)? + "\n" } else { job.text() })?;
     ensure!(job.errors == 0, "the checks found errors");
+    ensure!(job.died.is_empty(), "the checks are incomplete");
     Ok(())
 }
 
