@@ -19,6 +19,7 @@ mod profile;
 mod soak;
 mod tools;
 mod virtual_gpu;
+mod virtual_gpu_check;
 
 /// One test for each file under `tests/programs/`.
 mod programs {

@@ -47,7 +47,7 @@ fn faults_are_reported(build: &Build) {
         ("local_array", "overflows its stack: it writes 4 bytes"),
         ("trap", "executes `trap`"),
         ("assertion", "Assertion .*n == 1.* failed"),
-        ("call", r"calls 0x\w+, where no function of its is"),
+        ("call", r"calls 0x\w+, which is not a device function"),
         ("deadlock", "team 0 is in a deadlock(?s:.*)32 threads from thread 0 at barrier 3"),
         ("instruction", r"line \d+ of the PTX: the instruction `pmevent` is not supported"),
     ] {

@@ -21,13 +21,29 @@ pub trait AccessObserver: Sync {
 /// What a kernel does with the bytes. Compilers load more than a program reads, so it matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// They are written, or loaded to be merged into, as a bit-field is.
+    /// They are written.
     Write,
+    /// They are stored again with some bits set or cleared, which is how a bit-field is written.
+    Merge,
     /// They are one value.
     Value,
-    /// They are only stored elsewhere, and may be a structure's padding.
-    Copy,
-    /// Only some of them may count: a vector, or the word around a `char` that is updated atomically.
+    /// They are only stored elsewhere, and may be the padding of a structure that is copied in pieces.
+    Copy {
+        /// How many bytes of the structure may lie before them.
+        before: u16,
+        /// How many may lie after them.
+        after: u16,
+    },
+    /// They are several values. Each mask has a bit for each, from the lowest address.
+    Vector {
+        /// How many there are.
+        count: u8,
+        /// Those that are certainly computed on.
+        used: u8,
+        /// Those that anything reads. One that is not also used may be padding.
+        read: u8,
+    },
+    /// Only some of them may count, as in the word around a `char` that is updated atomically.
     Part,
 }
 

@@ -8,6 +8,7 @@ use lighter_host::accesses::KernelThread;
 use lighter_host::log::{self, count};
 use lighter_image::lines::SourceLine;
 
+use crate::backing::Backing;
 use crate::memory::{Allocation, Kind};
 use crate::module::ADVICE;
 use crate::ptx;
@@ -138,7 +139,9 @@ impl Display for Cause {
             Self::Trap => f.write_str("executes `trap`, as a failed `assert` does"),
             Self::Assertion(condition) => write!(f, "fails the assertion `{condition}`"),
             Self::BadCall(0) => f.write_str("calls a function through a null pointer"),
-            Self::BadCall(address) => write!(f, "calls {address:#x}, where no function of its is"),
+            Self::BadCall(address) => {
+                write!(f, "calls {address:#x}, which is not a device function")
+            }
             Self::BadBranch(index) => write!(f, "jumps to the missing entry {index} of a table"),
             Self::BadBarrier(number) => write!(f, "uses barrier {number}, and there are 16"),
             Self::BadFree(address) => write!(f, "frees {address:#x}, which is not from its malloc"),
@@ -171,7 +174,8 @@ impl Cause {
                 "recursion and `alloca` have only what LIBOMPTARGET_STACK_SIZE gives".into()
             }
             Self::BadCall(1..) => "a kernel cannot call through a pointer that the host made, \
-                unless the function is `declare target indirect`"
+                unless the function is `declare target indirect`; before clang 23, a function \
+                pointer inside an array or a structure is not translated even then"
                 .into(),
             Self::Deadlock(_) => "all threads of a team must reach the same barriers".into(),
             Self::Undefined(_) => format!("{ADVICE}. -foffload-lto keeps the device runtime's too"),
@@ -184,7 +188,7 @@ impl Cause {
 fn surroundings(address: u64) -> (String, &'static str) {
     const CHECK: &str = "map all that the kernel uses; `lighter check` names the variable";
     let at = address as usize;
-    let near = Allocation::touching(&(at.saturating_sub(NEAR)..at.saturating_add(NEAR)));
+    let near = Allocation::nearest(at, NEAR);
     let distance = |allocation: &Allocation| match at.checked_sub(allocation.range.end) {
         Some(after) => format!("{} after", count(after as u64, "byte")),
         None => format!("{} before", count(allocation.range.start.abs_diff(at) as u64, "byte")),
@@ -199,7 +203,10 @@ fn surroundings(address: u64) -> (String, &'static str) {
         Some(near @ Allocation { kind: Kind::Heap, .. }) => {
             (format!("{} a block from its malloc", distance(near)), "check the index")
         }
-        Some(near) => (format!("outside device memory, {} some", distance(near)), CHECK),
+        Some(near) => (format!("{} the nearest block of device memory", distance(near)), CHECK),
+        None if Backing::surrounds(at) => {
+            ("far from any device memory that is in use".into(), "check the index")
+        }
         None => ("which is a host pointer, or else no longer device memory".into(), CHECK),
     }
 }

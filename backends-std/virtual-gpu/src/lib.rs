@@ -10,6 +10,7 @@
 //!   lanes of a warp together wherever they have converged. It knows no instruction.
 //! - `machine` is what an operation sees: registers, and memory with each access checked.
 
+mod backing;
 mod code;
 mod device;
 pub mod driver;

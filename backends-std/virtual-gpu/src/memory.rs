@@ -1,17 +1,15 @@
 //! Global memory. An allocation lies in the host's address space, and one table lists them all.
 
-use std::alloc::{self, Layout};
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use lighter_host::spans::Spans;
-use memmap2::{MmapMut, MmapOptions};
+
+use crate::backing::Backing;
 
 /// The widest access. One that is aligned and touches an allocation stays within its backing.
 pub const WIDEST_ACCESS: usize = 32;
-/// From this size an allocation is mapped, so that its pages cost nothing until they are used.
-const MAPPED_BYTES: usize = 64 << 10;
 
 type Table = Spans<Arc<Allocation>>;
 
@@ -71,44 +69,6 @@ pub struct Allocation {
     _backing: Option<Backing>,
 }
 
-enum Backing {
-    Small(usize, Layout),
-    Mapped(MmapMut),
-}
-
-impl Backing {
-    fn zeroed(size: usize) -> Option<Self> {
-        if size >= MAPPED_BYTES {
-            return MmapOptions::new()
-                .len(size)
-                .no_reserve_swap()
-                .map_anon()
-                .ok()
-                .map(Self::Mapped);
-        }
-        let layout = Layout::array::<u8>(size.max(1)).ok()?;
-        // SAFETY: the size is not zero.
-        let start = unsafe { alloc::alloc_zeroed(layout) };
-        (!start.is_null()).then(|| Self::Small(start.expose_provenance(), layout))
-    }
-
-    fn start(&mut self) -> usize {
-        match self {
-            Self::Small(start, _) => *start,
-            Self::Mapped(map) => map.as_mut_ptr().expose_provenance(),
-        }
-    }
-}
-
-impl Drop for Backing {
-    fn drop(&mut self) {
-        if let Self::Small(start, layout) = *self {
-            // SAFETY: `zeroed` allocated it with this layout.
-            unsafe { alloc::dealloc(start as *mut u8, layout) };
-        }
-    }
-}
-
 impl Allocation {
     /// Allocates zeros and lists them. An empty allocation gets one byte.
     pub fn new(
@@ -118,7 +78,7 @@ impl Allocation {
         budget: Option<&'static Budget>,
     ) -> Option<Arc<Self>> {
         let (size, align) = (size.max(1), align.max(WIDEST_ACCESS));
-        let mut backing = Backing::zeroed(size.checked_add(align + WIDEST_ACCESS)?)?;
+        let backing = Backing::zeroed(size.checked_add(align + WIDEST_ACCESS)?)?;
         budget.is_none_or(|budget| budget.take(size)).then_some(())?;
         let start = backing.start().next_multiple_of(align);
         let (range, is_freed) = (start..start + size, AtomicBool::new(false));
@@ -142,6 +102,16 @@ impl Allocation {
     /// One that has any of these bytes.
     pub fn touching(bytes: &Range<usize>) -> Option<Arc<Self>> {
         table().overlapping(bytes).next().map(|(_, found)| found.clone())
+    }
+
+    /// The one that lies nearest to `address`, if any is within `reach` bytes.
+    pub fn nearest(address: usize, reach: usize) -> Option<Arc<Self>> {
+        let (table, around) =
+            (table(), address.saturating_sub(reach)..address.saturating_add(reach));
+        let distance =
+            |bytes: &Range<usize>| address.clamp(bytes.start, bytes.end).abs_diff(address);
+        let found = table.overlapping(&around).min_by_key(|(bytes, _)| distance(bytes));
+        found.map(|(_, found)| found.clone())
     }
 
     /// Frees the one of this kind that starts at `address`, if there is one. Kernels can still use

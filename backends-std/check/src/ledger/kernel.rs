@@ -194,6 +194,13 @@ impl Ledger {
         into.min_by_key(|pointer| addr.wrapping_sub(pointer.value)).copied()
     }
 
+    /// Whether the debug data shows these bytes to be in an array of numbers, and so no bit-fields.
+    pub fn is_number(&self, span: &Span) -> bool {
+        let kernel = self.culprit(span.start, 0).map(|launch| launch.step).unwrap_or_default();
+        let (subject, _) = self.named_subject(span.start);
+        self.reports.number_size(subject.label.name, kernel).is_some_and(|size| size >= span.len())
+    }
+
     /// Judges an access that an interpreter is yet to make, and returns whether it can be made.
     pub fn interpreted_access(&mut self, access: &Access) -> bool {
         let addr = access.span.start;

@@ -21,6 +21,8 @@ const DEEPEST: usize = 64;
 #[derive(Clone, Copy)]
 struct Sizes {
     element: Option<usize>,
+    /// Whether the elements are of a built-in type.
+    has_numbers: bool,
     /// `None` for anything but an array of a fixed size.
     array: Option<usize>,
 }
@@ -67,10 +69,19 @@ impl Declarations {
 impl Reports {
     /// The size of an element of an array, or of what a pointer leads to.
     pub(super) fn element_size(&self, variable: &Variable, step: Step) -> Option<usize> {
+        self.sizes(variable, step)?.element
+    }
+
+    /// The same, if the elements are numbers.
+    pub fn number_size(&self, name: NameId, step: Step) -> Option<usize> {
+        self.sizes(self.variable_of(name)?, step).filter(|sizes| sizes.has_numbers)?.element
+    }
+
+    fn sizes(&self, variable: &Variable, step: Step) -> Option<Sizes> {
         let path = variable.expression.split(['[', '(']).next()?;
         let key = key(path.rsplit(['.', '>', '%']).next()?.as_bytes(), variable.line as usize);
         let anywhere = |object| self.declarations.anywhere(object, key);
-        self.declared_near(step, key).or_else(|| self.objects.iter().find_map(anywhere))?.element
+        self.declared_near(step, key).or_else(|| self.objects.iter().find_map(anywhere))
     }
 
     /// The declared size of the C array that `step` maps a section of, as in `a[1:n]`.
@@ -94,14 +105,12 @@ fn index(unit: Unit<'_>) -> Index {
         (unit.entries(), Index::default(), FxHashMap::default());
     while let Ok(Some(entry)) = entries.next_dfs() {
         let Some((name, line, offset)) = declaration(unit, entry) else { continue };
-        let sizes = *types.entry(offset).or_insert_with(|| Sizes {
-            element: element_size(unit, offset),
-            array: array_size(unit, offset),
-        });
+        let sizes = *types.entry(offset).or_insert_with(|| sizes_of(unit, offset));
         for line in [line].into_iter().chain(entry.has_attr(gimli::DW_AT_external).then_some(0)) {
             // A template has a variable for each instance.
             let all = index.entry(key(&name, line)).or_insert(sizes);
             all.array = all.array.zip(sizes.array).map(|(one, other)| one.max(other));
+            all.has_numbers &= sizes.has_numbers;
         }
     }
     index
@@ -144,11 +153,20 @@ fn own_size(entry: &Entry) -> Option<usize> {
     if is_pointer(entry) { Some(size_of::<usize>()) } else { number(entry, gimli::DW_AT_byte_size) }
 }
 
+fn sizes_of(unit: Unit<'_>, offset: UnitOffset) -> Sizes {
+    let element = element_type(unit, offset);
+    Sizes {
+        element: element.as_ref().and_then(own_size).filter(|&size| size > 0),
+        has_numbers: element.is_some_and(|entry| entry.tag() == gimli::DW_TAG_base_type),
+        array: array_size(unit, offset),
+    }
+}
+
 /// `None` for what is neither an array nor a pointer.
-fn element_size(unit: Unit<'_>, offset: UnitOffset) -> Option<usize> {
+fn element_type(unit: Unit<'_>, offset: UnitOffset) -> Option<Entry> {
     let mut layers = layers(unit, offset);
     layers.find(|entry| is_pointer(entry) || is_array(entry))?;
-    layers.find_map(|entry| own_size(&entry)).filter(|&size| size > 0)
+    layers.find(|entry| own_size(entry).is_some())
 }
 
 /// `None` for anything but an array of a fixed size.

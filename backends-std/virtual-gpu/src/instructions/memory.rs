@@ -7,13 +7,13 @@ use lighter_host::accesses::Purpose;
 use super::lanewise::Shared;
 use super::require;
 use crate::lower::{Lowering, Operand, Refusal, Result};
-use crate::machine::{Address, Located, Machine, Scalar, Site, Source, Target, Window};
+use crate::machine::{Address, Located, Machine, Scalar, Site, Source, Target, Window, lanes_in};
 use crate::memory::WIDEST_ACCESS;
 use crate::processor;
 use crate::ptx::{Space, Type};
 
 pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
-/// They say how to cache the bytes, as do those that start with `L1::` and `L2::`.
+/// Modifiers that only say how to cache the bytes, as do those that start with `L1::` and `L2::`.
 const CACHE_HINTS: [&str; 9] = ["nc", "ca", "cg", "cs", "lu", "cv", "wb", "wt", "weak"];
 
 /// The access of the instruction at hand, whose memory operand is at `index`.
@@ -30,9 +30,25 @@ pub fn site(
         CACHE_HINTS.contains(&name) || name.starts_with("L1::") || name.starts_with("L2::")
     };
     while at.take(|name| is_hint(name).then_some(())).is_some() {}
-    let purpose = if at.is_partial(operand) && size == 4 { Purpose::Part } else { purpose };
+    let is_partial = size == 4 && purpose != Purpose::Write && at.is_partial(operand);
+    let purpose = if is_partial { Purpose::Part } else { purpose };
     let (address, line) = (at.address(operand, space)?, at.line);
-    Ok(Site { address, size: size as u32, purpose, writes, entry: line as u8, line })
+    let site = Site { address, size: size as u32, purpose, writes, entry: line as u8, line };
+    if is_partial && let Some(exact) = at.exact_address(operand) {
+        let address = at.address(&exact, space)?;
+        show_observer(at, Site { address, size: 1, purpose: Purpose::Value, ..site });
+    }
+    Ok(site)
+}
+
+/// Has an access judged under `lighter check`, without making it.
+fn show_observer(at: &mut Lowering<'_>, site: Site) {
+    at.emit(move |machine| {
+        let lanes = if machine.launch.observer.is_some() { machine.active } else { 0 };
+        lanes_in(lanes).try_for_each(|lane| {
+            machine.locate_lane(&site, lane, machine.address(&site, lane)).map(drop)
+        })
+    });
 }
 
 /// Whether other blocks may use the bytes.
@@ -41,15 +57,16 @@ pub fn is_global(machine: &Machine<'_>, site: &Site) -> bool {
     Window::of(machine.address(site, machine.first_lane())).is_none()
 }
 
-/// The type of the elements of a vector operand, and those.
+/// The instruction's type, and the elements of the operand at `index`. A scalar is one element.
 fn elements<'a>(at: &mut Lowering<'a>, index: usize) -> Result<(Type, &'a [Operand])> {
     let count = at.take(|name| name.strip_prefix('v')?.parse().ok()).unwrap_or(1);
     let (ty, elements) = (at.ty()?, at.operand(index)?.elements());
+    require(count == 1 || count <= 8 && ty.size() <= 8)?;
     (elements.len() == count).then_some((ty, elements)).ok_or(Refusal::Operands)
 }
 
-/// Takes what makes a load or a store volatile or atomic. Such a load may be a thread's way of
-/// waiting for another, and other blocks can see the order of atomic ones.
+/// Handles the modifiers of a volatile or atomic access. Such a load counts as a poll, since it may
+/// wait for another thread. An atomic access of global memory first waits for its block's turn.
 fn synchronise(at: &mut Lowering<'_>, site: Site) {
     let is_volatile = at.has("volatile") | at.has("mmio");
     let is_atomic =
@@ -68,8 +85,9 @@ fn synchronise(at: &mut Lowering<'_>, site: Site) {
 }
 
 pub fn load(at: &mut Lowering<'_>) -> Result {
-    let ((ty, elements), purpose) = (elements(at, 0)?, at.purpose_of_load());
-    let site = site(at, 1, ty.size() * elements.len(), purpose, false)?;
+    let (ty, elements) = elements(at, 0)?;
+    let size = ty.size() * elements.len();
+    let site = site(at, 1, size, at.purpose_of_load(size), false)?;
     synchronise(at, site);
     match (ty.size(), ty.is_signed()) {
         (1, false) => load_as::<u8>(at, site, elements),
@@ -148,7 +166,6 @@ fn emit_access<T, E: Shared + Copy>(
 pub fn store(at: &mut Lowering<'_>) -> Result {
     let (ty, elements) = elements(at, 1)?;
     let site = site(at, 0, ty.size() * elements.len(), Purpose::Write, true)?;
-    let site = Site { purpose: Purpose::Write, ..site };
     synchronise(at, site);
     match ty.size() {
         1 => store_as::<u8>(at, site, ty, elements),
@@ -183,7 +200,7 @@ fn emit_store<T: Scalar>(at: &mut Lowering<'_>, site: Site, sources: Box<[Source
     );
 }
 
-/// It changes nothing that a kernel can see, and takes any address.
+/// A prefetch has no effect that a kernel can see and never faults, so only its form is checked.
 pub fn prefetch(at: &mut Lowering<'_>) -> Result {
     at.one_of(&["L1", "L2"]);
     site(at, 0, 1, Purpose::Part, false).map(drop)

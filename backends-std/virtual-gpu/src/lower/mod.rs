@@ -7,6 +7,7 @@
 mod names;
 mod operands;
 mod order;
+mod purpose;
 mod special;
 mod usage;
 
@@ -240,14 +241,20 @@ impl<'a> Lowering<'a> {
         &self.body.target_lists[list as usize]
     }
 
-    /// What the load at hand is for.
-    pub fn purpose_of_load(&self) -> lighter_host::accesses::Purpose {
-        self.usage.purpose_of_load(self.position)
+    /// What the load at hand is for, which takes `size` bytes.
+    pub fn purpose_of_load(&self, size: usize) -> lighter_host::accesses::Purpose {
+        purpose::Load::purpose(self.usage, self.position, size)
     }
 
     /// Whether the instruction's address is that of a word which holds something smaller.
     pub fn is_partial(&self, address: &Operand) -> bool {
-        self.usage.is_rounded_down(address)
+        self.usage.rounded_from(address).is_some()
+    }
+
+    /// The address of that smaller thing, if the instruction at hand is an `atom` and it is known.
+    pub fn exact_address(&self, address: &Operand) -> Option<Operand> {
+        let instruction = self.usage.instructions_from(self.position).next()?;
+        self.usage.exact_address(address).filter(|_| instruction.mnemonic() == "atom")
     }
 
     /// Whether anything reads the registers of an operand.

@@ -1,19 +1,15 @@
-//! What becomes of each register: how long it lives, and what a value in it is for.
-
-use lighter_host::accesses::Purpose;
+//! What becomes of each register: how long it lives, and what is known of its value.
 
 use super::names::{Body, Entry, Instruction, Name, Operand};
 use crate::ptx::Literal;
 
-/// The instructions whose first operand is a register that they read.
-const READS_FIRST: [&str; 6] = ["bar", "barrier", "brx", "call", "nanosleep", "stackrestore"];
 /// The instructions that only compute, and take any operands.
 const PURE: [&str; 21] = [
     "abs", "add", "and", "bfe", "cvt", "cvta", "div", "fma", "mad", "max", "min", "mov", "mul",
     "neg", "not", "or", "selp", "setp", "shl", "shr", "sub",
 ];
-/// How many instructions after a load are searched for the store of a bit-field.
-const LOOK_AHEAD: usize = 16;
+/// Rounds an address down to that of its word of 4 bytes.
+const WORD_MASK: u64 = !3;
 
 #[derive(Clone, Copy, Default)]
 struct Register {
@@ -23,25 +19,25 @@ struct Register {
     /// Whether it is written before it is read, with no label between its mentions. It can then
     /// share its row with others.
     is_temporary: bool,
-    /// Whether anything reads it but to store it.
+    /// Whether it is read for any other purpose than to be stored.
     is_computed_on: bool,
-    /// Whether it is some address with its low bits cleared.
-    is_rounded_down: bool,
+    /// The register whose value it has, rounded down to a multiple of 4.
+    rounded_from: Option<usize>,
     /// How many instructions write it.
     definitions: u32,
-    /// Whether it is of a kernel, and a thread computes the same for it in every block.
+    /// Whether its value does not depend on the block, so a kernel's prologue can compute it.
     is_invariant: bool,
     /// The variable and the offset whose address it always holds, if it does.
     points_at: Option<(Name, u64)>,
 }
 
 pub struct Usage<'a> {
-    body: &'a Body<'a>,
+    pub(super) body: &'a Body<'a>,
     registers: Vec<Register>,
     pub moves_stack_pointer: bool,
 }
 
-fn registers_in(operand: &Operand) -> impl Iterator<Item = usize> {
+pub(super) fn registers_in(operand: &Operand) -> impl Iterator<Item = usize> {
     operand.names().filter_map(|name| match name {
         Name::Register(index) => Some(*index as usize),
         _ => None,
@@ -49,10 +45,12 @@ fn registers_in(operand: &Operand) -> impl Iterator<Item = usize> {
 }
 
 /// The operand that an instruction writes, if there is one, and those that it reads.
-fn split<'a>(instruction: &'a Instruction<'_>) -> (&'a [Operand], &'a [Operand]) {
-    let writes = match instruction.operands.first() {
-        None | Some(Operand::Address(..)) => false,
-        Some(_) => !READS_FIRST.contains(&instruction.mnemonic()),
+pub(super) fn split<'a>(instruction: &'a Instruction<'_>) -> (&'a [Operand], &'a [Operand]) {
+    let writes = match (instruction.mnemonic(), instruction.operands.first()) {
+        (_, None | Some(Operand::Address(..))) => false,
+        ("bar" | "barrier", _) => instruction.opcode.contains(".red"),
+        ("call", Some(first)) => matches!(first, Operand::List(_)),
+        (mnemonic, _) => !matches!(mnemonic, "brx" | "nanosleep" | "stackrestore"),
     };
     instruction.operands.split_at(writes.into())
 }
@@ -147,12 +145,22 @@ impl<'a> Usage<'a> {
                 register.is_computed_on |= !is_stored;
             }
         }
-        let clears_low_bits = Operand::Literal(Literal::Integer(-4i64 as u64));
-        let is_rounded_down = mnemonic == "and" && read.contains(&clears_low_bits);
+        // The access of a `char` in the word is checked too, so its address must live until then.
+        if mnemonic == "atom"
+            && let Some(exact) = read.first().and_then(|address| self.rounded_from(address))
+        {
+            self.mention(exact, position, false, last_label);
+        }
+        let rounded_from = match (mnemonic, read) {
+            ("and", [from, Operand::Literal(Literal::Integer(WORD_MASK))]) => {
+                registers_in(from).next()
+            }
+            _ => None,
+        };
         for register in written.iter().flat_map(registers_in) {
             let is_set = instruction.guard.is_none();
             let register = self.mention(register, position, is_set, last_label);
-            register.is_rounded_down = is_rounded_down;
+            register.rounded_from = rounded_from;
             register.definitions += 1;
         }
     }
@@ -196,45 +204,42 @@ impl<'a> Usage<'a> {
         registers_in(operand).any(|index| self.registers[index].first_read.is_some())
     }
 
-    pub fn is_rounded_down(&self, address: &Operand) -> bool {
-        registers_in(address).any(|index| self.registers[index].is_rounded_down)
+    /// Whether any register of an operand is read for another purpose than to be stored.
+    pub(super) fn is_computed_on(&self, operand: &Operand) -> bool {
+        registers_in(operand).any(|index| self.registers[index].is_computed_on)
     }
 
-    fn instructions_from(
+    /// The position of the first instruction that reads a register of an operand.
+    pub(super) fn first_read(&self, operand: &Operand) -> Option<usize> {
+        registers_in(operand).filter_map(|index| self.registers[index].first_read).min()
+    }
+
+    /// The register that was rounded down to give this address, if one was.
+    pub fn rounded_from(&self, address: &Operand) -> Option<usize> {
+        registers_in(address).find_map(|index| self.registers[index].rounded_from)
+    }
+
+    /// The address before it was rounded down, if a register still holds that.
+    pub fn exact_address(&self, address: &Operand) -> Option<Operand> {
+        let Operand::Address(_, offset) = *address else { return None };
+        let exact = self.rounded_from(address)?;
+        let is_kept = self.registers[exact].definitions == 1;
+        is_kept.then_some(Operand::Address(Some(Name::Register(exact as u32)), offset))
+    }
+
+    pub(super) fn instructions_from(
         &self,
         position: usize,
     ) -> impl Iterator<Item = &'a Instruction<'a>> + use<'a> {
-        self.body.entries[position..].iter().filter_map(|entry| match entry {
-            Entry::Instruction(instruction) => Some(instruction),
-            Entry::Label(_) => None,
-        })
+        instructions(&self.body.entries[position..])
     }
+}
 
-    pub fn purpose_of_load(&self, position: usize) -> Purpose {
-        let load = self.instructions_from(position).next().map(|load| &load.operands[..]);
-        let Some([loaded, address, ..]) = load else { return Purpose::Value };
-        let registers = || registers_in(loaded).map(|index| self.registers[index]);
-        if !loaded.elements().iter().all(|element| self.is_read(element)) {
-            Purpose::Part
-        } else if !registers().any(|register| register.is_computed_on) {
-            Purpose::Copy
-        } else if registers().any(|register| self.is_merged_into(register, address, position)) {
-            Purpose::Write
-        } else {
-            Purpose::Value
-        }
-    }
-
-    /// Whether a loaded value has bits set or cleared, and is stored again.
-    fn is_merged_into(&self, register: Register, address: &Operand, load: usize) -> bool {
-        let user = register.first_read.and_then(|at| self.instructions_from(at).next());
-        let masks = user.is_some_and(|user| {
-            let by_literal = matches!(user.operands.last(), Some(Operand::Literal(_)));
-            matches!(user.mnemonic(), "and" | "or") && by_literal
-        });
-        let mut later = self.instructions_from(load).take(LOOK_AHEAD);
-        masks
-            && later
-                .any(|store| store.mnemonic() == "st" && store.operands.first() == Some(address))
-    }
+pub(super) fn instructions<'a>(
+    entries: &'a [Entry<'a>],
+) -> impl DoubleEndedIterator<Item = &'a Instruction<'a>> {
+    entries.iter().filter_map(|entry| match entry {
+        Entry::Instruction(instruction) => Some(instruction),
+        Entry::Label(_) => None,
+    })
 }

@@ -8,6 +8,7 @@ use super::regions::Region;
 use super::transfer::{LOCAL_PITCH, byte_at};
 use super::{ALL_LANES, LANES, Machine, Row, Source, Step, Window};
 use super::{lanes_in, row_of, select, shared};
+use crate::backing::Backing;
 use crate::fault::{Access, Cause};
 use crate::memory::{Allocation, Kind};
 
@@ -245,6 +246,7 @@ impl Machine<'_> {
                 self.regions.set(site.entry, Region::global(&allocation.range), Some(allocation));
                 Ok(true)
             }
+            (None, _) if Backing::surrounds(bytes.start) => Ok(false),
             (_, Some(observer)) => {
                 self.await_turn()?;
                 let thread = self.thread(lane, site.line);

@@ -19,6 +19,13 @@ fn what_is_not_covered_is_refused_by_name_and_line() {
 }
 
 #[test]
+fn a_vector_of_128_bit_elements_is_refused() {
+    for access in ["ld.v2.b128 {%q0, %q1}, [%r0];", "st.v2.b128 [%r0], {%q0, %q1};"] {
+        assert!(refusal(&format!(".reg .b128 %q<2>; {access}")).ends_with("is not supported"));
+    }
+}
+
+#[test]
 fn mistakes_are_named() {
     for (body, message) in [
         ("add.s32 %r0, %r1;", "`add.s32` does not take these operands"),
