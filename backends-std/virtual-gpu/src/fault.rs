@@ -187,6 +187,8 @@ impl Cause {
 /// What a bad address of global memory is, and what to do about it.
 fn surroundings(address: u64) -> (String, &'static str) {
     const CHECK: &str = "map all that the kernel uses; `lighter check` names the variable";
+    const NULL: &str = "map all that the kernel uses; `lighter check` names the variable. A \
+        kernel's `malloc` gives null once it has used LIBOMPTARGET_HEAP_SIZE";
     let at = address as usize;
     let near = Allocation::nearest(at, NEAR);
     let distance = |allocation: &Allocation| match at.checked_sub(allocation.range.end) {
@@ -195,7 +197,7 @@ fn surroundings(address: u64) -> (String, &'static str) {
     };
     match near.as_deref() {
         _ if address.cast_signed().unsigned_abs() < NULL_REACH => {
-            ("through a null pointer".into(), CHECK)
+            ("through a null pointer".into(), NULL)
         }
         Some(near @ Allocation { kind: Kind::Variable(name), .. }) => {
             (format!("{} `{}`", distance(near), names::demangle(name)), "check the index")
