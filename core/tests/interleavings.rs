@@ -84,16 +84,19 @@ fn delete_during_a_launch() {
     });
 }
 
+/// What a kernel does to count in a word of device memory.
+fn increment(rig: &Rig, addr: usize) {
+    let mut state = rig.fake().later();
+    let value = state.device.word(addr);
+    state.device.set_word(addr, value + 1);
+}
+
 #[test]
 fn unmap_while_kernels_hold_leases() {
     explore(vec![NODE], |rig| {
         rig.data(Enter, &[entry(NODE, TO)]).unwrap();
         let count = |at: usize| {
-            let kernel = |node: &[usize]| {
-                let mut state = rig.fake().later();
-                let value = state.device.word(node[0] + at);
-                state.device.set_word(node[0] + at, value + 1);
-            };
+            let kernel = |node: &[usize]| increment(rig, node[0] + at);
             (0..3).for_each(|_| rig.target(&[entry(NODE, TO | FROM)], kernel).unwrap());
         };
         let count_and_exit = || {
@@ -113,11 +116,7 @@ fn a_lease_and_a_reference_meet_on_one_mapping() {
     explore(vec![NODE], |rig| {
         rig.data(Enter, &[entry(NODE, TO)]).unwrap();
         let count = |at: usize| {
-            let kernel = |node: &[usize]| {
-                let mut state = rig.fake().later();
-                let value = state.device.word(node[0] + at);
-                state.device.set_word(node[0] + at, value + 1);
-            };
+            let kernel = |node: &[usize]| increment(rig, node[0] + at);
             let alias = entry(HostAddr(NODE.begin.0 + WORD).range(0), MapType::TARGET_PARAM);
             let items = [entry(NODE, TO | FROM), alias];
             [1, 1, 2].iter().for_each(|&n| rig.target(&items[..n], kernel).unwrap());
