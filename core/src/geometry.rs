@@ -1,5 +1,10 @@
 //! How many blocks and threads a kernel gets.
 
+use crate::DeviceError;
+
+/// The most blocks that every driver takes in the first dimension, whatever the settings say.
+const MOST_BLOCKS: u64 = i32::MAX as u64;
+
 /// The blocks of a launch and the threads of each block, in three dimensions.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
@@ -94,20 +99,24 @@ pub struct Request {
 }
 
 /// Chooses the grid for one launch.
-pub fn grid(limits: &GridLimits, kernel: &KernelBounds, request: &Request) -> Grid {
+pub fn grid(
+    limits: &GridLimits,
+    kernel: &KernelBounds,
+    request: &Request,
+) -> Result<Grid, DeviceError> {
     if request.strict || kernel.mode == Mode::Bare {
         let at_least_one = |dims: [u32; 3]| dims.map(|n| n.max(1));
-        return Grid {
-            blocks: at_least_one(request.teams),
-            threads: at_least_one(request.threads),
-        };
+        let (blocks, threads) = (at_least_one(request.teams), at_least_one(request.threads));
+        return Ok(Grid { blocks, threads });
     }
     let mut threads = threads(limits, kernel, request.threads[0]);
+    if kernel.mode == Mode::SpmdNoLoop {
+        return covering(request.trip_count, threads);
+    }
     let default = u64::from(limits.default_blocks);
     let cap = if limits.reuse_blocks { default } else { u64::MAX };
     let blocks = match (request.teams[0], kernel.mode, request.trip_count) {
         (teams @ 1.., ..) => teams.into(),
-        (_, Mode::SpmdNoLoop, trips) => trips.div_ceil(threads.into()).max(1),
         (_, _, 0) => default,
         (_, Mode::Spmd, trips) => {
             if request.threads[0] == 0 {
@@ -117,7 +126,18 @@ pub fn grid(limits: &GridLimits, kernel: &KernelBounds, request: &Request) -> Gr
         }
         (_, _, trips) => trips.min(cap),
     };
-    Grid::linear(blocks.min(limits.max_blocks.into()) as u32, threads)
+    Ok(Grid::linear(blocks.min(limits.max_blocks.into()) as u32, threads))
+}
+
+/// A thread for each iteration. No limit on teams applies, since a smaller grid would skip some.
+fn covering(trips: u64, threads: u32) -> Result<Grid, DeviceError> {
+    match trips.div_ceil(threads.into()) {
+        blocks @ ..=MOST_BLOCKS => Ok(Grid::linear(blocks.max(1) as u32, threads)),
+        _ => Err(DeviceError::Unsupported(
+            "the loop has more iterations than a grid has threads, and each thread runs only one; \
+             build it without -fopenmp-assume-threads-oversubscription",
+        )),
+    }
 }
 
 fn threads(limits: &GridLimits, kernel: &KernelBounds, requested: u32) -> u32 {
@@ -150,7 +170,7 @@ mod tests {
     fn choose(mode: Mode, teams: u32, threads: u32, trip_count: u64) -> Grid {
         let kernel = KernelBounds { mode, min_threads: Some(1), max_threads: Some(512) };
         let (teams, threads) = ([teams, 0, 0], [threads, 0, 0]);
-        grid(&NVPTX, &kernel, &Request { teams, threads, trip_count, strict: false })
+        grid(&NVPTX, &kernel, &Request { teams, threads, trip_count, strict: false }).unwrap()
     }
 
     #[test]
@@ -172,5 +192,13 @@ mod tests {
     fn some_modes_need_their_exact_grid() {
         assert_eq!(choose(Mode::SpmdNoLoop, 0, 0, 1 << 20), Grid::linear(8192, 128));
         assert_eq!(choose(Mode::Bare, 7, 0, 0), Grid::linear(7, 1));
+    }
+
+    #[test]
+    fn no_limit_on_blocks_cuts_a_no_loop_grid() {
+        assert_eq!(choose(Mode::SpmdNoLoop, 0, 0, 1 << 30), Grid::linear(1 << 23, 128));
+        assert_eq!(choose(Mode::SpmdNoLoop, 3, 64, 1000), Grid::linear(16, 64));
+        assert_eq!(choose(Mode::SpmdNoLoop, 0, 0, 0), Grid::linear(1, 128));
+        assert!(covering(MOST_BLOCKS, 1).is_ok() && covering(MOST_BLOCKS + 1, 1).is_err());
     }
 }

@@ -1,4 +1,5 @@
 //! The grid of a launch is never empty, and never over a limit that the program did not waive.
+//! That of a no-loop kernel has a thread for each iteration.
 
 #![no_main]
 
@@ -19,7 +20,10 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let limits =
         GridLimits { reuse_blocks, short_loop_threads, ..GridLimits::new([a, b], [c, d], warp) };
 
-    let chosen = grid(&limits, &KernelBounds { mode, min_threads, max_threads }, &request);
+    let Ok(chosen) = grid(&limits, &KernelBounds { mode, min_threads, max_threads }, &request)
+    else {
+        return assert!(mode == Mode::SpmdNoLoop && trip_count > i32::MAX as u64);
+    };
     if strict || mode == Mode::Bare {
         return assert_eq!(
             chosen,
@@ -27,8 +31,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         );
     }
     let (blocks, threads) = (chosen.blocks[0], chosen.threads[0]);
-    assert!((1..=limits.max_blocks).contains(&blocks));
+    if mode == Mode::SpmdNoLoop {
+        assert!(u64::from(blocks) * u64::from(threads) >= trip_count.max(1));
+    } else {
+        assert!((1..=limits.max_blocks).contains(&blocks));
+        assert!(request.teams[0] == 0 || blocks <= request.teams[0]);
+    }
     assert!((1..=limits.max_threads.min(max_threads.unwrap_or(u32::MAX))).contains(&threads));
-    assert!(request.teams[0] == 0 || blocks <= request.teams[0]);
     assert!(request.threads[0] == 0 || mode == Mode::Generic || threads <= request.threads[0]);
 });

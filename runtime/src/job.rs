@@ -110,7 +110,7 @@ impl<C: Clauses> Job<'_, C> {
             && let Some(reservation) = nowait::reserve(device, construct)
         {
             return reservation.start((device, call), construct, name(), |arguments| {
-                Some(self.launch(kernel?, arguments))
+                kernel.map(|kernel| self.launch(kernel, arguments)).transpose()
             });
         }
         let outcome = match kernel {
@@ -129,7 +129,7 @@ impl<C: Clauses> Job<'_, C> {
         kernel: (&NamedKernel, Region),
     ) -> Result<(), DeviceError> {
         let (accelerator, launch) =
-            (self.device.accelerator(), self.launch(kernel, construct.addresses()));
+            (self.device.accelerator(), self.launch(kernel, construct.addresses())?);
         let NamedKernel { kernel, name, sharer } = *kernel.0;
         if let Some(watcher) = self.watcher {
             let request = self.clauses.request().0;
@@ -161,7 +161,7 @@ impl<C: Clauses> Job<'_, C> {
         &self,
         (kernel, region): (&NamedKernel, Region),
         arguments: &'a [usize],
-    ) -> Launch<'a> {
+    ) -> Result<Launch<'a>, DeviceError> {
         let (kernel, device) = (&kernel.kernel, self.device);
         let (grid, shared_bytes) = match &device.character.grid {
             None if kernel.bounds.mode == Mode::Generic => (Grid::SINGLE, 0),
@@ -174,11 +174,12 @@ impl<C: Clauses> Job<'_, C> {
             }
             Some(limits) => {
                 let (request, shared_bytes) = self.clauses.request();
-                let grid = geometry::grid(limits, &kernel.bounds, &request);
+                let grid = geometry::grid(limits, &kernel.bounds, &request)?;
                 (grid, shared_bytes.max(device.shared_bytes))
             }
         };
-        Launch { kernel: kernel.id, grid, shared_bytes, convention: region.convention, arguments }
+        let convention = region.convention;
+        Ok(Launch { kernel: kernel.id, grid, shared_bytes, convention, arguments })
     }
 }
 

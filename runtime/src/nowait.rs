@@ -97,13 +97,13 @@ impl Reservation {
         (device, call): (&'static Device, Call),
         construct: &mut Construct<Growing>,
         kernel: Option<&'static CStr>,
-        launch: impl for<'a> FnOnce(&'a [usize]) -> Option<Launch<'a>>,
+        launch: impl for<'a> FnOnce(&'a [usize]) -> Result<Option<Launch<'a>>, DeviceError>,
     ) -> Result<(), Failure> {
-        let running =
-            match device.accelerator().begin(&construct.batch(launch(construct.addresses()))) {
-                Ok(Some(running)) => running,
-                done => return finish(device, construct, done.map(drop), kernel),
-            };
+        let begin = |launch| device.accelerator().begin(&construct.batch(launch));
+        let running = match launch(construct.addresses()).and_then(begin) {
+            Ok(Some(running)) => running,
+            done => return finish(device, construct, done.map(drop), kernel),
+        };
         std::mem::swap(&mut **self.guard.construct.get_or_insert_default(), construct);
         self.guard.work = Some(Work { running, device, call, kernel });
         (self.guard.held, self.guard.helper) = (true, helper_tasks::Running::of_caller());

@@ -7,6 +7,7 @@ mod failures;
 mod heap;
 mod kernels;
 mod launches;
+mod no_loop;
 mod programs;
 mod transfers;
 
