@@ -49,6 +49,8 @@ impl Target {
             "x86_64" => Some(Family::X86_64),
             "nvptx64" => Some(Family::Nvidia),
             "amdgcn" => Some(Family::Amd),
+            // LLVM 23's name, which may end in a version: `amdgpu9.0a`.
+            name if name.starts_with("amdgpu") => Some(Family::Amd),
             "spirv64" | "spir64" | "spir64_gen" => Some(Family::Intel),
             _ => None,
         }

@@ -14,8 +14,9 @@ const PROCESSORS: &[(u8, &str)] = &[
     (0x36, "1030"), (0x37, "1031"), (0x38, "1032"), (0x39, "1033"), (0x3e, "1034"),
     (0x3d, "1035"), (0x45, "1036"),
     (0x41, "1100"), (0x46, "1101"), (0x47, "1102"), (0x44, "1103"),
-    (0x43, "1150"), (0x4a, "1151"), (0x55, "1152"), (0x58, "1153"),
-    (0x48, "1200"), (0x4e, "1201"), (0x49, "1250"), (0x5a, "1251"),
+    (0x43, "1150"), (0x4a, "1151"), (0x55, "1152"), (0x58, "1153"), (0x57, "1154"),
+    (0x5d, "1170"), (0x5e, "1171"), (0x5c, "1172"),
+    (0x48, "1200"), (0x4e, "1201"), (0x49, "1250"), (0x5a, "1251"), (0x50, "1310"),
 ];
 
 /// Generic targets, and the processors that run their code.
@@ -24,8 +25,11 @@ const GENERIC: &[(u8, &str, &[&str])] = &[
     (0x5f, "9-4-generic", &["940", "941", "942", "950"]),
     (0x52, "10-1-generic", &["1010", "1011", "1012", "1013"]),
     (0x53, "10-3-generic", &["1030", "1031", "1032", "1033", "1034", "1035", "1036"]),
-    (0x54, "11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153"]),
+    (0x54, "11-generic", &["1100", "1101", "1102", "1103", "1150", "1151", "1152", "1153", "1154"]),
+    (0x62, "11-7-generic", &["1170", "1171", "1172"]),
     (0x59, "12-generic", &["1200", "1201"]),
+    (0x5b, "12-5-generic", &["1250", "1251"]),
+    (0x63, "13-generic", &["1310"]),
 ];
 
 /// A processor and its features. It prints as a target ID: `gfx90a:sramecc+:xnack-`.
@@ -145,5 +149,12 @@ mod tests {
         assert!(generic.rank(mi300).is_some());
         assert!(generic.rank(mi300) < AmdTarget::new(0x54c, 4).rank(mi300));
         assert_eq!(generic.rank(MI250), None);
+    }
+
+    #[test]
+    fn each_processor_from_gfx1100_on_has_one_generic_target() {
+        for (_, name) in PROCESSORS.iter().skip_while(|(_, name)| *name != "1100") {
+            assert_eq!(GENERIC.iter().filter(|row| row.2.contains(name)).count(), 1, "{name}");
+        }
     }
 }
