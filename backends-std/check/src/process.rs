@@ -47,6 +47,8 @@ pub fn library_opening(addr: usize) {
     {
         hooks::bypass_stubs(&own, &executable);
     }
+    let has_glibc_heap = objects.iter().any(defines_malloc_as_glibc);
+    ledger::with(|ledger| ledger.has_glibc_heap = has_glibc_heap);
     for placed in objects {
         let is_own = is_own(&placed);
         let known = rewritten.iter().any(|extent| placed.holds(extent.start));
@@ -76,6 +78,12 @@ pub fn library_opening(addr: usize) {
             _ = Object::open(placed).map(|object| hooks::install(&object, role));
         }
     }
+}
+
+/// Not inlined, so that the address is read after [`hooks::bypass_stubs`] has changed it.
+#[inline(never)]
+fn defines_malloc_as_glibc(object: &Placed) -> bool {
+    object.is_named(&["libc.so"]) && object.holds(libc::malloc as *const () as usize)
 }
 
 fn watch(placed: Placed) -> Result<Span, String> {

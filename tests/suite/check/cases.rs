@@ -171,3 +171,9 @@ fn a_finding_names_its_own_kernel_while_another_runs() {
         .prints(r"^error\[unmapped-host-pointer\].*\n  --> .*overlapping.c:18:")
         .prints("^lighter check: 1 error and 0 warnings in 2 kernel runs");
 }
+
+#[test]
+fn a_finding_does_not_shorten_a_copy_of_the_programs_own_memory() {
+    let program = Build::new("fixtures/check/neighbours.c").compile();
+    check(&[], &program).finish().exits(1).prints("out-of-section").prints("^sum 72$");
+}

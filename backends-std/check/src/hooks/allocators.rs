@@ -13,8 +13,12 @@ pub fn allocator<const HOST: bool>(name: &[u8]) -> Option<*const ()> {
         b"calloc" => calloc::<HOST> as _,
         b"aligned_alloc" | b"memalign" => memalign::<HOST> as _,
         b"posix_memalign" => posix_memalign::<HOST> as _,
+        b"valloc" => valloc::<HOST> as _,
+        b"pvalloc" => pvalloc::<HOST> as _,
+        b"malloc_usable_size" => malloc_usable_size as _,
         b"mmap" | b"mmap64" if HOST => mmap as _,
         b"realloc" => realloc_from::<HOST> as _,
+        b"reallocarray" => reallocarray_from::<HOST> as _,
         b"free" => free_from as _,
         b"munmap" => munmap_from as _,
         b"mremap" => mremap as _,
@@ -59,6 +63,25 @@ unsafe extern "C" fn posix_memalign<const HOST: bool>(
     error
 }
 
+unsafe extern "C" fn valloc<const HOST: bool>(size: usize) -> *mut c_void {
+    // SAFETY: a page is a valid alignment.
+    unsafe { memalign::<HOST>(shadow::PAGE, size) }
+}
+
+unsafe extern "C" fn pvalloc<const HOST: bool>(size: usize) -> *mut c_void {
+    // SAFETY: any size may be asked for.
+    unsafe { valloc::<HOST>(size.checked_next_multiple_of(shadow::PAGE).unwrap_or(usize::MAX)) }
+}
+
+unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
+    // SAFETY: as above.
+    let size = unsafe { libc::malloc_usable_size(block) };
+    if size > 0 {
+        ledger::with(|ledger| ledger.host_block_widened(block as usize, size));
+    }
+    size
+}
+
 unsafe extern "C" fn mmap(
     at: *mut c_void,
     size: usize,
@@ -98,12 +121,12 @@ unsafe extern "C" fn mprotect(block: *mut c_void, size: usize, protection: c_int
     unsafe { libc::mprotect(block, size, protection) }
 }
 
-/// Declares a hook that calls `$then` with an address in its caller as the third argument.
+/// Declares a hook that calls `$then` with an address in its caller as the fourth argument.
 macro_rules! with_caller {
     ($name:ident $(<const $flag:ident>)?, $then:expr) => {
         #[unsafe(naked)]
         unsafe extern "C" fn $name $(<const $flag: bool>)? () {
-            naked_asm!("mov rdx, [rsp]", "dec rdx", "jmp {}", sym $then)
+            naked_asm!("mov rcx, [rsp]", "dec rcx", "jmp {}", sym $then)
         }
     };
 }
@@ -111,16 +134,20 @@ macro_rules! with_caller {
 with_caller!(free_from, free);
 with_caller!(munmap_from, munmap);
 with_caller!(realloc_from<const HOST>, realloc::<HOST>);
+with_caller!(reallocarray_from<const HOST>, reallocarray::<HOST>);
 
-unsafe extern "C" fn free(block: *mut c_void, _: usize, pc: usize) {
+unsafe extern "C" fn free(block: *mut c_void, _: usize, _: usize, pc: usize) {
     if !block.is_null() {
-        ledger::with(|ledger| ledger.host_released(&ledger.host_block(block as usize), pc));
+        ledger::with(|ledger| {
+            let whole = ledger.host_block(block as usize);
+            ledger.host_released(&whole, pc);
+        });
     }
     // SAFETY: as above.
     unsafe { libc::free(block) }
 }
 
-unsafe extern "C" fn munmap(block: *mut c_void, size: usize, pc: usize) -> c_int {
+unsafe extern "C" fn munmap(block: *mut c_void, size: usize, _: usize, pc: usize) -> c_int {
     ledger::with(|ledger| ledger.host_released(&span(block as usize, size), pc));
     // SAFETY: as above.
     unsafe { libc::munmap(block, size) }
@@ -129,6 +156,7 @@ unsafe extern "C" fn munmap(block: *mut c_void, size: usize, pc: usize) -> c_int
 unsafe extern "C" fn realloc<const HOST: bool>(
     old: *mut c_void,
     size: usize,
+    _: usize,
     pc: usize,
 ) -> *mut c_void {
     // SAFETY: as above.
@@ -149,4 +177,14 @@ unsafe extern "C" fn realloc<const HOST: bool>(
         ledger::set_errno(error.raw_os_error().unwrap_or(libc::ENOMEM));
     }
     allocated::<HOST>(new, size)
+}
+
+unsafe extern "C" fn reallocarray<const HOST: bool>(
+    old: *mut c_void,
+    count: usize,
+    size: usize,
+    pc: usize,
+) -> *mut c_void {
+    // SAFETY: as above. No allocator grants the size that an overflow becomes.
+    unsafe { realloc::<HOST>(old, count.saturating_mul(size), 0, pc) }
 }

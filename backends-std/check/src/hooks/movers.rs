@@ -11,6 +11,7 @@ unsafe extern "C" {
     fn __memcpy_chk();
     fn __memmove_chk();
     fn __memset_chk();
+    fn getdelim();
 }
 
 /// Declares hooks that show their first four arguments to a function, and then leave no frame
@@ -50,6 +51,8 @@ movers! {
     pwrite: b"pwrite" | b"pwrite64" => sends, libc::pwrite;
     fread: b"fread" => receives_items, libc::fread;
     fwrite: b"fwrite" => sends_items, libc::fwrite;
+    read_line: b"getline" => receives_line, libc::getline;
+    read_until: b"getdelim" | b"__getdelim" => receives_line, getdelim;
 }
 
 /// What a hook of `movers!` has on its stack.
@@ -108,4 +111,12 @@ extern "C" fn receives_items(call: &Call, side: u8) {
 
 extern "C" fn sends_items(call: &Call, side: u8) {
     call.touches(side, Use::Copy, 0, call.arguments[1].saturating_mul(call.arguments[2]));
+}
+
+/// The routine may resize the block that its first argument leads to.
+extern "C" fn receives_line(call: &Call, _side: u8) {
+    // SAFETY: the routine itself reads this pointer, unless its address is null.
+    if let Some(&block) = unsafe { (call.arguments[0] as *const usize).as_ref() } {
+        ledger::with(|ledger| ledger.host_block_escapes(block));
+    }
 }

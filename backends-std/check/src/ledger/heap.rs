@@ -1,6 +1,7 @@
 //! The host's memory: its heap, its static data and its stacks, and when each part ends.
 
 use super::Ledger;
+use super::chunk::{self, Verdict};
 use super::pairs::Watch;
 use crate::object::{self, Object, Placed};
 use crate::report::{Label, Step};
@@ -24,12 +25,34 @@ impl Ledger {
     }
 
     /// The block that `free` is given; its first byte if its size is not known.
-    pub fn host_block(&self, addr: usize) -> Span {
-        self.heap
-            .at(addr)
-            .map(|(block, _)| block)
-            .filter(|block| block.start == addr)
+    pub fn host_block(&mut self, addr: usize) -> Span {
+        let recorded = self.heap.at(addr).map(|(block, _)| block).filter(|b| b.start == addr);
+        // A record that has become too long would take in its neighbours' mappings.
+        recorded
+            .filter(|block| self.mappings_in(block).is_empty() || !self.drop_if_outdated(addr))
             .unwrap_or(addr..addr + 1)
+    }
+
+    /// The block at `addr` may be resized where no hook sees it.
+    pub fn host_block_escapes(&mut self, addr: usize) {
+        self.heap.remove(addr);
+    }
+
+    /// The program has learnt that it may use so many bytes of the block at `addr`.
+    pub fn host_block_widened(&mut self, addr: usize, size: usize) {
+        if let Some(is_programs) = self.heap.remove(addr) {
+            self.host_allocated(addr..addr + size, is_programs);
+        }
+    }
+
+    /// What the allocator says of the recorded block that holds `addr`.
+    pub(super) fn examine_block(&self, addr: usize) -> Verdict {
+        let recorded = self.heap.at(addr).filter(|_| self.has_glibc_heap);
+        recorded.map_or(Verdict::Unknown, |(block, _)| chunk::examine(&block))
+    }
+
+    fn drop_if_outdated(&mut self, addr: usize) -> bool {
+        self.examine_block(addr) == Verdict::Outdated && self.heap.take(&(addr..addr + 1)).is_some()
     }
 
     /// The code at `pc` frees these bytes. With zero, that is no fault even if they are mapped.
@@ -101,7 +124,7 @@ impl Ledger {
         };
         // Neighbouring calls of `mmap` may make one array.
         let joined = block.end % shadow::PAGE == 0 && self.heap.at(block.end).is_some();
-        let fits = label.host.end <= block.end || joined;
+        let fits = label.host.end <= block.end || joined || self.drop_if_outdated(label.host.start);
         if !fits {
             self.reports.past_allocation(label, step, &block, kind);
         }

@@ -1,6 +1,7 @@
 //! All that the checker knows, under one lock. Accesses that the shadow allows never come here.
 
 mod arena;
+mod chunk;
 mod compare;
 mod heap;
 mod host;
@@ -28,6 +29,8 @@ pub struct Ledger {
     pub reports: Reports,
     /// Whether each side may follow the other's pointers.
     pub unified_memory: bool,
+    /// Whether `malloc` is glibc's.
+    pub has_glibc_heap: bool,
     /// The host's memory that they may use in any case.
     pub shared: Spans<crate::shared::Sharing>,
     arena: arena::Arena,

@@ -1,6 +1,7 @@
 //! Copies to, from and within device memory, and what they do to the state of each side.
 
 use super::Ledger;
+use super::chunk::Verdict;
 use super::pairs::{Pair, Watch};
 use crate::access::{Access, Side, Use};
 use crate::report::Step;
@@ -35,8 +36,10 @@ impl Ledger {
         if inside.start == span.start { inside } else { span.start..span.start }
     }
 
-    /// How much of a mapping's host memory a transfer may touch, after a finding about it.
-    fn safe_length(&mut self, host: &Span, copy: &Span) -> usize {
+    /// How much of a mapping's host memory a transfer may touch, after a finding about it. The
+    /// finding may be mistaken, so only what is certainly not the program's is left out: pages that
+    /// are not there and, from a write, what has been freed or lies past the end of a heap block.
+    fn safe_length(&mut self, host: &Span, copy: &Span, writes_host: bool) -> usize {
         let Some((watch, start)) =
             self.own_pair(host, copy).map(|pair| (pair.watch, pair.host().start))
         else {
@@ -45,18 +48,21 @@ impl Ledger {
         if watch == Watch::Full || !self.reports.has_errors() {
             return copy.len();
         }
-        match self.allocation_at(start) {
-            Some((block, _)) => block.end.saturating_sub(host.start).min(copy.len()),
-            None if watch == Watch::Freed => 0,
-            None => copy.len(),
-        }
+        let end = match self.examine_block(start) {
+            _ if !writes_host => host.end,
+            Verdict::EndsAt(end) => end,
+            _ if watch == Watch::Freed && self.allocation_at(start).is_none() => host.start,
+            _ => host.end,
+        };
+        let pages = shadow::pages(host.start..end.clamp(host.start, host.end));
+        pages.take_while(|page| shadow::is_readable(page.start)).map(|page| page.len()).sum()
     }
 
     /// The host's and the device's bytes of a transfer.
     fn ends(&mut self, host: usize, copy: &Span, what: Use, step: Step) -> (Span, Span) {
         self.settle();
         let whole = self.usable(copy, what, step);
-        let size = self.safe_length(&(host..host + whole.len()), &whole);
+        let size = self.safe_length(&(host..host + whole.len()), &whole, what != Use::Write);
         if what == Use::Write {
             self.states(&whole).fill(device::VALID);
         }
