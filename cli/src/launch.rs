@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use crate::library::{SHARED, SONAMES};
@@ -43,21 +44,33 @@ impl NotStarted {
 }
 
 impl CommandLine {
-    /// Becomes the program, with these variables set. It returns only if that fails.
-    pub fn exec(&self, settings: &[(&str, &OsStr)]) -> NotStarted {
-        let Err(error) = self.try_exec(settings);
+    /// Becomes the program, with variables set to these values and to the paths of these outputs.
+    /// It returns only if that fails.
+    pub fn exec(&self, settings: &[(&str, &str)], outputs: &[(&str, &Path)]) -> NotStarted {
+        let Err(error) = self.try_exec(settings, outputs);
         error
     }
 
-    fn try_exec(&self, settings: &[(&str, &OsStr)]) -> Result<Infallible, NotStarted> {
+    fn try_exec(
+        &self,
+        settings: &[(&str, &str)],
+        outputs: &[(&str, &Path)],
+    ) -> Result<Infallible, NotStarted> {
         let name = &self.words[0];
         let mut command = Command::new(name);
         command.args(&self.words[1..]).envs(settings.iter().copied());
         command.envs(self.virtual_gpu.then_some((lighter_runtime::virtual_gpu::VARIABLE, "1")));
+        for (variable, path) in outputs {
+            // The program may change its folder, or start others elsewhere.
+            command.env(variable, std::path::absolute(path).map_err(anyhow::Error::from)?);
+        }
+        let mut words = self.words.clone();
         // If there is no such executable, `exec` says why.
         if let Ok(path) = which::which(name) {
-            vet(&path, &self.words)?;
+            vet(&path, &words)?;
+            words[0] = path.into();
         }
+        crate::outputs::prepare(outputs.iter().map(|&(_, path)| path), &words)?;
         redirect_loader(&mut command, &SHARED.folder()?.0);
         // SAFETY: `exec` does not fork, so the hook runs in this process, as any function does.
         unsafe {

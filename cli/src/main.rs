@@ -4,6 +4,7 @@ mod commands;
 mod examples;
 mod launch;
 mod library;
+mod outputs;
 mod program;
 mod sigpipe;
 mod store;

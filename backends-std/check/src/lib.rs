@@ -24,6 +24,7 @@ mod watch;
 
 use std::sync::LazyLock;
 
+use lighter_host::output::Output;
 use lighter_host::tool::Tool;
 use lighter_host::{log, rank, settings};
 
@@ -43,9 +44,8 @@ static ON: LazyLock<bool> = LazyLock::new(|| {
 #[cold]
 fn prepare(format: settings::Form) -> Result<(), String> {
     let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
-        let own = std::path::absolute(rank::own_path(path.as_ref()));
-        let tried = own.and_then(|own| report::append(&own, "").map(|()| own));
-        tried.map_err(|error| format!("cannot write {path}: {error}"))
+        Output::open(&rank::own_path(path.as_ref()), &Vec::from_iter(std::env::args_os()))
+            .map_err(|error| format!("cannot write {path}: {error}"))
     });
     let output = output.transpose()?;
     shadow::reserve()?;

@@ -4,6 +4,7 @@
 mod accelerator;
 pub mod accesses;
 pub mod cancellation;
+pub mod descriptor;
 pub mod dynamic_loader;
 pub mod fork;
 pub mod got;
@@ -11,6 +12,7 @@ pub mod journal;
 pub mod libomp;
 pub mod lock;
 pub mod log;
+pub mod output;
 pub mod pages;
 pub mod rank;
 pub mod settings;

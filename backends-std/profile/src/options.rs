@@ -1,9 +1,10 @@
 //! What the settings ask for, and the files that it goes to.
 
-use std::fs::{File, TryLockError};
+use std::fs::TryLockError;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use lighter_host::output::Output;
 use lighter_host::settings::Form;
 use lighter_host::{log, rank, settings};
 
@@ -26,11 +27,6 @@ pub mod variable {
 /// The status of `lighter run` for a program that it refuses.
 const REFUSED: i32 = 125;
 
-pub(crate) struct Output {
-    pub path: PathBuf,
-    pub file: File,
-}
-
 pub(crate) struct Options {
     pub form: Option<Form>,
     pub report: Option<Output>,
@@ -42,47 +38,67 @@ pub(crate) struct Options {
 impl Options {
     /// `None` if nothing is asked for. A file that cannot be written ends the process.
     pub fn read() -> Option<Self> {
-        let report = output(variable::OUTPUT);
+        let [report, trace, html] = outputs();
         let form = settings::form(variable::FORM).or(report.as_ref().map(|_| Form::Text));
-        let trace = output(variable::TRACE).or_else(|| output("LIBOMPTARGET_PROFILE"));
-        let html = output(variable::HTML);
         let reported = form.is_some() || html.is_some();
         let waste = reported && settings::flag(variable::WASTE).unwrap_or(true);
         (reported || trace.is_some()).then_some(Self { form, report, trace, html, waste })
     }
 }
 
-fn output(variable: &str) -> Option<Output> {
-    let path = rank::own_path(std::env::var_os(variable).filter(|v| !v.is_empty())?.as_ref());
-    Some(claim(&path).unwrap_or_else(|error| {
-        log::error(format_args!("cannot write {path:?}, which {variable} names: {error}"));
-        // SAFETY: a null stream means all of them. Exit handlers might wait for this very call.
-        unsafe {
-            libc::fflush(std::ptr::null_mut());
-            libc::_exit(REFUSED)
+/// The files of the report, the trace and the page. None is emptied unless all may be written.
+fn outputs() -> [Option<Output>; 3] {
+    let named = |variable: &'static str| {
+        let path = std::env::var_os(variable).filter(|path| !path.is_empty())?;
+        let path = rank::own_path(path.as_ref());
+        Some((variable, open(&path).unwrap_or_else(|error| refuse(&path, variable, &error))))
+    };
+    let trace = named(variable::TRACE).or_else(|| named("LIBOMPTARGET_PROFILE"));
+    let all = [named(variable::OUTPUT), trace, named(variable::HTML)];
+    for (variable, output) in all.iter().flatten() {
+        if all.iter().flatten().filter(|(_, other)| other.clashes_with(output)).count() > 1 {
+            refuse(output.path(), variable, &io::Error::other("it is named for two outputs"));
         }
-    }))
+    }
+    all.map(|named| {
+        let (variable, output) = named?;
+        let path = output.path().to_owned();
+        Some(claim(output).unwrap_or_else(|error| refuse(&path, variable, &error)))
+    })
 }
 
-/// Opens `path`, or a file beside it if another process has that one.
-fn claim(path: &Path) -> io::Result<Output> {
-    let file = File::options().write(true).create(true).truncate(false).open(path)?;
-    if !file.metadata()?.is_file() {
-        return Ok(Output { path: path.into(), file });
+fn open(path: &Path) -> io::Result<Output> {
+    Output::open(path, &Vec::from_iter(std::env::args_os()))
+}
+
+fn refuse(path: &Path, variable: &str, error: &io::Error) -> ! {
+    log::error(format_args!("cannot write {path:?}, which {variable} names: {error}"));
+    // SAFETY: a null stream means all of them. Exit handlers might wait for this very call.
+    unsafe {
+        libc::fflush(std::ptr::null_mut());
+        libc::_exit(REFUSED)
     }
+}
+
+/// Empties the file, or takes one beside it if another process has that one.
+fn claim(output: Output) -> io::Result<Output> {
+    let Some(file) = output.replaceable() else { return Ok(output) };
     let busy = matches!(file.try_lock(), Err(TryLockError::WouldBlock));
     let kept = file.metadata()?.len() > 0 && settings::flag(variable::REPLACE) == Some(false);
-    if !busy && !kept {
-        return file.set_len(0).map(|()| Output { path: path.into(), file });
-    }
+    let output = if busy || kept { beside(output.path())? } else { output };
+    output.clear().map(|()| output)
+}
+
+fn beside(path: &Path) -> io::Result<Output> {
     let own = path.with_extension(format!("pid{}", std::process::id()));
     let own = own.with_added_extension(path.extension().unwrap_or_default());
     log::warning(format_args!("another process has written {path:?}, so this one writes {own:?}"));
-    Ok(Output { file: File::create(&own)?, path: own })
+    open(&own)
 }
 
-impl Output {
-    pub fn complain(&self, error: &io::Error) {
-        log::error(format_args!("cannot write {:?}: {error}", self.path));
-    }
+/// Adds to an output. Returns false, and says why, if that fails.
+pub(crate) fn save(output: &mut Output, bytes: &[u8]) -> bool {
+    let Err(error) = output.write(bytes) else { return true };
+    log::error(format_args!("cannot write {:?}: {error}", output.path()));
+    false
 }

@@ -1,12 +1,11 @@
 //! Turns what has been recorded into a report, and writes that.
 
-use std::io::Write;
-
 use lighter_host::log;
+use lighter_host::output::Output;
 use lighter_host::settings::Form;
 
 use crate::advice::Misstep;
-use crate::options::Output;
+use crate::options::save;
 use crate::recorder::Recorder;
 use crate::report::{self, Report, Waste};
 use crate::table::{Row, Token, UNNAMED};
@@ -30,13 +29,14 @@ pub fn write(recorder: &Recorder, mut report: Report, to: Destinations) {
     if let Some(form) = to.form {
         let text = if form == Form::Json { report.json() } else { report.text() };
         match to.report {
-            Some(output) => save(output, &text),
+            Some(mut output) => _ = save(&mut output, text.as_bytes()),
             None => log::write(&text),
         }
     }
-    if let Some(output) = to.html {
+    if let Some(mut output) = to.html {
         let labels: Vec<_> = rows.iter().map(|row| row.label.clone()).collect();
-        save(output, &report.page(recorder.timeline.as_ref().map(|line| (line, &labels[..]))));
+        let page = report.page(recorder.timeline.as_ref().map(|line| (line, &labels[..])));
+        save(&mut output, page.as_bytes());
     }
 }
 
@@ -49,10 +49,4 @@ fn waste(row: &Row) -> impl Iterator<Item = Waste> {
         let (class, fix) = (misstep.class().into(), misstep.fix(item));
         Waste { class, label: label.clone(), operation: misstep.activity(), cost, of: 0, fix }
     })
-}
-
-fn save(mut output: Output, text: &str) {
-    if let Err(error) = output.file.write_all(text.as_bytes()) {
-        output.complain(&error);
-    }
 }

@@ -1,15 +1,16 @@
-//! A trace in Chrome's JSON format, written as it grows.
+//! A trace in Chrome's JSON format, written as it grows. It has the form of an array, the only one
+//! that Perfetto opens when its end is missing.
 
 use std::fmt::Display;
-use std::io::Write;
 use std::ops::Range;
 
 use lighter_core::{Directive, Site};
+use lighter_host::output::Output;
 use lighter_host::tool::{Call, Caller};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde_json::Value;
 
-use crate::options::Output;
+use crate::options::save;
 use crate::report::Label;
 use crate::table::{RowId, Table};
 use crate::timeline::{Activity, Span};
@@ -87,7 +88,7 @@ impl Trace {
     pub fn new(output: Output, title: &str) -> Self {
         let (process, name) = (std::process::id(), quoted(title));
         let head = format!(
-            r#"{{"displayTimeUnit":"ns","traceEvents":[
+            r#"[
 {{"pid":{process},"ph":"M","name":"process_name","args":{{"name":{name}}}}}"#
         );
         let (threads, queues, current, constructs, operations) = Default::default();
@@ -176,7 +177,7 @@ impl Trace {
     }
 
     pub fn finish(mut self) {
-        self.buffer.text("\n]}\n");
+        self.buffer.text("\n]\n");
         self.flush();
     }
 
@@ -198,11 +199,8 @@ impl Trace {
 
     /// The child of a `fork` has a copy of the buffer, and writes nothing.
     fn flush(&mut self) {
-        if let Some(output) = self.output.as_mut().filter(|_| std::process::id() == self.process)
-            && let Err(error) = output.file.write_all(&self.buffer.bytes)
-        {
-            output.complain(&error);
-            self.output = None;
+        if std::process::id() == self.process {
+            self.output.take_if(|output| !save(output, &self.buffer.bytes));
         }
         self.buffer.bytes.clear();
     }

@@ -4,18 +4,18 @@ use std::ffi::{CString, OsString};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
+use lighter_host::descriptor::{self, Descriptor, adopt};
+
 use crate::{module, tools};
 
 /// The most files that stay open in case a debugger attaches.
 const MOST_KEPT: u64 = 16;
-/// A descriptor number that a program is unlikely to reach, and that is still cheap.
-const HIGH_DESCRIPTOR: u64 = 1000;
 
 static KEPT: AtomicU64 = AtomicU64::new(0);
 
@@ -24,7 +24,7 @@ static KEPT: AtomicU64 = AtomicU64::new(0);
 pub struct ImageFile {
     /// No loaded library has this path.
     pub path: CString,
-    held: Mutex<(Option<File>, Option<Temporary>)>,
+    held: Mutex<(Option<Descriptor>, Option<Temporary>)>,
     is_kept: bool,
 }
 
@@ -39,9 +39,9 @@ impl ImageFile {
         };
         file.write_all(bytes)?;
         let is_kept = has_room(KEPT.load(Relaxed));
-        if !is_kept {
-            file = renumbered(&file).unwrap_or(file);
-        }
+        // Once a high number is closed, a debugger that follows the image's path finds nothing,
+        // rather than one of the program's files or pipes.
+        let file = if is_kept { Descriptor::new(file) } else { Descriptor::high(file) }?;
         let path = unused_path(file.as_raw_fd())?;
         KEPT.fetch_add(is_kept.into(), Relaxed);
         Ok(Self { path, held: Mutex::new((Some(file), name)), is_kept })
@@ -71,24 +71,8 @@ impl Drop for ImageFile {
 }
 
 fn has_room(kept: u64) -> bool {
-    let limit = descriptor_limit();
+    let limit = descriptor::limit();
     kept < MOST_KEPT.min(limit / 16) || kept < limit / 2 && tools::read_symbols()
-}
-
-fn descriptor_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: it only fills in the structure.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) };
-    limit.rlim_cur
-}
-
-/// # Safety
-/// The descriptor is new, or negative after a failed call.
-unsafe fn adopt(descriptor: RawFd) -> io::Result<File> {
-    // SAFETY: the caller's promise.
-    (descriptor >= 0)
-        .then(|| unsafe { File::from_raw_fd(descriptor) })
-        .ok_or_else(io::Error::last_os_error)
 }
 
 fn in_memory() -> io::Result<File> {
@@ -113,14 +97,6 @@ fn on_disk() -> Option<(File, PathBuf)> {
     let file = unsafe { adopt(libc::mkostemp(name.as_mut_ptr().cast(), libc::O_CLOEXEC)) }.ok()?;
     name.pop();
     Some((file, OsString::from_vec(name).into()))
-}
-
-/// The same file under a high number. Once that is closed, a debugger that follows the image's
-/// path finds nothing, rather than one of the program's files or pipes.
-fn renumbered(file: &File) -> Option<File> {
-    let least = HIGH_DESCRIPTOR.min(descriptor_limit() / 8 * 7) as RawFd;
-    // SAFETY: the file is open, and the descriptor is new.
-    unsafe { adopt(libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least)) }.ok()
 }
 
 /// The loader goes by name, and an earlier image may have had this descriptor's number. Then the

@@ -1,12 +1,8 @@
 //! `lighter check`
 
-use std::ffi::OsStr;
 use std::path::PathBuf;
 
-use anyhow::Context;
-use lighter_host::rank;
-
-use crate::launch::{CommandLine, NotStarted};
+use crate::launch::CommandLine;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,15 +17,7 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    let mut settings = vec![("LIGHTER_CHECK", OsStr::new(if args.json { "json" } else { "text" }))];
-    // Each process that is checked adds to the file, from whatever folder it is in.
-    let output = args.output.as_ref().map(|path| {
-        let path = std::path::absolute(path)?;
-        std::fs::File::create(rank::own_path(&path))
-            .with_context(|| format!("cannot write {}", path.display()))?;
-        Ok(path)
-    });
-    let output = output.transpose().map_err(NotStarted::Refused)?;
-    settings.extend(output.iter().map(|path| ("LIGHTER_CHECK_OUTPUT", path.as_os_str())));
-    Err(args.program.exec(&settings).into())
+    let form = ("LIGHTER_CHECK", if args.json { "json" } else { "text" });
+    let output = args.output.as_deref().map(|path| ("LIGHTER_CHECK_OUTPUT", path));
+    Err(args.program.exec(&[form], output.as_slice()).into())
 }

@@ -9,5 +9,5 @@ pub struct Args {
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {
-    Err(args.program.exec(&[]).into())
+    Err(args.program.exec(&[], &[]).into())
 }

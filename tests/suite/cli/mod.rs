@@ -3,6 +3,7 @@
 mod devices;
 mod help;
 mod library;
+mod outputs;
 mod run;
 
 use std::fs::{self, Permissions};

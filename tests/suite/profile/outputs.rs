@@ -12,7 +12,7 @@ use super::{browse, items, profile, read_json, scenes, total};
 const ALL: [&str; 5] = ["--json=p.json", "--trace", "t.json", "--html", "p.html"];
 
 fn events<'a>(trace: &'a Value, key: &'a str, value: &'a str) -> impl Iterator<Item = &'a Value> {
-    items(&trace["traceEvents"]).filter(move |event| event[key] == value)
+    items(trace).filter(move |event| event[key] == value)
 }
 
 #[test]
@@ -96,6 +96,16 @@ fn a_program_that_dies_leaves_its_profile() {
         assert_eq!(events(&trace, "cat", "kernel").count() as u64, launches);
         assert!(fs::read_to_string(folder.path().join("p.html")).unwrap().ends_with("</html>\n"));
     }
+}
+
+#[test]
+fn a_trace_that_was_cut_short_is_an_array_that_lacks_only_its_bracket() {
+    let folder = scratch();
+    let outcome = profile(folder.path(), &ALL, &scenes()).arg("kill").finish();
+    assert_eq!(outcome.status.signal(), Some(Signal::KILL.as_raw()), "{outcome}");
+    let text = fs::read_to_string(folder.path().join("t.json")).unwrap();
+    let trace = serde_json::from_str(&(text + "]")).unwrap();
+    assert!(events(&trace, "cat", "kernel").count() > 500);
 }
 
 #[test]

@@ -1,8 +1,5 @@
 //! Where reports go, and the end of a checked run: the summary, and the exit status.
 
-use std::fs::File;
-use std::io::{self, Write};
-use std::path::Path;
 use std::sync::Once;
 
 use lighter_host::log;
@@ -15,16 +12,11 @@ use crate::ledger;
 /// The status of a run with errors.
 const FAILED: i32 = 1;
 
-/// Adds to a file that several processes may share. The program sees no descriptor of it.
-pub fn append(path: &Path, text: &str) -> io::Result<()> {
-    File::options().create(true).append(true).open(path)?.write_all(text.as_bytes())
-}
-
 impl Reports {
-    pub(super) fn write(&self, text: &str) {
-        let Some(path) = &self.output else { return log::write(text) };
-        if let Err(error) = append(path, text) {
-            log::warning(format_args!("cannot write {}: {error}", path.display()));
+    pub(super) fn write(&mut self, text: &str) {
+        let Some(output) = &mut self.output else { return log::write(text) };
+        if let Err(error) = output.write(text.as_bytes()) {
+            log::warning(format_args!("cannot write {}: {error}", output.path().display()));
             log::write(text);
         }
     }

@@ -8,17 +8,15 @@ mod types;
 mod unwind;
 mod wording;
 
-use std::path::PathBuf;
-
 use lighter_core::{Name, Site};
 use lighter_debug::Line;
+use lighter_host::output::Output;
 use lighter_host::settings::Form;
 use lighter_host::source as token;
 use lighter_host::tool::Entries;
 use rustc_hash::FxHashMap;
 use serde::Serialize;
 
-pub use self::ending::append;
 use self::source::Place;
 use crate::ledger::History;
 use crate::object::Object;
@@ -110,8 +108,8 @@ struct Variable {
 #[derive(Default)]
 pub struct Reports {
     pub format: Form,
-    /// The file to write to, in place of stderr.
-    pub output: Option<PathBuf>,
+    /// The file to write to, in place of stderr. Several processes may share it.
+    pub output: Option<Output>,
     /// The process that the findings are of.
     pub process: u32,
     /// The objects whose code is checked.

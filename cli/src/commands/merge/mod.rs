@@ -3,11 +3,12 @@
 mod checks;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::io::{self, Write};
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use lighter_host::output::Output;
 use lighter_profile::report::{Merger, Report};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -90,14 +91,25 @@ fn merge_profiles(args: &Args, inputs: Inputs<'_>) -> Result<()> {
     warn_of_gaps(&inputs.sources.into_keys().collect());
     let job = inputs.profiles.finish();
     if let Some(path) = &args.html {
-        // `--html *.json` would take the first report for the page.
-        ensure!(path.extension().is_none_or(|end| end != "json"), "{path:?} is no name for a page");
-        let page = fs::canonicalize(path).ok();
-        let is_input = |file| page.is_some() && fs::canonicalize(file).ok() == page;
-        ensure!(!args.files.iter().any(is_input), "{path:?} is one of the reports");
-        fs::write(path, job.html()).with_context(|| format!("cannot write {path:?}"))?;
+        save_page(path, &job.html(), &args.files)
+            .with_context(|| format!("cannot write {path:?}"))?;
     }
     print(&if args.json { job.json() } else { job.text() })
+}
+
+fn save_page(path: &Path, page: &str, inputs: &[PathBuf]) -> Result<()> {
+    // `--html p.*` takes the first report for the page.
+    ensure!(path.extension().is_none_or(|end| end != "json"), "it is no name for a page");
+    let inputs: Vec<_> = inputs.iter().map(Into::into).collect();
+    let mut output = Output::open(path, &inputs)?;
+    ensure!(output.replaceable().is_none() || !holds_json(path), "it holds a report");
+    output.clear()?;
+    Ok(output.write(page.as_bytes())?)
+}
+
+fn holds_json(path: &Path) -> bool {
+    let mut first = [0];
+    File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first == *b"{"
 }
 
 fn merge_checks(args: &Args, job: &checks::Job) -> Result<()> {
