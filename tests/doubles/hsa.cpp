@@ -1,4 +1,4 @@
-// libhsa-runtime64.so.1, for MI250s that are not there. Agent 1 is the host, and GPU n is n + 2.
+// libhsa-runtime64.so.1, for GPUs that are not there. Agent 1 is the host, and GPU n is n + 2.
 #pragma GCC visibility push(default)
 #include <hsa/hsa.h>
 #include <hsa/hsa_ext_amd.h>
@@ -10,7 +10,7 @@ namespace {
 constexpr hsa_status_t SUCCESS = HSA_STATUS_SUCCESS;
 #define FAILURE hsa_status_t(value("code") ? value("code") : HSA_STATUS_ERROR)
 constexpr uint64_t HOST = 1;
-constexpr char ISA[] = "amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-";
+constexpr long MI250 = 0x740c;
 // Locked memory has another address on the GPUs. Here that is the same with this bit set.
 constexpr uintptr_t LOCKED = 1UL << 60;
 
@@ -37,6 +37,11 @@ int gpu(hsa_agent_t agent) {
   REQUIRE(initialised && agent.handle > HOST && agent.handle <= HOST + value("devices"));
   return agent.handle - 2;
 }
+// Any `chip` but an MI250 is an MI300.
+long chip() { return value("chip") ? value("chip") : MI250; }
+std::string processor() { return chip() == MI250 ? "gfx90a" : "gfx942"; }
+std::string isa_name() { return "amdgcn-amd-amdhsa--" + processor() + ":sramecc+:xnack" + (value("xnack") ? "+" : "-"); }
+
 template <class T> hsa_status_t give(void *place, T result) { return memcpy(place, &result, sizeof result), SUCCESS; }
 hsa_status_t give_text(void *place, const std::string &text, size_t size) { return strncpy((char *)place, text.c_str(), size), SUCCESS; }
 
@@ -146,7 +151,8 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
   if (attribute == HSA_AGENT_INFO_DEVICE) return give(place, agent.handle == HOST ? HSA_DEVICE_TYPE_CPU : HSA_DEVICE_TYPE_GPU);
   int device = gpu(agent);
   switch (int(attribute)) {
-    case HSA_AGENT_INFO_NAME: return give_text(place, "gfx90a", 64);
+    case HSA_AGENT_INFO_NAME: return give_text(place, processor(), 64);
+    case HSA_AMD_AGENT_INFO_CHIP_ID: return give<uint32_t>(place, chip());
     case HSA_AMD_AGENT_INFO_PRODUCT_NAME: return give_text(place, "Double MI250", 64);
     case HSA_AMD_AGENT_INFO_UUID: return give_text(place, device ? "GPU-XX" : "GPU-0123456789abcdef", 21);
     case HSA_AMD_AGENT_INFO_DRIVER_NODE_ID: return give<uint32_t>(place, agent.handle);
@@ -166,13 +172,13 @@ hsa_status_t hsa_agent_get_info(hsa_agent_t agent, hsa_agent_info_t attribute, v
 
 hsa_status_t hsa_agent_iterate_isas(hsa_agent_t agent, hsa_status_t (*visit)(hsa_isa_t, void *), void *data) {
   CALL("query");
-  return gpu(agent), visit({(uint64_t)ISA}, data);
+  return gpu(agent), visit({uint64_t(chip())}, data);
 }
 
 hsa_status_t hsa_isa_get_info_alt(hsa_isa_t isa, hsa_isa_info_t attribute, void *place) {
   CALL("query");
-  REQUIRE(isa.handle == (uint64_t)ISA && attribute <= HSA_ISA_INFO_NAME);
-  return attribute == HSA_ISA_INFO_NAME ? give_text(place, ISA, strlen(ISA)) : give<uint32_t>(place, strlen(ISA));
+  REQUIRE(isa.handle == uint64_t(chip()) && attribute <= HSA_ISA_INFO_NAME);
+  return attribute == HSA_ISA_INFO_NAME ? give_text(place, isa_name(), isa_name().size()) : give<uint32_t>(place, isa_name().size());
 }
 
 hsa_status_t hsa_amd_agent_iterate_memory_pools(hsa_agent_t agent, hsa_status_t (*visit)(hsa_amd_memory_pool_t, void *), void *data) {
@@ -288,11 +294,16 @@ hsa_signal_value_t hsa_signal_load_scacquire(hsa_signal_t signal) {
   return poll(get<Signal>(signal.handle).work), get<Signal>(signal.handle).value;
 }
 
-hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal, hsa_signal_condition_t condition, hsa_signal_value_t bound, uint64_t, hsa_wait_state_t) {
+// Even a blocked wait spins: for its first 200 microseconds, and then for all but whole milliseconds.
+hsa_signal_value_t hsa_signal_wait_scacquire(hsa_signal_t signal, hsa_signal_condition_t condition, hsa_signal_value_t bound, uint64_t timeout,
+                                             hsa_wait_state_t state) {
   Locked locked;
   REQUIRE(condition == HSA_SIGNAL_CONDITION_LT && bound == 1);
   value("wait")++;
-  return complete(work_of(signal)), get<Signal>(signal.handle).value;
+  long waited = let_pass(timeout / 1000), slept = state == HSA_WAIT_STATE_BLOCKED && waited > 200 ? (waited - 200) / 1000 * 1000 : 0;
+  value("spun_us") += waited - slept;
+  if (!value("running_us")) complete(work_of(signal));
+  return get<Signal>(signal.handle).value;
 }
 
 hsa_status_t hsa_queue_create(hsa_agent_t agent, uint32_t size, hsa_queue_type32_t type, void (*on_error)(hsa_status_t, hsa_queue_t *, void *),
@@ -342,7 +353,8 @@ hsa_status_t hsa_executable_load_agent_code_object(hsa_executable_t handle, hsa_
   executable.reader = &get<Reader>(reader.handle);
   std::string code(executable.reader->code, executable.reader->size);
   uint32_t flags = read_at<Elf64_Ehdr>(code, 0).e_flags;
-  REQUIRE(!executable.frozen && (flags & 0xff) == 0x3f && (flags & 0x300) != 0x300 && (flags & 0xc00) != 0x800);
+  REQUIRE(!executable.frozen && (flags & 0xff) == (chip() == MI250 ? 0x3f : 0x4c));
+  REQUIRE((flags & 0x300) != (value("xnack") ? 0x200 : 0x300) && (flags & 0xc00) != 0x800);
   return executable.program = std::make_unique<Program>(gpu(agent), 1u << gpu(agent), code), SUCCESS;
 }
 

@@ -7,9 +7,21 @@
 #include <link.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <fstream>
 
 #include "image.h"
+
+// A long kernel keeps all work from ending for `running_us`. Real time counts that down, and so does
+// a wait of at most `most_us`, which takes none. Returns how long the wait would have taken.
+inline long let_pass(uint64_t most_us) {
+  auto now = std::chrono::duration_cast<std::chrono::microseconds>(std::chrono::steady_clock::now().time_since_epoch()).count();
+  long &left = value("running_us"), before = std::exchange(value("looked_us"), now);
+  if (before) left -= std::min(left, now - before);
+  long waited = std::min<uint64_t>(left, most_us);
+  if (!(left -= waited)) value("looked_us") = 0;
+  return waited;
+}
 
 struct Symbol {
   std::string bytes;
@@ -104,12 +116,17 @@ class Program : public Image {
     return own ? symbol : nullptr;
   }
 
-  // The initial bytes of a global that only the GPU has. SPIR-V is not compiled here,
-  // so each of its kernel environments is one for SPMD with at most 128 threads.
+  // The initial bytes of a global that only the GPU has. SPIR-V is not compiled here, so each of its
+  // kernel environments is one for SPMD with at most 128 threads, and the address of a constructor
+  // or destructor is its priority.
   std::string own_bytes(const std::string &name) const {
     auto symbol = elf.symbols.find(name);
     if (symbol != elf.symbols.end()) return symbol->second.is_function ? "" : symbol->second.bytes;
     if (is_elf() || image.find(name) == image.npos) return "";
+    if (name.starts_with("__init_array_") || name.starts_with("__fini_array_")) {
+      long priority = atol(&name[name.rfind('_') + 1]);
+      return std::string((char *)&priority, sizeof priority);
+    }
     if (!name.ends_with("_kernel_environment")) return "";
     std::string environment(48, 0);
     environment[2] = 2, environment[8] = char(128);
@@ -136,8 +153,19 @@ class Program : public Image {
  private:
   std::string environment_of(const std::string &kernel) const override { return own_bytes(kernel + "_kernel_environment"); }
 
+  // SPIR-V's linker builds no array of constructors or destructors, so the runtime must have.
+  void count_structors(const std::string &array) {
+    long *start = *(long **)global(array + "_start").first, *end = *(long **)global(array + "_end").first;
+    REQUIRE(reachable(device, (uintptr_t)start, 8 * (end - start)).on_device() && *start && std::is_sorted(start, end));
+    value("structors") += end - start;
+  }
+
   void execute(const Launch &launch) override {
+    if (launch.is_structor() && !is_elf()) count_structors(launch.kernel.ends_with("init") ? "__init_array" : "__fini_array");
     if (launch.is_structor()) return;  // The twin runs its own when it is loaded and unloaded.
+    for (uint64_t word : launch.arguments)
+      if (Region *region = region_of(word, 1); region && !(region->reach >> device & 1)) value("fault") = word, value("dead") = 1;
+    if (value("dead")) return;
     REQUIRE(in_twin(launch.kernel));
     // Six arguments go in registers, and the rest on the stack, where a large struct goes too.
     struct Rest { uint64_t words[506]; };
