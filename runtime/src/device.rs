@@ -141,6 +141,9 @@ impl Device {
             unloading: Mutex::default(),
         };
         let device: &'static Self = Box::leak(Box::new(device));
+        if character.zero_copy {
+            device.engine.use_zero_copy();
+        }
         crate::info::started(device);
         tool::each(|tool| tool.device_started(device.watched()));
         Ok(device)

@@ -73,7 +73,9 @@ impl Place {
 
     /// Whether kernels here can use `range` at the addresses that it has.
     pub fn reaches(self, range: HostRange) -> bool {
-        self.special()
-            .is_none_or(|memory| memory.reaches(range) || library::snapshot().unified_memory())
+        matches!(self, Self::Device(device) if device.character.zero_copy)
+            || self
+                .special()
+                .is_none_or(|memory| memory.reaches(range) || library::snapshot().unified_memory())
     }
 }

@@ -72,6 +72,7 @@ impl Properties {
             character: Character {
                 grid: Some(limits),
                 remote: true,
+                zero_copy: false,
                 memory,
                 clock_hz: 1_000_000_000,
                 parallelism: u64::from(units) * u64::from(warps),

@@ -174,6 +174,8 @@ pub struct Character {
     pub grid: Option<GridLimits>,
     /// Whether a batch costs far more than a small copy does, as it does through a driver.
     pub remote: bool,
+    /// Whether its kernels use mapped data in the host's memory, though no program asks for that.
+    pub zero_copy: bool,
     /// Bytes of memory.
     pub memory: u64,
     /// Ticks in a second of the clock that kernels read.

@@ -78,6 +78,7 @@ impl Properties {
         };
         let version = [get(HSA_AGENT_INFO_VERSION_MAJOR)?, get(HSA_AGENT_INFO_VERSION_MINOR)?];
         let parallelism = u64::from(units * get(HSA_AMD_AGENT_INFO_MAX_WAVES_PER_CU)?);
+        let isa = isa_name(api, agent)?;
         let description = Description {
             name: name(HSA_AGENT_INFO_NAME)?,
             product: name(HSA_AMD_AGENT_INFO_PRODUCT_NAME)?,
@@ -87,6 +88,7 @@ impl Properties {
             character: Character {
                 grid: Some(limits),
                 remote: true,
+                zero_copy: is_zero_copy(&isa, get(HSA_AMD_AGENT_INFO_CHIP_ID)?),
                 memory,
                 clock_hz,
                 parallelism,
@@ -94,13 +96,20 @@ impl Properties {
         };
         Ok(Self {
             description,
-            isa: isa_name(api, agent)?,
+            isa,
             profile: get(HSA_AGENT_INFO_PROFILE)?,
             pool: pool.handle,
             group_bytes,
             queue_sizes: [get(HSA_AGENT_INFO_QUEUE_MIN_SIZE)?, get(HSA_AGENT_INFO_QUEUE_MAX_SIZE)?],
         })
     }
+}
+
+/// With XNACK a kernel can use any of the host's memory. That is the default only where the two
+/// share it, on an MI300A, which differs from an MI300X in its even chip ID.
+fn is_zero_copy(isa: &str, chip: u32) -> bool {
+    let is_apu = isa.contains("-gfx942:") && chip.is_multiple_of(2);
+    isa.contains(":xnack+") && (is_apu || settings::flag("OMPX_APU_MAPS") == Some(true))
 }
 
 /// The first is the agent's own; any others are generic.

@@ -110,6 +110,7 @@ impl Properties {
             character: Character {
                 grid: Some(limits),
                 remote: true,
+                zero_copy: false,
                 memory,
                 clock_hz,
                 parallelism,

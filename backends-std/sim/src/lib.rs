@@ -133,7 +133,14 @@ impl Accelerator for Simulator {
 
     fn start(&self) -> Result<Character, Error> {
         let memory = self.memory.capacity() as u64;
-        Ok(Character { grid: None, remote: false, memory, clock_hz: 1_000_000_000, parallelism: 1 })
+        Ok(Character {
+            grid: None,
+            remote: false,
+            zero_copy: false,
+            memory,
+            clock_hz: 1_000_000_000,
+            parallelism: 1,
+        })
     }
 
     fn set_number(&self, number: usize) {

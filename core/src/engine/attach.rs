@@ -51,13 +51,22 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
-    fn is_due(&self, &Pointer { holder, target, link, .. }: &Pointer) -> bool {
+    fn is_due(&self, pointer: &Pointer) -> bool {
+        let Pointer { holder, target, link, .. } = *pointer;
         let fresh = |id: TouchId| self.construct.touches[id.index()].has(Effects::FRESH);
         match link {
+            _ if self.leads_to_data_in_place(pointer) => true,
             Link::WhenNew => target != TouchId::NONE && (fresh(holder) || fresh(target)),
             Link::Always => target != TouchId::NONE,
             Link::Items(_) | Link::Captured => true,
         }
+    }
+
+    /// With zero copy, data has no record to show that it is mapped, or that it is new.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn leads_to_data_in_place(&self, pointer: &Pointer) -> bool {
+        let has_no_record = pointer.target == TouchId::NONE && pointer.value.0 != 0;
+        has_no_record && self.engine.is_zero_copy()
     }
 
     /// Returns whether the device's copy changes. With no mapped target, it gets the host's value.
@@ -65,8 +74,10 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     fn write(&mut self, pointer: &Pointer) -> Result<bool, Stop> {
         let touches = &self.construct.touches;
         let (holder, host) = (touches[pointer.holder.index()], pointer.host);
-        let value =
-            touches.get(pointer.target.index()).map(|target| target.translate(pointer.value));
+        let value = match touches.get(pointer.target.index()) {
+            Some(target) => Some(target.translate(pointer.value)),
+            None => self.leads_to_data_in_place(pointer).then_some(DeviceAddr(pointer.value.0)),
+        };
         let new = value.map(|value| Span { begin: host.begin.0, end: host.end.0, value });
         let Shard { records, attachments, .. } = self.table.shard(holder.id.shard());
         let record = &mut records[holder.id.index()];

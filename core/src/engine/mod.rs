@@ -67,6 +67,7 @@ pub struct Engine<P: Platform> {
     device: P::Device,
     config: Config,
     unified_memory: AtomicBool,
+    zero_copy: AtomicBool,
     /// Set when a thread had to wait. So many further kernels share their new data while they run.
     sharing: AtomicU8,
 }
@@ -174,6 +175,7 @@ impl<P: Platform> Engine<P> {
             device,
             config,
             unified_memory: AtomicBool::new(false),
+            zero_copy: AtomicBool::new(false),
             sharing: AtomicU8::new(0),
         }
     }
@@ -188,9 +190,21 @@ impl<P: Platform> Engine<P> {
         self.unified_memory.store(true, Relaxed);
     }
 
+    /// The same for a program that was not compiled for it. Its globals have copies on the device,
+    /// so the pointers among them are attached to the host's data.
+    pub fn use_zero_copy(&self) {
+        self.require_unified_memory();
+        self.zero_copy.store(true, Relaxed);
+    }
+
     #[cfg_attr(feature = "inline", inline(always))]
     fn is_unified(&self) -> bool {
         self.unified_memory.load(Relaxed)
+    }
+
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn is_zero_copy(&self) -> bool {
+        self.zero_copy.load(Relaxed)
     }
 
     /// Runs a whole construct. `launch` gets a `Target`'s arguments and describes its kernel.

@@ -194,8 +194,9 @@ impl<P: Platform> Step<'_, '_, '_, P> {
     #[cfg_attr(feature = "inline", inline(always))]
     fn plan_entering(&mut self) -> Result<(), Stop> {
         self.resolve_entering()?;
-        let moves = MapType::ALWAYS | MapType::PTR_AND_OBJ;
-        if self.construct.progress.fresh > 0 || self.construct.maps.intersects(moves) {
+        let (maps, moves) = (self.construct.maps, MapType::ALWAYS | MapType::PTR_AND_OBJ);
+        let attaches_in_place = || maps.contains(MapType::ATTACH) && self.engine.is_zero_copy();
+        if self.construct.progress.fresh > 0 || maps.intersects(moves) || attaches_in_place() {
             if self.construct.progress.fresh > 0 {
                 self.place()?;
             }
