@@ -1,7 +1,6 @@
 //! One GPU agent.
 
 use std::ffi::CStr;
-use std::ptr::null;
 
 use lighter_core::HostRange;
 use lighter_gpu::library::output;
@@ -28,6 +27,20 @@ impl Hsa {
     pub fn new(system: &'static System, agent: Handle, number: u32) -> Result<Self> {
         let properties = Properties::query(system.api, agent, number)?;
         Ok(Self { system, agent, properties, queues: Queues::default() })
+    }
+
+    /// The other GPUs that can be allowed to use its memory.
+    fn peers(&self) -> Result<Vec<Handle>> {
+        let (api, pool, mut peers) = (self.system.api, self.properties.pool, Vec::new());
+        for &gpu in self.system.gpus.iter().filter(|&&gpu| gpu != self.agent) {
+            let what = HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS;
+            // SAFETY: the handles are the runtime's, and the result has a place.
+            let access = output(|out| unsafe {
+                api.hsa_amd_agent_memory_pool_get_info(gpu, pool, what, out)
+            })?;
+            peers.extend((access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED).then_some(gpu));
+        }
+        Ok(peers)
     }
 }
 
@@ -59,10 +72,7 @@ impl Driver for Hsa {
     fn allocate(&self, memory: Memory, size: usize) -> Result<usize> {
         let (system, pool) = (self.system, self.properties.pool);
         match memory {
-            // SAFETY: the pool is the agent's, and the result has a place.
-            Memory::Device => output(|addr| unsafe {
-                system.api.hsa_amd_memory_pool_allocate(pool, size, 0, addr)
-            }),
+            Memory::Device => system.allocate(pool, size, &self.peers()?),
             Memory::Pinned | Memory::Managed => system.allocate_host(system.host_pool, size),
         }
     }
@@ -84,27 +94,9 @@ impl Driver for Hsa {
         unsafe { self.system.api.hsa_amd_memory_unlock(addr) }
     }
 
-    /// Access is granted to what a pool has allocated, so a global is out of reach. Each grant
-    /// replaces the last, so it names every GPU that could be copying.
+    /// Access is granted to what a pool allocates, so a global is out of reach.
     fn reach(&self, peer: &Self, allocation: Option<usize>) -> Result<bool> {
-        let (api, pool) = (self.system.api, peer.properties.pool);
-        let mut agents = Vec::new();
-        for &gpu in &self.system.gpus {
-            let what = HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS;
-            // SAFETY: the handles are the runtime's, and the result has a place.
-            let access = output(|out| unsafe {
-                api.hsa_amd_agent_memory_pool_get_info(gpu, pool, what, out)
-            })?;
-            agents.extend((access != HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED).then_some(gpu));
-        }
-        let Some(addr) = allocation.filter(|_| agents.contains(&self.agent)) else {
-            return Ok(false);
-        };
-        // SAFETY: the pool allocated it.
-        unsafe {
-            api.hsa_amd_agents_allow_access(agents.len() as u32, agents.as_ptr(), null(), addr)
-        }?;
-        Ok(true)
+        Ok(allocation.is_some() && peer.peers()?.contains(&self.agent))
     }
 
     fn stream(&'static self) -> Result<Stream> {

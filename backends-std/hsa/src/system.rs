@@ -92,12 +92,21 @@ impl System {
 
     /// Allocates host memory that every GPU can use.
     pub fn allocate_host(&self, pool: Handle, size: usize) -> Result<usize> {
-        let (api, gpus) = (self.api, &self.gpus);
+        self.allocate(pool, size, &self.gpus)
+    }
+
+    /// Allocates memory that `gpus` can use, beside the pool's own agent.
+    pub fn allocate(&self, pool: Handle, size: usize, gpus: &[Handle]) -> Result<usize> {
+        let api = self.api;
         // SAFETY: the pool and the agents are the runtime's, and the result has a place.
         unsafe {
             let addr = output(|addr| api.hsa_amd_memory_pool_allocate(pool, size, 0, addr))?;
-            api.hsa_amd_agents_allow_access(gpus.len() as u32, gpus.as_ptr(), null(), addr)
-                .inspect_err(|_| tolerate(Component::Hsa, api.hsa_amd_memory_pool_free(addr)))?;
+            if !gpus.is_empty() {
+                api.hsa_amd_agents_allow_access(gpus.len() as u32, gpus.as_ptr(), null(), addr)
+                    .inspect_err(|_| {
+                        tolerate(Component::Hsa, api.hsa_amd_memory_pool_free(addr))
+                    })?;
+            }
             Ok(addr)
         }
     }
