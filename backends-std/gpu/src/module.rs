@@ -54,13 +54,14 @@ impl<D: Driver> Kernel<D> {
 type Environments = HashMap<Box<[u8]>, Box<[u8]>>;
 
 /// The globals that each hold the address of a constructor or destructor, by priority.
-fn structors(image: &Image<'_>) -> [Vec<(u32, String)>; 2] {
+fn structors(image: &Image<'_>) -> Result<[Vec<(u32, String)>; 2], Error> {
     let is_ptx = matches!(image.target(), Target::Ptx(_));
     let ptx = str::from_utf8(if is_ptx { image.bytes() } else { &[] }).unwrap_or_default();
     let declarations =
         ptx.lines().filter(|line| line.contains(".global") || line.contains(".const"));
     let declared = declarations.filter_map(|line| line.split_once(" = ")?.0.rsplit(' ').next());
-    let mut found = [Vec::new(), Vec::new()];
+    let (spirv, mut found) = (image.spirv_symbols()?, [Vec::new(), Vec::new()]);
+    let declared = declared.chain(spirv.iter().map(String::as_str));
     for name in image.symbols().map(|symbol| symbol.name).chain(declared) {
         for (stem, list) in ARRAYS.iter().zip(&mut found) {
             let rest = name.strip_prefix(stem).filter(|rest| rest.starts_with("_object_"));
@@ -69,7 +70,7 @@ fn structors(image: &Image<'_>) -> [Vec<(u32, String)>; 2] {
         }
     }
     found.iter_mut().for_each(|list| list.sort_by_key(|&(priority, _)| priority));
-    found
+    Ok(found)
 }
 
 /// The OpenMP device runtime defines a weak client that it does not need; the libc's is strong.
@@ -107,7 +108,7 @@ impl<D: Driver> Loaded<D> {
             image.environments().map(|(name, bytes)| (name.as_bytes().into(), bytes.into()));
         let environments = image.symbols().next().map(|_| owned.collect());
         let (kernels, globals, heap) = Default::default();
-        Ok(Self { gpu, environments, structors: structors(image), kernels, globals, heap, code })
+        Ok(Self { gpu, environments, structors: structors(image)?, kernels, globals, heap, code })
     }
 
     fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_host::Kernel>, Error> {
@@ -171,7 +172,7 @@ impl<D: Driver> Loaded<D> {
         Ok(self.gpu.run_batch(&Batch { launch: Some(launch), ..Batch::default() })?)
     }
 
-    /// NVIDIA's linker builds no arrays of constructors and destructors, so this does.
+    /// The linkers for NVIDIA's GPUs and for SPIR-V build no arrays of these, so this does.
     fn link_array(&self, which: usize) -> Result<Option<Block<D>>, Error> {
         let entries = &self.structors[which];
         if entries.is_empty() {

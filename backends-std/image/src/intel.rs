@@ -3,7 +3,7 @@
 use object::{Object, ObjectSection};
 
 use crate::container::{self, Container};
-use crate::{Image, ImageError, Target, elf};
+use crate::{Image, ImageError, Target, elf, spirv};
 
 /// The first bytes of a little-endian SPIR-V module.
 pub const SPIRV_MAGIC: &[u8] = b"\x03\x02\x23\x07";
@@ -67,6 +67,16 @@ impl<'a> Image<'a> {
             return Err(ImageError("an image with no module for an Intel GPU".into()));
         }
         Ok(modules)
+    }
+
+    /// The symbols of a [`Target::SpirV`] image; none for any other. Its programs are alternatives,
+    /// so those of the first will do.
+    pub fn spirv_symbols(&self) -> Result<Vec<String>, ImageError> {
+        let mut modules = if self.target == Target::SpirV { self.intel_modules()? } else { vec![] };
+        modules.retain(|module| module.format == Format::SpirV);
+        let first = modules.iter().map(|module| module.program).min();
+        let parts = modules.iter().filter(|module| Some(module.program) == first);
+        Ok(parts.map(|part| spirv::exports(part.bytes)).collect::<Result<Vec<_>, _>>()?.concat())
     }
 
     fn wrapped_modules(&self, wrapper: &elf::File<'a>) -> Result<Vec<Module<'a>>, ImageError> {

@@ -14,6 +14,7 @@ pub mod intel;
 pub mod lines;
 mod reader;
 mod relocate;
+pub mod spirv;
 mod target;
 
 use object::{Object, ObjectSection, ObjectSymbol};

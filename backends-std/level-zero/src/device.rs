@@ -74,7 +74,7 @@ impl Driver for LevelZero {
     type Function = Kernel;
 
     const COMPONENT: Component = Component::LevelZero;
-    const STRUCTORS: Option<[&CStr; 2]> = None;
+    const STRUCTORS: Option<[&CStr; 2]> = Some([c"spirv$device$init", c"spirv$device$fini"]);
 
     fn accepted(&self) -> String {
         format!("SPIR-V, or native code for {}", self.properties.description.name)

@@ -14,8 +14,18 @@ use lighter_image::intel::{self, Format};
 use crate::api::*;
 use crate::device::LevelZero;
 
-/// Without them, the driver gives out the address of no global, and offsets wrap at 4 GiB.
-const BUILD_FLAGS: &str = "-cl-take-global-address -ze-opt-greater-than-4GB-buffer-required";
+/// Without them, the device runtime's atomics are missing, the driver gives out the address of no
+/// global, and offsets wrap at 4 GiB.
+const BUILD_FLAGS: [&str; 3] =
+    ["-cl-std=CL2.0", "-ze-take-global-address", "-ze-opt-greater-than-4GB-buffer-required"];
+
+/// What the driver returns for a missing global: by the specification, until 2022, and since then
+/// if it has not seen `-ze-take-global-address`.
+const NO_SUCH_GLOBAL: [u32; 3] = [
+    ZE_RESULT_ERROR_INVALID_GLOBAL_NAME,
+    ZE_RESULT_ERROR_INVALID_ARGUMENT,
+    ZE_RESULT_ERROR_UNSUPPORTED_FEATURE,
+];
 
 pub struct Module {
     device: &'static LevelZero,
@@ -39,8 +49,7 @@ impl Module {
 
     fn build(device: &'static LevelZero, parts: &[intel::Module<'_>]) -> Result<Self, Error> {
         let (api, context, first) = (device.platform.api, device.platform.context(), &parts[0]);
-        let flags = format!("{BUILD_FLAGS} {} {}", first.compile_options, first.link_options);
-        let flags = CString::new(flags.replace('\0', " ")).unwrap_or_default();
+        let flags = build_flags([first.compile_options, first.link_options]);
         let all_flags = vec![flags.as_ptr(); parts.len()];
         let (sizes, inputs): (Vec<_>, Vec<_>) =
             parts.iter().map(|part| (part.bytes.len(), part.bytes.as_ptr())).unzip();
@@ -78,6 +87,20 @@ impl Module {
         }
         Ok(self)
     }
+}
+
+/// Ours, and then an image's own options, some of which it spells as its compiler's user did.
+fn build_flags(options: [&str; 2]) -> CString {
+    let own = options.into_iter().flat_map(|text| text.split([' ', '\0']));
+    let own = own.filter(|option| !option.is_empty()).map(|option| match option {
+        "-foffload-fp32-prec-div" | "-foffload-fp32-prec-sqrt" => {
+            "-ze-fp32-correctly-rounded-divide-sqrt"
+        }
+        "-ftarget-compile-fast" => "-igc_opts 'PartitionUnit=1,SubroutineThreshold=50000'",
+        _ => option,
+    });
+    let all: Vec<_> = BUILD_FLAGS.into_iter().chain(own).collect();
+    CString::new(all.join(" ")).unwrap_or_default()
 }
 
 /// Makes a call that leaves a log, and adds the log to its error.
@@ -122,10 +145,12 @@ impl Code<Kernel> for Module {
         let found = output(|addr| unsafe {
             api.zeModuleGetGlobalPointer(self.handle, name.as_ptr(), &raw mut size, addr)
         });
-        // The specification names one code for a missing global; Intel's driver returns the other.
-        let found = unless(ZE_RESULT_ERROR_INVALID_GLOBAL_NAME, found);
-        let addr = unless(ZE_RESULT_ERROR_INVALID_ARGUMENT, found)?.flatten();
-        Ok(addr.map(|addr| DeviceAddr(addr).range(size)))
+        match found {
+            Err(DeviceError::Driver(error)) if NO_SUCH_GLOBAL.contains(&(error.code as u32)) => {
+                Ok(None)
+            }
+            found => Ok(Some(DeviceAddr(found?).range(size))),
+        }
     }
 }
 
@@ -211,5 +236,19 @@ impl Drop for Kernel {
     fn drop(&mut self) {
         // SAFETY: it is not running.
         tolerate(Component::LevelZero, unsafe { self.api.zeKernelDestroy(self.handle) });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_images_options_follow_ours_in_the_drivers_spelling() {
+        let flags = build_flags(["-g -foffload-fp32-prec-div", "-x\0"]).into_string().unwrap();
+        assert!(
+            flags.ends_with("-required -g -ze-fp32-correctly-rounded-divide-sqrt -x"),
+            "{flags}"
+        );
     }
 }

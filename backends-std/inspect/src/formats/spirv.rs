@@ -2,7 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use lighter_image::{ImageError, KernelEnvironment, Reader};
+use lighter_image::spirv::{
+    self, DECORATE, DECORATION_LINKAGE, FUNCTION, LINKAGE_IMPORT, instruction, string,
+};
+use lighter_image::{ImageError, KernelEnvironment};
 
 use super::ir::{Constants, Layout};
 use crate::{Contents, Global, Result};
@@ -21,16 +24,12 @@ const CONSTANT: u16 = 43;
 const CONSTANT_COMPOSITE: u16 = 44;
 const CONSTANT_NULL: u16 = 46;
 const SPEC_CONSTANT_COMPOSITE: u16 = 51;
-const FUNCTION: u16 = 54;
 const FUNCTION_END: u16 = 56;
 const VARIABLE: u16 = 59;
-const DECORATE: u16 = 71;
 
 const MODE_LOCAL_SIZE: u64 = 17;
 const MODE_MAX_WORKGROUP_SIZE: u64 = 5893;
 const DECORATION_PACKED: u64 = 10;
-const DECORATION_LINKAGE: u64 = 41;
-const LINKAGE_IMPORT: u64 = 1;
 const STORAGE_CONSTANT: u64 = 0;
 const STORAGE_GLOBAL: u64 = 5;
 
@@ -55,8 +54,7 @@ struct Variable {
 }
 
 pub(crate) fn contents(bytes: &[u8]) -> Result<Contents> {
-    let mut reader = Reader::new(bytes, 0);
-    reader.bytes("SPIR-V header", 20)?;
+    let mut reader = spirv::instructions(bytes)?;
     // A module that ends as a function does is whole, and its code need not be read.
     let is_whole = bytes.ends_with(&[FUNCTION_END as u8, 0, 1, 0]);
     let (mut module, mut open_function) = (Module::default(), None);
@@ -73,21 +71,6 @@ pub(crate) fn contents(bytes: &[u8]) -> Result<Contents> {
         Some(at) => Err(ImageError::at("SPIR-V function", at, "has no end")),
         None => module.contents(),
     }
-}
-
-fn instruction(reader: &mut Reader<'_>) -> Result<(u16, Vec<u64>)> {
-    let opcode = reader.u16("SPIR-V opcode")?;
-    let words = reader.u16("SPIR-V word count")?.checked_sub(1);
-    let words =
-        words.ok_or_else(|| ImageError::at("SPIR-V word count", reader.offset() - 2, "is 0"))?;
-    let (operands, _) = reader.bytes("SPIR-V operands", u64::from(words) * 4)?.as_chunks();
-    Ok((opcode, operands.iter().map(|&word| u32::from_le_bytes(word).into()).collect()))
-}
-
-/// The string that starts in these words and ends at a NUL.
-fn string(words: &[u64]) -> String {
-    let bytes = words.iter().flat_map(|&word| (word as u32).to_le_bytes());
-    String::from_utf8_lossy(&bytes.take_while(|&byte| byte != 0).collect::<Vec<_>>()).into()
 }
 
 impl Module {
