@@ -7,22 +7,29 @@
 namespace {
 constexpr ze_result_t SUCCESS = ZE_RESULT_SUCCESS;
 #define FAILURE ze_result_t(value("code") ? value("code") : ZE_RESULT_ERROR_UNKNOWN)
+// From version 1.11 the loader refuses every call once it has shut down. The one above this is older.
+#undef CALL
+#define CALL(kind) \
+  Locked locked; \
+  if (value("shut_down")) return ZE_RESULT_ERROR_UNINITIALIZED; \
+  if (fails(kind)) return FAILURE
 const auto DRIVER = (ze_driver_handle_t)0xd1;
 const auto CONTEXT = (ze_context_handle_t)0xc1;
 constexpr uint32_t COMPUTE_GROUP = 1, MAX_THREADS = 512;
+// A wait looks for a hang only after this long.
+constexpr uint64_t HANG_CHECK_NS = 500'000'000;
 
 struct List { int device; std::vector<Pending> commands; };
 struct EventPool { uint32_t size; bool timed; std::set<uint32_t> taken; };
-struct Event { EventPool *pool; uint32_t index; Pending work; std::vector<std::weak_ptr<Work>> waiters; };
+struct Event { EventPool *pool; uint32_t index; Pending work; std::vector<std::weak_ptr<Work>> waiters; bool signalled, holds_output; };
 struct Log { std::string text; };
-struct Module { std::unique_ptr<Program> program; int kernels; };
+struct Module { std::unique_ptr<Program> program; bool exports_globals; int kernels; };
 struct Kernel { Module *module; Launch launch; std::set<uint32_t> unset; bool indirect; };
 
 int gpu(ze_device_handle_t device) {
   REQUIRE(device && (long)device <= value("devices"));
   return (long)device - 1;
 }
-ze_result_t health() { return value("dead") ? ZE_RESULT_ERROR_DEVICE_LOST : SUCCESS; }
 unsigned reach_of(int owner) { return value("peers") ? EVERY_DEVICE : 1 << owner; }
 
 // Gives the count, or fills that many items.
@@ -45,7 +52,8 @@ ze_result_t allocated(ze_context_handle_t context, const void *extension, void *
 // Commands run in any order that their events allow.
 ze_result_t append(ze_command_list_handle_t handle, ze_event_handle_t done, uint32_t count, ze_event_handle_t *after, std::function<void()> run) {
   REQUIRE(count <= 1 && !get<Event>(done).work && (!count || get<Event>(*after).work));
-  Pending work = get<Event>(done).work = enqueue(count ? get<Event>(*after).work : nullptr, std::move(run));
+  Event &event = get<Event>(done);
+  Pending work = event.work = enqueue(count ? get<Event>(*after).work : nullptr, [run, &event] { run(), event.signalled = !value("dead"); });
   if (count) get<Event>(*after).waiters.push_back(work);
   std::erase_if(get<List>(handle).commands, finished);
   return get<List>(handle).commands.push_back(work), SUCCESS;
@@ -75,6 +83,16 @@ ze_result_t import_pointer(ze_driver_handle_t driver, void *at, size_t size) {
   return add_region((uintptr_t)at, {size, Memory::Registered, -1, EVERY_DEVICE}), SUCCESS;
 }
 ze_result_t release_pointer(ze_driver_handle_t, void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), status; }
+
+// Intel's driver ends in a destructor function, as the loader does.
+__attribute__((destructor)) void shut_down() { double_set("shut_down", 1); }
+
+// With `slow_exit` it ends earlier, while the old loader is still whole, and takes its time.
+ze_result_t initialise(ze_init_flags_t) {
+  Locked locked;
+  if (std::exchange(value("slow_exit"), 0)) atexit([] { shut_down(), usleep(50'000); });
+  return value("devices") ? SUCCESS : ZE_RESULT_ERROR_UNINITIALIZED;
+}
 }  // namespace
 
 #define TABLE(name, type, ...) \
@@ -84,7 +102,7 @@ ze_result_t release_pointer(ze_driver_handle_t, void *at) { RELEASE; return remo
     return SUCCESS; \
   }
 
-TABLE(Global, global, t.pfnInit = [](auto) { return Locked(), value("devices") ? SUCCESS : ZE_RESULT_ERROR_UNINITIALIZED; })
+TABLE(Global, global, t.pfnInit = initialise)
 
 TABLE(Driver, driver,
   t.pfnGet = [](uint32_t *count, ze_driver_handle_t *drivers) {
@@ -141,6 +159,10 @@ TABLE(Device, device,
       REQUIRE(group.stype == ZE_STRUCTURE_TYPE_COMMAND_QUEUE_GROUP_PROPERTIES);
       group.flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COPY | (i == COMPUTE_GROUP ? ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE : 0);
     });
+  };
+  t.pfnGetStatus = [](auto device) {
+    CALL("query");
+    return gpu(device), value("old_driver") ? ZE_RESULT_ERROR_UNSUPPORTED_FEATURE : value("dead") ? ZE_RESULT_ERROR_DEVICE_LOST : SUCCESS;
   };
   t.pfnCanAccessPeer = [](auto device, auto peer, ze_bool_t *can) { CALL("query"); return *can = gpu(device) == gpu(peer) || value("peers"), SUCCESS; })
 
@@ -206,6 +228,7 @@ TABLE(CommandList, command_list,
     REQUIRE(unset.empty() && indirect && module->program->device == get<List>(list).device);
     if (lacks_scratch()) return ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY;
     memcpy(launch.blocks, groups, sizeof launch.blocks);
+    value("unprinted")++, get<Event>(done).holds_output = true;
     return append(list, done, count, after, module->program->launching(launch));
   })
 
@@ -232,8 +255,13 @@ TABLE(Event, event,
     Event &event = get<Event>(handle);
     return require_unused(event), event.pool->taken.erase(event.index), destroy<Event>(handle), status;
   };
-  t.pfnHostReset = [](auto event) { CALL("event"); return require_unused(get<Event>(event)), get<Event>(event).work = nullptr, SUCCESS; };
-  t.pfnQueryStatus = [](auto event) { CALL("poll"); return get<Event>(event).work && poll(get<Event>(event).work) ? health() : ZE_RESULT_NOT_READY; };
+  t.pfnHostReset = [](auto handle) {
+    CALL("event");
+    Event &event = get<Event>(handle);
+    return require_unused(event), event.work = nullptr, event.signalled = false, SUCCESS;
+  };
+  // It neither prints a kernel's output nor notices a hang.
+  t.pfnQueryStatus = [](auto event) { CALL("poll"); return poll(get<Event>(event).work) && get<Event>(event).signalled ? SUCCESS : ZE_RESULT_NOT_READY; };
   t.pfnQueryKernelTimestamp = [](auto handle, ze_kernel_timestamp_result_t *result) {
     CALL("event");
     Event &event = get<Event>(handle);
@@ -242,23 +270,32 @@ TABLE(Event, event,
     auto ticks = [](long microseconds) { return uint32_t(microseconds * 25 / 2 - 1); };
     return result->global = {ticks(event.work->began), ticks(event.work->ended)}, SUCCESS;
   };
-  t.pfnHostSynchronize = [](auto event, uint64_t) {
-    CALL("wait");
-    REQUIRE(get<Event>(event).work);  // Else a deadlock.
-    return complete(get<Event>(event).work), health();
+  // It spins for all of its timeout, and prints the output of the event's own kernel only.
+  t.pfnHostSynchronize = [](auto handle, uint64_t timeout) {
+    CALL(timeout ? "wait" : "poll");
+    Event &event = get<Event>(handle);
+    REQUIRE(event.work);  // Else a deadlock.
+    value("spun_us") += let_pass(timeout / 1000);
+    if (value("running_us")) return ZE_RESULT_NOT_READY;
+    complete(event.work);
+    if (!event.signalled) return timeout > HANG_CHECK_NS ? ZE_RESULT_ERROR_DEVICE_LOST : ZE_RESULT_NOT_READY;
+    return value("unprinted") -= std::exchange(event.holds_output, false), SUCCESS;
   })
 
 TABLE(Module, module,
   t.pfnCreate = [](auto context, auto device, auto *description, ze_module_handle_t *module, ze_module_build_log_handle_t *log) {
     CALL("module");
     std::string code((const char *)description->pInputModule, description->inputSize);
-    REQUIRE(context == CONTEXT && description->stype == ZE_STRUCTURE_TYPE_MODULE_DESC && strstr(description->pBuildFlags, "-cl-take-global-address"));
-    REQUIRE(strstr(description->pBuildFlags, "-ze-opt-greater-than-4GB-buffer-required"));
+    REQUIRE(context == CONTEXT && description->stype == ZE_STRUCTURE_TYPE_MODULE_DESC);
+    auto has = [&](const char *flag) { return strstr(description->pBuildFlags, flag) != nullptr; };
+    REQUIRE(has("-take-global-address") && has("-ze-opt-greater-than-4GB-buffer-required"));
+    value("opencl_2") = has("-cl-std=CL2.0");
     REQUIRE((description->format == ZE_MODULE_FORMAT_IL_SPIRV) == (read_at<uint32_t>(code, 0) == 0x07230203));
     *log = (ze_module_build_log_handle_t)create(Log{"the double's build log"});
     if (description->format == ZE_MODULE_FORMAT_NATIVE) return ZE_RESULT_ERROR_INVALID_NATIVE_BINARY;
     if (value("unbuildable")) return ZE_RESULT_ERROR_MODULE_BUILD_FAILURE;
-    return *module = (ze_module_handle_t)create(Module{std::make_unique<Program>(gpu(device), reach_of(gpu(device)), code)}), SUCCESS;
+    auto program = std::make_unique<Program>(gpu(device), reach_of(gpu(device)), code);
+    return *module = (ze_module_handle_t)create(Module{std::move(program), has("-ze-take-global-address")}), SUCCESS;
   };
   t.pfnDestroy = [](auto module) { RELEASE; REQUIRE(get<Module>(module).kernels == 0); return destroy<Module>(module), status; };
   t.pfnGetProperties = [](auto module, auto *properties) {
@@ -275,7 +312,10 @@ TABLE(Module, module,
   t.pfnGetGlobalPointer = [](auto module, const char *name, size_t *size, void **at) {
     CALL("module");
     auto global = get<Module>(module).program->global(name);
-    return *size = global.second, (*at = (void *)global.first) ? SUCCESS : ZE_RESULT_ERROR_INVALID_ARGUMENT;
+    if (global.first) return *size = global.second, *at = (void *)global.first, SUCCESS;
+    if (value("old_driver")) return ZE_RESULT_ERROR_INVALID_ARGUMENT;
+    // The compiler takes the flag with `-cl-` too, but the driver knows only the one spelling.
+    return get<Module>(module).exports_globals ? ZE_RESULT_ERROR_INVALID_GLOBAL_NAME : ZE_RESULT_ERROR_UNSUPPORTED_FEATURE;
   })
 
 TABLE(ModuleBuildLog, module_build_log,

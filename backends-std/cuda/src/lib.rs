@@ -2,12 +2,12 @@
 
 mod api;
 mod device;
-mod exit;
 mod module;
 mod pins;
 mod properties;
 mod stream;
 
+use lighter_gpu::exit;
 use lighter_gpu::library::output;
 use lighter_host::log::Component;
 use lighter_host::{Backend, Devices, Error};

@@ -1,6 +1,11 @@
 //! Streams for drivers that have none: each operation waits for the signal of the one before.
 
+use std::time::Duration;
+
 use crate::{MARKS, Result};
+
+/// How long a wait spins before it sleeps. Waking takes some tens of microseconds.
+pub const SPIN: Duration = Duration::from_millis(1);
 
 /// The most operations that a chain has in flight.
 pub const CHAIN_LENGTH: usize = 64;
@@ -101,6 +106,16 @@ impl<S: Signals> Chain<S> {
         self.stamp.filter(|_| self.stamped.is_none())
     }
 
+    /// The signal of the last operation since a wait.
+    pub fn last(&self) -> Option<S::Signal> {
+        self.signals[..self.used].last().copied()
+    }
+
+    /// Where its signals come from.
+    pub fn source(&self) -> &S {
+        &self.source
+    }
+
     /// Readies the next signal.
     fn prepare(&mut self) -> Result {
         if self.used == CHAIN_LENGTH {
@@ -115,8 +130,7 @@ impl<S: Signals> Chain<S> {
     }
 
     fn link(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
-        let after = self.signals[..self.used].last().copied();
-        submit(Link { after, done: self.signals[self.used] })?;
+        submit(Link { after: self.last(), done: self.signals[self.used] })?;
         self.used += 1;
         self.stale = self.stale.max(self.used);
         Ok(())

@@ -23,6 +23,7 @@ mod description;
 mod device;
 mod driver;
 mod environment;
+pub mod exit;
 mod lane;
 pub mod library;
 mod memory;
@@ -31,7 +32,7 @@ mod pipe;
 mod plan;
 mod pool;
 
-pub use chain::{CHAIN_LENGTH, Chain, Link, STAMP, Signals};
+pub use chain::{CHAIN_LENGTH, Chain, Link, SPIN, STAMP, Signals};
 pub use description::{Description, gpu_info};
 pub use device::devices;
 pub use driver::*;

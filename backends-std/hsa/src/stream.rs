@@ -1,12 +1,13 @@
 //! A stream: copies on the DMA engines and kernels on a queue, chained by signals.
 
 use std::ptr::null;
+use std::time::Duration;
 
 use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
-use lighter_gpu::{Chain, Direction, Link, Move, Result, Severity, Signals, nanoseconds};
+use lighter_gpu::{Chain, Direction, Link, Move, Result, SPIN, Severity, Signals, nanoseconds};
 use lighter_host::log::Component;
 
 use crate::api::*;
@@ -15,8 +16,9 @@ use crate::module::Kernel;
 use crate::queue::{Packet, Queue};
 use crate::system::System;
 
-/// A wait spins for one such part of a second and then sleeps, and looks for a fault after each.
-const LOOKS_PER_SECOND: u64 = 100;
+/// A fault changes no signal, so a sleeping wait looks for one this often. The runtime spins for
+/// about a millisecond each time.
+const SLEEP: Duration = Duration::from_millis(250);
 const PAGE: usize = 4096;
 
 /// A signal is one until its operation is done, and negative if that failed.
@@ -45,9 +47,9 @@ impl Signals for &'static System {
     }
 
     fn wait(&self, last: Handle, before: &[Handle]) -> Result {
-        let (ticks, mut state) = (self.clock_hz / LOOKS_PER_SECOND, HSA_WAIT_STATE_ACTIVE);
-        let mut result = Ok(());
+        let (mut time, mut state, mut result) = (SPIN, HSA_WAIT_STATE_ACTIVE, Ok(()));
         loop {
+            let ticks = time.as_millis() as u64 * self.clock_hz / 1000;
             // SAFETY: as above.
             let value =
                 unsafe { (self.atomics.wait)(last, HSA_SIGNAL_CONDITION_LT, 1, ticks, state) };
@@ -65,7 +67,7 @@ impl Signals for &'static System {
                 return result;
             }
             self.alive()?;
-            state = HSA_WAIT_STATE_BLOCKED;
+            (time, state) = (SLEEP, HSA_WAIT_STATE_BLOCKED);
         }
     }
 }

@@ -153,6 +153,7 @@ driver_api! {
     fn zeDeviceGetCommandQueueGroupProperties(
         device: Handle, count: *mut u32, properties: *mut ze_command_queue_group_properties_t,
     );
+    fn zeDeviceGetStatus(device: Handle);
     fn zeDeviceCanAccessPeer(device: Handle, peer: Handle, can: *mut u8);
     fn zeContextCreate(driver: Handle, description: &ze_context_desc_t, context: *mut Handle);
     fn zeMemAllocDevice(
@@ -221,6 +222,10 @@ driver_api! {
 
 impl Api {
     pub fn failure(&self, call: &'static str, code: u32) -> DeviceError {
+        // After a start that succeeded, that is how the loader says that it has shut down.
+        if code == ZE_RESULT_ERROR_UNINITIALIZED && !["zeInit", "zeDriverGet"].contains(&call) {
+            lighter_gpu::exit::wait();
+        }
         let severity = match code {
             ZE_RESULT_ERROR_OUT_OF_DEVICE_MEMORY => Severity::OutOfMemory,
             ZE_RESULT_ERROR_UNSUPPORTED_SIZE if call == "zeMemAllocDevice" => Severity::OutOfMemory,
@@ -241,7 +246,7 @@ fn meaning(code: u32) -> Option<&'static str> {
         ZE_RESULT_ERROR_DEVICE_REQUIRES_RESET => "the device needs a reset",
         ZE_RESULT_ERROR_INSUFFICIENT_PERMISSIONS => "permission denied",
         ZE_RESULT_ERROR_DEPENDENCY_UNAVAILABLE => "a library that the driver needs is missing",
-        ZE_RESULT_ERROR_UNINITIALIZED => "no driver is available",
+        ZE_RESULT_ERROR_UNINITIALIZED => "no driver is available, or it has shut down",
         ZE_RESULT_ERROR_UNSUPPORTED_FEATURE => "the driver lacks this feature",
         ZE_RESULT_ERROR_INVALID_ARGUMENT => "invalid argument",
         ZE_RESULT_ERROR_UNSUPPORTED_SIZE => "the device does not take this size",

@@ -2,6 +2,7 @@
 
 mod api;
 mod device;
+mod events;
 mod module;
 mod properties;
 mod stream;
@@ -30,6 +31,7 @@ unsafe fn discover() -> Result<Devices, Error> {
         api.zeInit(ZE_INIT_FLAG_GPU_ONLY)?;
         list(0, |count, drivers| api.zeDriverGet(count, drivers))?
     };
+    lighter_gpu::exit::watch();
     for driver in drivers {
         let platform = Platform::new(api, driver);
         // SAFETY: likewise.

@@ -1,91 +1,17 @@
 //! A stream: an immediate command list, whose commands are put in order by events.
 
-use std::cell::Cell;
-
 use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
-use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{CHAIN_LENGTH, Chain, Link, Move, Result, STAMP, Signals, nanoseconds};
+use lighter_gpu::library::{output, tolerate};
+use lighter_gpu::{Chain, Link, Move, Result, nanoseconds};
 use lighter_host::log::Component;
 
 use crate::api::*;
 use crate::device::LevelZero;
+use crate::events::EventPool;
 use crate::module::Kernel;
 use crate::properties::Properties;
-
-struct EventPool {
-    api: &'static Api,
-    context: Handle,
-    device: Handle,
-    handle: Handle,
-    /// The pool of the one event that keeps times, which costs more; zero until it is needed.
-    stamps: Cell<Handle>,
-}
-
-impl EventPool {
-    fn new(device: &LevelZero) -> Result<Self> {
-        let (api, context, device) =
-            (device.platform.api, device.platform.context(), device.device);
-        let mut pool = Self { api, context, device, handle: 0, stamps: Cell::new(0) };
-        pool.handle = pool.make(0, CHAIN_LENGTH as u32)?;
-        Ok(pool)
-    }
-
-    fn make(&self, flags: u32, count: u32) -> Result<Handle> {
-        let description = typed!(ze_event_pool_desc_t, ZE_STRUCTURE_TYPE_EVENT_POOL_DESC,
-            flags: ZE_EVENT_POOL_FLAG_HOST_VISIBLE | flags, count: count);
-        // SAFETY: the device has started, and the result has a place.
-        output(|pool| unsafe {
-            self.api.zeEventPoolCreate(self.context, &description, 1, &self.device, pool)
-        })
-    }
-}
-
-impl Signals for EventPool {
-    type Signal = Handle;
-
-    fn create(&self, index: usize) -> Result<Handle> {
-        if index == STAMP && self.stamps.get() == 0 {
-            self.stamps.set(self.make(ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP, 1)?);
-        }
-        let (pool, index) =
-            if index == STAMP { (self.stamps.get(), 0) } else { (self.handle, index) };
-        let description = typed!(ze_event_desc_t, ZE_STRUCTURE_TYPE_EVENT_DESC,
-            index: index as u32, signal: ZE_EVENT_SCOPE_FLAG_HOST, wait: ZE_EVENT_SCOPE_FLAG_HOST);
-        // SAFETY: the index is free and within the pool, and the result has a place.
-        output(|event| unsafe { self.api.zeEventCreate(pool, &description, event) })
-    }
-
-    fn destroy(&self, event: Handle) {
-        // SAFETY: the chain owns the event, here and below.
-        tolerate(Component::LevelZero, unsafe { self.api.zeEventDestroy(event) });
-    }
-
-    fn reset(&self, event: Handle) -> Result {
-        // SAFETY: as above.
-        unsafe { self.api.zeEventHostReset(event) }
-    }
-
-    fn test(&self, event: Handle, _: &[Handle]) -> Result<bool> {
-        // SAFETY: as above.
-        Ok(unless(ZE_RESULT_NOT_READY, unsafe { self.api.zeEventQueryStatus(event) })?.is_some())
-    }
-
-    fn wait(&self, event: Handle, _: &[Handle]) -> Result {
-        // SAFETY: as above.
-        unsafe { self.api.zeEventHostSynchronize(event, u64::MAX) }
-    }
-}
-
-impl Drop for EventPool {
-    fn drop(&mut self) {
-        for pool in [self.handle, self.stamps.get()].into_iter().filter(|&pool| pool != 0) {
-            // SAFETY: the chain has destroyed its events.
-            tolerate(Component::LevelZero, unsafe { self.api.zeEventPoolDestroy(pool) });
-        }
-    }
-}
 
 pub struct Stream {
     api: &'static Api,
@@ -190,7 +116,9 @@ impl lighter_gpu::Stream<Kernel> for Stream {
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
         let dispatch = self.dispatch(kernel, launch.grid, launch.shared_bytes, launch.arguments);
-        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }
+        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }?;
+        self.chain.source().kernel.set(self.chain.last());
+        Ok(())
     }
 
     fn kernel_time(&self) -> Result<u64> {

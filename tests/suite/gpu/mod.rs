@@ -10,6 +10,7 @@ mod launches;
 mod no_loop;
 mod programs;
 mod transfers;
+mod vendors;
 
 /// Makes a module of tests for each function, with one test for each vendor.
 macro_rules! on_each {

@@ -1,4 +1,4 @@
-//! The driver stops serving while the process exits, under any threads that are still offloading.
+//! A driver stops serving while the process exits, under any threads that are still offloading.
 //! Their failure would abort a program that is ending as it should, so they wait for the end.
 
 use std::cell::Cell;
@@ -9,8 +9,8 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 thread_local!(static IS_EXITING: Cell<bool> = const { Cell::new(false) });
 
-/// Call it after `cuInit` and after making a context, so that its exit handler runs before any that
-/// the driver has registered. Otherwise the exiting thread would wait for itself.
+/// Call it after each call in which the driver may register an exit handler, so that its own runs
+/// first. Otherwise the exiting thread would wait for itself.
 pub fn watch() {
     extern "C" fn note() {
         IS_EXITING.set(true);
