@@ -102,6 +102,7 @@ CUresult cuDeviceGetAttribute(int *result, CUdevice_attribute attribute, CUdevic
     IS(MAX_THREADS_PER_BLOCK, 1024); IS(WARP_SIZE, 32); IS(MULTIPROCESSOR_COUNT, 132);
     IS(MAX_THREADS_PER_MULTIPROCESSOR, 2048); IS(MAX_SHARED_MEMORY_PER_BLOCK, 48 << 10);
     IS(CLOCK_RATE, 1980000); IS(MEMORY_CLOCK_RATE, 2619000); IS(COOPERATIVE_LAUNCH, 1); IS(MAX_PITCH, INT32_MAX);
+    IS(PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, value("coherent"));
     default: return CUDA_ERROR_INVALID_VALUE;
   }
 }
@@ -168,15 +169,19 @@ CUresult cuMemHostGetDevicePointer(CUdeviceptr *at, void *host, unsigned flags) 
   return *at = (CUdeviceptr)host, SUCCESS;
 }
 
-CUresult cuPointerGetAttribute(void *id, CUpointer_attribute attribute, CUdeviceptr at) {
+CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes, void **values, CUdeviceptr at) {
   DRIVER("query");
-  REQUIRE(attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID);
-  return (*(Region **)id = region_of(at, 1)) ? SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  REQUIRE(count == 1 && attributes[0] == CU_POINTER_ATTRIBUTE_BUFFER_ID);
+  return *(Region **)values[0] = region_of(at, 1), SUCCESS;
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   DRIVER("copy");
-  return queue(stream, copying(device(), {to, from, size}));
+  if (region_of(to, 1) && region_of(from, 1)) return queue(stream, copying(device(), {to, from, size}));
+  // A copy of pageable memory may return only when it is done.
+  reachable(device(), region_of(to, 1) ? to : from, size), value("pageable")++;
+  queue(stream, [=] { memcpy((void *)to, (void *)from, size); });
+  return complete(own(stream).last), health();
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {

@@ -36,7 +36,9 @@ driver_api! {
     fn cuMemHostRegister_v2(addr: usize, size: usize, flags: u32);
     fn cuMemHostGetDevicePointer_v2(device: *mut usize, host: usize, flags: u32);
     fn cuMemHostUnregister(addr: usize);
-    fn cuPointerGetAttribute(value: *mut u64, attribute: CUpointer_attribute, addr: usize);
+    fn cuPointerGetAttributes(
+        count: u32, attributes: *const CUpointer_attribute, values: *const *mut u64, addr: usize,
+    );
     fn cuMemcpyAsync(to: usize, from: usize, size: usize, stream: Handle);
     fn cuMemcpy2DAsync_v2(copy: *const CUDA_MEMCPY2D, stream: Handle);
     fn cuMemsetD32Async(addr: usize, word: u32, count: usize, stream: Handle);

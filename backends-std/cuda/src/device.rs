@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lighter_core::HostRange;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{Description, Driver, Memory, Result};
+use lighter_gpu::{Description, Driver, HostAccess, Memory, Result};
 use lighter_host::accesses::AccessObserver;
 use lighter_host::log::Component;
 use lighter_host::{Error, Handles, settings};
@@ -21,6 +21,9 @@ const LIMITS: [(&str, CUlimit); 2] = [
     ("LIBOMPTARGET_STACK_SIZE", CUlimit::CU_LIMIT_STACK_SIZE),
     ("LIBOMPTARGET_HEAP_SIZE", CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE),
 ];
+
+/// From this size, a coherent GPU copies pageable memory in place.
+const COHERENT_BYTES: usize = 1 << 20;
 
 pub struct Cuda {
     pub api: &'static Api,
@@ -138,6 +141,16 @@ impl Driver for Cuda {
 
     fn unpin(&self, addr: usize) -> Result {
         pins::unpin(self.api, addr)
+    }
+
+    fn host_access(&self, range: HostRange, _threads: usize) -> HostAccess {
+        // The driver refuses a range that starts in one of its buffers and leaves it.
+        let is_pageable = || pins::buffer(self.api, range.begin.0).is_none();
+        let skips_staging = self.properties.is_coherent && range.size() >= COHERENT_BYTES;
+        match skips_staging && is_pageable() || pins::is_one_buffer(self.api, range) {
+            true => HostAccess::Direct(range.begin.0),
+            false => HostAccess::Staged,
+        }
     }
 
     /// The driver copies between any two devices; with peer access it skips the host.

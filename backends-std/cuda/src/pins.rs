@@ -52,11 +52,17 @@ fn register(api: &Api, range: HostRange) -> Result {
 }
 
 /// Whether the driver has allocated or registered all of `range` as one.
-fn is_one_buffer(api: &Api, range: HostRange) -> bool {
+pub fn is_one_buffer(api: &Api, range: HostRange) -> bool {
+    buffer(api, range.begin.0).is_some_and(|first| buffer(api, range.end.0 - 1) == Some(first))
+}
+
+/// The number of the allocation or registration that holds `addr`.
+pub fn buffer(api: &Api, addr: usize) -> Option<u64> {
     let what = CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    // SAFETY: the attribute has 64 bits, and the driver refuses an address that it does not know.
-    let id = |addr| output(|id| unsafe { api.cuPointerGetAttribute(id, what, addr) }).ok();
-    id(range.begin.0).is_some_and(|first| id(range.end.0 - 1) == Some(first))
+    // The call for one attribute fails on pageable memory, which NVIDIA's tools would report.
+    // SAFETY: the attribute has 64 bits, and the driver checks the address.
+    let id = output(|id| unsafe { api.cuPointerGetAttributes(1, &what, &id, addr) });
+    id.ok().filter(|&id| id != 0)
 }
 
 /// Undoes a [`pin`] that began at `addr`. What the program has pinned itself stays so.

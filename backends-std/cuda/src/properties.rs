@@ -19,6 +19,8 @@ pub struct Properties {
     pub description: Description,
     /// The widest pitch of a two-dimensional copy.
     pub max_pitch: usize,
+    /// Whether it uses the host's page tables, as on Grace Hopper, and so needs no pinned memory.
+    pub is_coherent: bool,
 }
 
 impl Properties {
@@ -78,7 +80,13 @@ impl Properties {
                 parallelism: u64::from(units) * u64::from(warps),
             },
         };
-        Ok(Self { sm, description, max_pitch: get(CU_DEVICE_ATTRIBUTE_MAX_PITCH)? as usize })
+        Ok(Self {
+            sm,
+            description,
+            max_pitch: get(CU_DEVICE_ATTRIBUTE_MAX_PITCH)? as usize,
+            is_coherent: get(CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES)?
+                != 0,
+        })
     }
 
     pub fn accepted(&self) -> String {

@@ -77,6 +77,12 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Undoes [`pin`](Self::pin).
     fn unpin(&self, addr: usize) -> Result;
 
+    /// How best to copy a long `range` of the program's memory, which [`pin`](Self::pin) has not
+    /// pinned. So many `threads` would share the work of staging it.
+    fn host_access(&self, _range: HostRange, _threads: usize) -> HostAccess {
+        HostAccess::Staged
+    }
+
     /// Lets this device's streams read an `allocation` of `peer`'s, or else a global of it; false
     /// if they cannot.
     fn reach(&self, peer: &Self, allocation: Option<usize>) -> Result<bool>;
@@ -102,7 +108,19 @@ pub enum Memory {
     Managed,
 }
 
-/// Which way a copy goes. A host end is pinned.
+/// How a stream reaches a range of the program's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum HostAccess {
+    /// Through staging memory.
+    Staged,
+    /// In place, at this address: the program has pinned it, or the driver needs no pin.
+    Direct(usize),
+    /// In place, under a [`pin`](Driver::pin) that lasts as long as the batch. Such pins may
+    /// overlap. If the driver refuses one, the range is staged.
+    Pin,
+}
+
+/// Which way a copy goes. A host end is pinned, or as [`Driver::host_access`] has allowed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum Direction {
@@ -119,6 +137,17 @@ pub struct Move {
     pub from: usize,
     pub to: usize,
     pub size: usize,
+}
+
+impl Move {
+    /// The upload or download between `device` and the bytes that a stream finds at `host`.
+    pub(crate) fn between(host: usize, device: DeviceRange, direction: Direction) -> Self {
+        let (size, device) = (device.size(), device.begin.0);
+        match direction {
+            Direction::Upload => Self { direction, from: host, to: device, size },
+            _ => Self { direction, from: device, to: host, size },
+        }
+    }
 }
 
 /// Work that runs in order, apart from the host. One thread uses a stream at a time.

@@ -7,6 +7,7 @@ use std::thread;
 
 use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::{DeviceAddr, DeviceRange};
+use lighter_host::pages::is_read_only;
 use lighter_host::{Progress, Running, threads};
 
 use crate::device::Gpu;
@@ -15,7 +16,7 @@ use crate::memory::with_room;
 use crate::module::Kernel;
 use crate::pipe::Pipe;
 use crate::plan::Plan;
-use crate::{Direction, Driver, Move, Result, Stream};
+use crate::{Direction, Driver, HostAccess, Move, Result, Stream};
 
 /// From this size, a span is checked for being pinned already.
 const DIRECT_BYTES: usize = 32 << 10;
@@ -135,10 +136,10 @@ impl<D: Driver> Gpu<D> {
             Direction::Upload => pipe.send(plan, range),
             _ => pipe.receive(plan, range),
         };
-        if let Some(bytes) = self.direct(plan, span, direction) {
-            return pipe.copy(bytes);
-        }
         let threads = threads_for(span.size());
+        if let Some(host) = self.in_place(pipe, plan, span, direction, threads) {
+            return pipe.copy(Move::between(host, span, direction));
+        }
         if threads == 1 {
             return staged(pipe, span);
         }
@@ -149,15 +150,27 @@ impl<D: Driver> Gpu<D> {
         })
     }
 
-    /// The copy for a span that is one piece of pinned memory.
-    fn direct(self, plan: &Plan, span: DeviceRange, direction: Direction) -> Option<Move> {
+    /// Where the device finds the host's end of a span, if that needs no staging.
+    fn in_place(
+        self,
+        pipe: &mut Pipe<D>,
+        plan: &Plan,
+        span: DeviceRange,
+        direction: Direction,
+        threads: usize,
+    ) -> Option<usize> {
         let size = Some(span.size()).filter(|&size| size >= DIRECT_BYTES)?;
         let mut pieces = plan.within(span);
         let (Some(piece), None) = (pieces.next(), pieces.next()) else { return None };
-        let (host, device) = (self.pinned(piece.host.range(size))?, span.begin.0);
-        let (from, to) =
-            if direction == Direction::Upload { (host, device) } else { (device, host) };
-        Some(Move { direction, from, to, size })
+        let range = piece.host.range(size);
+        // Only a staged download can skip the constants that `tofrom` brings back.
+        let is_constant = || direction == Direction::Download && is_read_only(range.begin.0);
+        self.pinned(range).or_else(|| match self.driver().host_access(range, threads) {
+            HostAccess::Staged => None,
+            _ if is_constant() => None,
+            HostAccess::Direct(addr) => Some(addr),
+            HostAccess::Pin => pipe.pin(range),
+        })
     }
 }
 

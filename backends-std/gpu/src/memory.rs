@@ -9,6 +9,10 @@ use crate::device::Gpu;
 use crate::library::tolerate;
 use crate::{ALIGNMENT, Driver, Memory, Result};
 
+/// The largest allocation that is padded for its alignment at once. A driver rounds a larger one up
+/// to as much as 2 MiB, so padding could double it, and it is well aligned as a rule.
+const PADDED_BYTES: usize = 256 << 10;
+
 /// An allocation, which dropping frees.
 pub struct Block<D: Driver> {
     driver: &'static D,
@@ -60,15 +64,23 @@ pub enum Visible<D: Driver> {
 impl<D: Driver> Gpu<D> {
     pub(crate) fn allocate_device(self, layout: Layout) -> Result<DeviceAddr> {
         self.driver().enter()?;
-        let size = layout.size() + layout.align().saturating_sub(ALIGNMENT);
-        let allocate = || Block::new(self.driver(), Memory::Device, size);
-        let block = match allocate() {
-            Err(DeviceError::OutOfMemory) if self.state().lanes.clear() => allocate(),
-            block => block,
-        }?;
+        let exact = (layout.size() > PADDED_BYTES).then(|| self.device_block(layout.size()));
+        let is_aligned = |block: &Block<D>| block.addr.is_multiple_of(layout.align());
+        let block = match exact.transpose()?.filter(is_aligned) {
+            Some(block) => block,
+            None => self.device_block(layout.size() + layout.align().saturating_sub(ALIGNMENT))?,
+        };
         let addr = block.addr.next_multiple_of(layout.align());
         self.state().allocations.write().insert(addr..addr + layout.size(), Some(block));
         Ok(DeviceAddr(addr))
+    }
+
+    fn device_block(self, size: usize) -> Result<Block<D>> {
+        let allocate = || Block::new(self.driver(), Memory::Device, size);
+        match allocate() {
+            Err(DeviceError::OutOfMemory) if self.state().lanes.clear() => allocate(),
+            block => block,
+        }
     }
 
     /// The allocation or global that holds `addr`, if it is ours.

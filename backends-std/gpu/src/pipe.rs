@@ -7,7 +7,7 @@
 use std::ptr;
 
 use lighter_core::strided::Dim;
-use lighter_core::{DeviceAddr, DeviceRange, HostAddr};
+use lighter_core::{DeviceAddr, DeviceRange, HostAddr, HostRange};
 
 use crate::library::tolerate;
 use crate::memory::{Block, with_room};
@@ -47,12 +47,15 @@ pub struct Pipe<D: Driver> {
     used: usize,
     /// Whether the stream may have work.
     active: bool,
+    /// The first address of each range that is pinned until that work is done.
+    pins: Vec<usize>,
 }
 
 impl<D: Driver> Pipe<D> {
     pub fn new(driver: &'static D) -> Result<Self> {
         let (stream, segments) = (with_room(driver, || driver.stream())?, Default::default());
-        Ok(Self { driver, stream, ring: None, segments, current: 0, used: 0, active: false })
+        let pins = Vec::new();
+        Ok(Self { driver, stream, ring: None, segments, current: 0, used: 0, active: false, pins })
     }
 
     /// Opens an idle pipe for `copies` that move `bytes` in all.
@@ -168,9 +171,19 @@ impl<D: Driver> Pipe<D> {
         self.stream.copy(bytes)
     }
 
+    /// Pins the program's memory until [`finish`](Self::finish), and returns its address for copies.
+    pub fn pin(&mut self, range: HostRange) -> Option<usize> {
+        self.driver.pin(range).ok().inspect(|_| self.pins.push(range.begin.0))
+    }
+
+    fn unpin_all(&mut self) {
+        self.pins.drain(..).for_each(|addr| tolerate(D::COMPONENT, self.driver.unpin(addr)));
+    }
+
     /// Waits for everything, and delivers the downloads.
     pub fn finish(&mut self, plan: &Plan) -> Result {
         self.stream.wait()?;
+        self.unpin_all();
         (1..=MARKS).for_each(|age| self.deliver((self.current + age) % MARKS, plan));
         (self.current, self.used, self.active) = (0, 0, false);
         Ok(())
@@ -225,6 +238,7 @@ impl<D: Driver> Drop for Pipe<D> {
         if self.active {
             tolerate(D::COMPONENT, self.stream.wait());
         }
+        self.unpin_all();
     }
 }
 

@@ -20,8 +20,13 @@ on_each!(
     devices_copy_from_each_other,
     pinned_memory_is_not_staged,
     allocations_are_aligned_and_bounded,
+    large_allocations_are_not_padded,
 );
-on_each!([cuda = Nvidia]: devices_share_what_is_pinned);
+on_each!([cuda = Nvidia]:
+    devices_share_what_is_pinned,
+    memory_that_the_program_has_pinned_is_not_staged,
+    a_coherent_gpu_copies_pageable_memory_in_place,
+);
 
 /// Short and long ranges, many of which touch the ends.
 fn random_range(random: &mut Rng, size: usize) -> std::ops::Range<usize> {
@@ -247,6 +252,45 @@ fn devices_share_what_is_pinned(bench: &Bench) {
     assert!(second.pin(given.range(65)).is_err());
     assert_eq!(second.pin(given.range(64)).map(|at| at.0), Ok(given.0));
     assert!(second.unpin(given) && bench.get(c"live") == 1 && first.free_host(given));
+}
+
+fn memory_that_the_program_has_pinned_is_not_staged(bench: &Bench) {
+    let ([device, other], size) = (bench.devices(), 3 << 20);
+    // To the first device this is memory that the program has from the driver.
+    let given = other.host_memory().unwrap().allocate_host(HostKind::Pinned, size).unwrap();
+    // SAFETY: it has just been allocated.
+    let own = unsafe { std::slice::from_raw_parts_mut(given.0 as *mut u8, size) };
+    Rng::with_seed(7).fill(own);
+    let (buffer, mut back) = (Buffer::new(device, size).unwrap(), vec![0u8; size]);
+    let uploads = &[send(own, buffer.at)];
+    let run = |batch| device.run(&batch).unwrap();
+    assert_eq!(bench.count([c"copy"], || run(Batch { uploads, ..Batch::default() })), [1]);
+    let downloads = &[fetch(&mut back, buffer.at)];
+    assert_eq!(bench.count([c"copy"], || run(Batch { downloads, ..Batch::default() })), [3]);
+    assert!(back == *own);
+}
+
+fn a_coherent_gpu_copies_pageable_memory_in_place(bench: &Bench) {
+    static CONSTANT: [u8; 1 << 20] = [7; _];
+    bench.set(c"coherent", 1);
+    let ([device, _], mut back) = (bench.devices(), vec![0u8; CONSTANT.len()]);
+    let buffer = Buffer::new(device, back.len()).unwrap();
+    let uploads = &[send(&CONSTANT, buffer.at)];
+    // `tofrom` brings a constant back too, and that must not be written.
+    for (download, in_place) in [(fetch(&mut back, buffer.at), 2), (uploads[0], 1)] {
+        let batch = Batch { uploads, downloads: &[download], ..Batch::default() };
+        assert_eq!(bench.count([c"pageable"], || device.run(&batch).unwrap()), [in_place]);
+    }
+    assert!(back == CONSTANT);
+}
+
+fn large_allocations_are_not_padded(bench: &Bench) {
+    let ([device, _], large) = (bench.devices(), Layout::from_size_align(2 << 20, 4096).unwrap());
+    let allocate = || assert_eq!(device.allocate(large).unwrap().0 % large.align(), 0);
+    assert_eq!(bench.count([c"used", c"allocate"], allocate), [2 << 20, 1]);
+    // Behind this, the double's next address is not aligned.
+    let _small = Buffer::new(device, 256).unwrap();
+    assert_eq!(bench.count([c"used"], allocate), [(2 << 20) + 4096 - 256]);
 }
 
 fn allocations_are_aligned_and_bounded(bench: &Bench) {

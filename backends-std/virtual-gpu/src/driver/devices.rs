@@ -72,6 +72,7 @@ pub extern "C" fn cuDeviceGetAttribute(
         (CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, CLOCK_RATE),
         (CU_DEVICE_ATTRIBUTE_COOPERATIVE_LAUNCH, 0),
         (CU_DEVICE_ATTRIBUTE_MAX_PITCH, i32::MAX as u32),
+        (CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS_USES_HOST_PAGE_TABLES, 0),
     ];
     let found = known.into_iter().find(|&(known, _)| known as u32 == attribute);
     give(value, device(ordinal).and(found.map(|(_, value)| value).ok_or(CUDA_ERROR_INVALID_VALUE)))

@@ -82,13 +82,16 @@ pub extern "C" fn cuMemHostUnregister(address: usize) -> Status {
     free(address, &Kind::Registered)
 }
 
-pub extern "C" fn cuPointerGetAttribute(
-    value: Option<&mut u64>,
-    attribute: u32,
+/// Only for the number of the buffer, which is zero for pageable memory.
+pub extern "C" fn cuPointerGetAttributes(
+    count: u32,
+    attribute: &u32,
+    value: &mut Option<&mut u64>,
     address: usize,
 ) -> Status {
-    let is_id = attribute == CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID as u32;
-    give(value, valid(is_id).and(allocation_at(address)).map(|found| found.start as u64))
+    let is_id = *attribute == CUpointer_attribute::CU_POINTER_ATTRIBUTE_BUFFER_ID as u32;
+    let id = allocation_at(address).map_or(0, |found| found.start as u64);
+    give(value.as_deref_mut(), valid(count == 1 && is_id).map(|()| id))
 }
 
 /// # Safety

@@ -109,7 +109,7 @@ symbols! {
     cuDeviceTotalMem_v2 cuDeviceCanAccessPeer cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2
     cuCtxSetCurrent cuCtxSetLimit cuCtxEnablePeerAccess
     cuMemAlloc_v2 cuMemAllocManaged cuMemFree_v2 cuMemHostAlloc cuMemFreeHost
-    cuMemHostRegister_v2 cuMemHostGetDevicePointer_v2 cuMemHostUnregister cuPointerGetAttribute
+    cuMemHostRegister_v2 cuMemHostGetDevicePointer_v2 cuMemHostUnregister cuPointerGetAttributes
     cuMemcpyAsync cuMemcpy2DAsync_v2 cuMemsetD32Async
     cuStreamCreate cuStreamDestroy_v2 cuStreamQuery cuStreamSynchronize
     cuEventCreate cuEventDestroy_v2 cuEventRecord cuEventElapsedTime cuEventSynchronize
