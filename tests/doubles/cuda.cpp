@@ -15,8 +15,8 @@ struct Context { int retained; unsigned peers; } contexts[8];
 thread_local Context *current;
 bool initialised, shut_down;
 
-struct Stream { int device; Pending last; };
-struct Event { int device; bool timed; Pending work; };
+struct Stream { int device; Pending last, kernel; };
+struct Event { int device; bool timed, blocking; Pending work, kernel; };
 struct Function { PtxImage *image; std::string name; CUfunction code; };
 struct Module { std::unique_ptr<PtxImage> image; std::map<std::string, Function> functions; };
 
@@ -35,6 +35,11 @@ CUresult queue(CUstream handle, std::function<void()> run) {
   Stream &stream = own(handle);
   if (health() == SUCCESS) stream.last = enqueue(stream.last, std::move(run));
   return health();
+}
+// A wait that is not `blocking` spins for as long as the last kernel before it runs.
+CUresult await(Pending work, Pending kernel, bool blocking) {
+  if (!blocking && !finished(kernel)) value("spun_us") += value("running_us");
+  return complete(work), health();
 }
 template <class Address> CUresult allocated(Address *result, size_t size, Memory kind) {
   *result = (Address)allocate({size, kind, device(), EVERY_DEVICE});
@@ -212,19 +217,24 @@ CUresult cuStreamDestroy(CUstream stream) {
 }
 
 CUresult cuStreamQuery(CUstream stream) { DRIVER("poll"); return poll(own(stream).last) ? health() : CUDA_ERROR_NOT_READY; }
-CUresult cuStreamSynchronize(CUstream stream) { DRIVER("wait"); return complete(own(stream).last), health(); }
+CUresult cuStreamSynchronize(CUstream stream) { DRIVER("wait"); return await(own(stream).last, own(stream).kernel, false); }
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   DRIVER("event");
-  return *event = (CUevent)create(Event{device(), !(flags & CU_EVENT_DISABLE_TIMING)}), SUCCESS;
+  return *event = (CUevent)create(Event{device(), !(flags & CU_EVENT_DISABLE_TIMING), bool(flags & CU_EVENT_BLOCKING_SYNC)}), SUCCESS;
 }
 
 CUresult cuEventDestroy(CUevent event) { RELEASE; return destroy<Event>(event), status; }
-CUresult cuEventSynchronize(CUevent event) { DRIVER("wait"); return complete(get<Event>(event).work), health(); }
+CUresult cuEventSynchronize(CUevent handle) {
+  DRIVER("wait");
+  Event &event = get<Event>(handle);
+  return await(event.work, event.kernel, event.blocking);
+}
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   DRIVER("event");
   REQUIRE(get<Event>(event).device == device());
   if (get<Event>(event).timed) queue(stream, [] {});
+  get<Event>(event).kernel = own(stream).kernel;
   return get<Event>(event).work = own(stream).last, SUCCESS;
 }
 
@@ -298,5 +308,6 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
   REQUIRE(function.image->parameter_bytes(function.name) == 8 * launch.arguments.size());
   if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
-  return queue(stream, function.image->launching(launch));
+  CUresult status = queue(stream, function.image->launching(launch));
+  return own(stream).kernel = own(stream).last, status;
 }

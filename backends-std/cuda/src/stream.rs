@@ -1,24 +1,35 @@
 //! A CUDA stream. All addresses are in the driver's one address space.
 
 use std::ptr::{null, null_mut};
+use std::time::Instant;
 
 use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{MARKS, Move, Result};
+use lighter_gpu::{MARKS, Move, Result, SPIN, Stream as _};
 use lighter_host::log::Component;
 
 use crate::api::*;
 use crate::device::Cuda;
 use crate::module::Kernel;
 
+/// The events around a timed kernel.
+const BEFORE: usize = MARKS;
+const AFTER: usize = MARKS + 1;
+/// The event on which a thread sleeps.
+const WAKING: usize = MARKS + 2;
+/// How many times a stream is polled between two looks at the clock.
+const POLLS: usize = 16;
+
 pub struct Stream {
     api: &'static Api,
     pub handle: Handle,
     max_pitch: usize,
-    /// Those of the marks, then those before and after a timed kernel. Zero until first used.
-    events: [Handle; MARKS + 2],
+    /// Those of the marks, then [`BEFORE`], [`AFTER`] and [`WAKING`]. Zero until first used.
+    events: [Handle; WAKING + 1],
+    /// Whether a kernel may still be running.
+    has_kernel: bool,
 }
 
 impl Stream {
@@ -27,7 +38,7 @@ impl Stream {
         let flags = CUstream_flags::CU_STREAM_NON_BLOCKING;
         // SAFETY: the result has a place.
         let handle = output(|stream| unsafe { api.cuStreamCreate(stream, flags) })?;
-        Ok(Self { api, handle, max_pitch, events: [0; _] })
+        Ok(Self { api, handle, max_pitch, events: [0; _], has_kernel: false })
     }
 
     fn dispatch(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
@@ -74,6 +85,24 @@ impl Stream {
             api.cuEventRecord(*event, self.handle)
         }
     }
+
+    /// Waits for a kernel, asleep if it runs long. The driver's own waits spin to the end unless
+    /// the whole context is set to block, which slows every short wait and the program's own.
+    fn await_kernel(&mut self) -> Result {
+        let start = std::mem::take(&mut self.has_kernel).then(Instant::now);
+        let Some(start) = start else { return Ok(()) };
+        for poll in 1.. {
+            if self.is_idle()? {
+                return Ok(());
+            }
+            if poll % POLLS == 0 && start.elapsed() > SPIN {
+                break;
+            }
+        }
+        self.record(WAKING, CUevent_flags::CU_EVENT_BLOCKING_SYNC)?;
+        // SAFETY: the event has just been recorded.
+        unsafe { self.api.cuEventSynchronize(self.events[WAKING]) }
+    }
 }
 
 impl lighter_gpu::Stream<Kernel> for Stream {
@@ -116,16 +145,17 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
+        self.has_kernel = true;
         if !timed {
             return self.dispatch(kernel, launch);
         }
-        self.record(MARKS, CUevent_flags::CU_EVENT_DEFAULT)?;
+        self.record(BEFORE, CUevent_flags::CU_EVENT_DEFAULT)?;
         self.dispatch(kernel, launch)?;
-        self.record(MARKS + 1, CUevent_flags::CU_EVENT_DEFAULT)
+        self.record(AFTER, CUevent_flags::CU_EVENT_DEFAULT)
     }
 
     fn kernel_time(&self) -> Result<u64> {
-        let [.., start, end] = self.events;
+        let (start, end) = (self.events[BEFORE], self.events[AFTER]);
         // SAFETY: the result has a place, and the driver refuses events that it has not reached.
         let milliseconds = output(|time| unsafe { self.api.cuEventElapsedTime(time, start, end) })?;
         Ok((f64::from(milliseconds) * 1e6) as u64)
@@ -136,6 +166,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn wait_for(&mut self, mark: usize) -> Result {
+        self.await_kernel()?;
         // SAFETY: `mark` has made the event.
         unsafe { self.api.cuEventSynchronize(self.events[mark]) }
     }
@@ -147,6 +178,8 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn wait(&mut self) -> Result {
+        self.await_kernel()?;
+        // Only a wait, and no poll, makes the driver print a kernel's output.
         // SAFETY: the stream is alive.
         unsafe { self.api.cuStreamSynchronize(self.handle) }
     }

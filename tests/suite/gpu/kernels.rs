@@ -19,6 +19,7 @@ on_each!(
     interop_objects_have_a_stream_of_their_own,
 );
 on_each!([cuda = Nvidia, hsa = Amd]: grids_and_shared_memory_reach_the_driver);
+on_each!([cuda = Nvidia]: a_long_kernel_is_awaited_asleep);
 
 fn each_load_has_its_own_globals(bench: &Bench) {
     let [device, other] = bench.devices();
@@ -80,6 +81,20 @@ fn a_reduction_reuses_its_environment(bench: &Bench) {
         bench.count([c"copy", c"launch", c"wait", c"allocate", c"stream"], reduce),
         [2, 1, 1, 0, 0]
     );
+}
+
+fn a_long_kernel_is_awaited_asleep(bench: &Bench) {
+    let [device, _] = bench.devices();
+    let module = bench.load(device).unwrap();
+    let add = module.kernel(&bench.kernel_name("add")).unwrap().id;
+    bench.set(c"running_us", 300_000);
+    bench.set(c"hold", 1);
+    // The download of the second needs more than the whole ring, so a mark is waited for first.
+    for count in [2, 600_000] {
+        let (room, mut data) = (Buffer::new(device, 64 + 8 * count).unwrap(), vec![1; count]);
+        job(&room, (add, 1), &mut data, |batch| device.run(batch)).unwrap();
+        assert!(data == vec![8; count] && bench.get(c"spun_us") == 0);
+    }
 }
 
 fn a_begun_batch_is_not_waited_for(bench: &Bench) {
