@@ -12,6 +12,8 @@ use lighter_tests::{
 
 const MOST_BYTES: u64 = 60 << 20;
 const RUNTIME: &str = "libomptarget.so.22.1";
+/// Programs that only the real driver can judge.
+const FIXTURES: [&str; 2] = ["fixtures/gpu/endings.cpp", "fixtures/gpu/structors.cpp"];
 /// What every Linux machine has, and must not get from another.
 const SYSTEM: [&str; 4] = ["libc.so", "libm.so", "libstdc++.so", "libgcc_s.so"];
 
@@ -25,23 +27,30 @@ fn main() {
     };
 
     // All are built by clang 22, so that one copy of LLVM serves them.
-    for (path, _) in Vendor::Nvidia.programs() {
+    for path in Vendor::Nvidia.programs().map(|(path, _)| path).chain(FIXTURES.map(String::from)) {
         let case = Case::read(&path);
         let build = Clang::V22.nvidia(&path, &architectures).flags(case.gpu_flags());
         let name = Path::new(&path).file_stem().unwrap().display();
         for (file, folder) in case.compile(&build).iter().zip(["programs", "libraries"]) {
             add(file, &format!("{folder}/{name}"));
         }
+        let patterns: String = case.tagged("EXPECT").iter().map(|p| format!("{p}\n")).collect();
+        fs::create_dir_all(root.join("expected")).unwrap();
+        fs::write(root.join(format!("expected/{name}")), patterns).unwrap();
     }
     add(
         &Clang::V22.nvidia("../examples/heat.c", &architectures).flags(["-lm"]).compile(),
         "programs/heat",
     );
+    fs::write(root.join("expected/heat"), "^every cell is within\n").unwrap();
     let overhead = Clang::V22.nvidia("bench/overhead.c", &architectures);
     add(&overhead.flags(["-g0", "-O2", "-fopenmp-version=52"]).compile(), "bench/overhead");
-    let driver = Build::plain("bundle/driver.c").depends_on("bench/workload.h");
-    let driver = driver.flags(["-O2", "-fopenmp", "-isystem", &gpu_tool("cuda/include")]);
-    add(&driver.flags([Vendor::Nvidia.double()]).compile(), "bench/driver");
+    let with_driver = |build: Build| {
+        let build = build.flags(["-O2", "-fopenmp", "-isystem", &gpu_tool("cuda/include")]);
+        build.depends_on("bench/workload.h").flags([Vendor::Nvidia.double()]).compile()
+    };
+    add(&with_driver(Build::plain("bundle/driver.c")), "bench/driver");
+    add(&with_driver(Clang::V22.nvidia("bundle/hardware.c", &architectures)), "bench/hardware");
     add(&source("bundle/goals.tsv"), "bench/goals.tsv");
     add(&source("bundle/run"), "run");
 

@@ -153,6 +153,11 @@ CUresult cuMemFree(CUdeviceptr at) { RELEASE; return freed(at, {Memory::Device, 
 CUresult cuMemFreeHost(void *at) { RELEASE; return freed((uintptr_t)at, {Memory::Pinned}), status; }
 CUresult cuMemHostUnregister(void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), virtual_gpu::withdraw((uintptr_t)at), status; }
 
+CUresult cuMemGetInfo(size_t *free, size_t *total) {
+  DRIVER("query");
+  return device(), *total = value("memory"), *free = *total - value("used"), SUCCESS;
+}
+
 CUresult cuMemAllocManaged(CUdeviceptr *at, size_t size, unsigned flags) {
   DRIVER("allocate");
   REQUIRE(flags == CU_MEM_ATTACH_GLOBAL);

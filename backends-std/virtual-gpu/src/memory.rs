@@ -40,7 +40,7 @@ pub enum Kind {
 /// A number of bytes that allocations draw on.
 pub struct Budget {
     pub limit: AtomicUsize,
-    used: AtomicUsize,
+    pub used: AtomicUsize,
 }
 
 impl Budget {

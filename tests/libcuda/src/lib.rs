@@ -38,7 +38,7 @@ forward! {
     cuDeviceGetCount cuDeviceGet cuDeviceGetName cuDeviceGetUuid_v2 cuDeviceGetAttribute
     cuDeviceTotalMem_v2 cuDeviceCanAccessPeer cuDevicePrimaryCtxRetain cuDevicePrimaryCtxRelease_v2
     cuCtxSetCurrent cuCtxEnablePeerAccess
-    cuMemAlloc_v2 cuMemAllocManaged cuMemFree_v2 cuMemHostAlloc cuMemFreeHost
+    cuMemAlloc_v2 cuMemAllocManaged cuMemFree_v2 cuMemGetInfo_v2 cuMemHostAlloc cuMemFreeHost
     cuMemHostRegister_v2 cuMemHostGetDevicePointer_v2 cuMemHostUnregister cuPointerGetAttributes
     cuMemcpyAsync cuMemcpy2DAsync_v2 cuMemsetD32Async
     cuStreamCreate cuStreamDestroy_v2 cuStreamQuery cuStreamSynchronize

@@ -92,6 +92,11 @@ fn kernels_print_on_cuda() {
 }
 
 #[test]
+fn both_sides_destructors_find_cuda_alive() {
+    Vendor::Nvidia.judge(Clang::V22, "fixtures/gpu/endings.cpp");
+}
+
+#[test]
 fn virtual_tables_reach_the_device_runtime() {
     for vendor in [Vendor::Nvidia, Vendor::Amd] {
         vendor.judge(Clang::V22, "fixtures/gpu/vtable.c");

@@ -1,6 +1,7 @@
 //! Allocations and copies.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
 
 use cudarc::driver::sys::CUresult::*;
 use cudarc::driver::sys::{CUDA_MEMCPY2D, CUmemorytype, CUpointer_attribute};
@@ -52,6 +53,15 @@ pub extern "C" fn cuMemAllocManaged(
 
 pub extern "C" fn cuMemFree_v2(address: usize) -> Status {
     free(address, &Kind::Device)
+}
+
+pub extern "C" fn cuMemGetInfo_v2(free: &mut usize, total: &mut usize) -> Status {
+    status(|| {
+        let memory = &current()?.memory;
+        *total = memory.limit.load(Relaxed);
+        *free = total.saturating_sub(memory.used.load(Relaxed));
+        Ok(())
+    })
 }
 
 pub extern "C" fn cuMemHostAlloc(address: Option<&mut usize>, size: usize, _flags: u32) -> Status {
