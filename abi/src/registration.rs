@@ -144,6 +144,12 @@ export! {
         library::unregister(descriptor as usize);
     }
 
+    /// Registers a server for further RPC opcodes, as flang 23's runtime does for `print`.
+    fn __tgt_register_rpc_callback(callback: Option<lighter_gpu::rpc::Callback>) {
+        // SAFETY: the caller vouches for the callback.
+        callback.into_iter().for_each(|callback| unsafe { lighter_gpu::rpc::register_callback(callback) });
+    }
+
     /// What clang 23's images for the simulator call with a function's or a virtual table's address.
     fn __llvm_omp_indirect_call_lookup[caller](addr: usize) -> usize {
         lighter_runtime::indirect::look_up(Caller::from(caller).0, addr)

@@ -37,6 +37,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const STRUCTORS: Option<[&'static CStr; 2]>;
     /// Whether the device runtime of clang 19 takes its heap from us, and not from the driver.
     const SUPPLIES_HEAP: bool = false;
+    /// Whether allocating and freeing are sure not to wait for a running kernel.
+    const ALLOCATES_BESIDE_KERNELS: bool = false;
 
     /// See [`lighter_host::Accelerator::accepted`].
     fn accepted(&self) -> String;

@@ -16,6 +16,7 @@ use crate::memory::with_room;
 use crate::module::Kernel;
 use crate::pipe::Pipe;
 use crate::plan::Plan;
+use crate::rpc::{Attendance, Service};
 use crate::{Direction, Driver, HostAccess, Move, Result, Stream};
 
 /// From this size, a span is checked for being pinned already.
@@ -33,6 +34,8 @@ const MAX_RUNNING: usize = 64;
 pub struct Lane<D: Driver> {
     gpu: Gpu<D>,
     pipe: Pipe<D>,
+    /// It is dropped after the wait for the kernel, which dropping `pipe` makes too.
+    rpc: Option<Attendance<D>>,
     environment: Environment<D>,
     uploads: Plan,
     downloads: Plan,
@@ -200,6 +203,7 @@ impl<D: Driver> Lane<D> {
         Ok(Box::new(Self {
             gpu,
             pipe: Pipe::new(gpu.driver())?,
+            rpc: None,
             environment: Environment::NONE,
             uploads: Plan::default(),
             downloads: Plan::default(),
@@ -260,6 +264,7 @@ impl<D: Driver> Lane<D> {
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
+        self.rpc = kernel.rpc.as_ref().map(Service::attend).transpose()?;
         let (stream, launch) =
             (&mut self.pipe.stream, Launch { arguments: &self.arguments, ..*launch });
         // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
@@ -276,7 +281,9 @@ impl<D: Driver> Lane<D> {
         if self.deferred {
             self.download()?;
         }
-        self.pipe.finish(&self.downloads)
+        self.pipe.finish(&self.downloads)?;
+        self.rpc = None;
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>) -> Result {

@@ -31,6 +31,7 @@ mod module;
 mod pipe;
 mod plan;
 mod pool;
+pub mod rpc;
 
 pub use chain::{CHAIN_LENGTH, Chain, Link, SPIN, STAMP, Signals};
 pub use description::{Description, gpu_info};

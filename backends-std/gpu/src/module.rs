@@ -2,22 +2,21 @@
 
 use std::collections::HashMap;
 use std::ffi::{CStr, CString};
+use std::sync::Arc;
 
 use lighter_core::device::{Batch, Convention, KernelId, Launch};
 use lighter_core::geometry::{Grid, KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
 use lighter_host::{Error, Module, settings};
-use lighter_image::{Image, KernelEnvironment, Target, elf};
-use object::ObjectSymbol;
+use lighter_image::{Image, KernelEnvironment, Target};
 use parking_lot::Mutex;
 
 use crate::device::Gpu;
 use crate::library::tolerate;
 use crate::memory::Block;
+use crate::rpc::{Server, Service};
 use crate::{Code, Driver, Function, Memory, Result};
 
-/// The GPU libc's end of its channel to the host, in LLVM 20 and later and in LLVM 19.
-const RPC_CLIENTS: [&str; 2] = ["__llvm_rpc_client", "__llvm_libc_rpc_client"];
 /// Where the device runtime of clang 19 looks for the address and the size of its heap.
 const HEAP: &CStr = c"__omp_rtl_device_memory_pool";
 const DEFAULT_HEAP_BYTES: usize = 512 << 20;
@@ -29,6 +28,8 @@ pub struct Kernel<D: Driver> {
     pub function: D::Function,
     /// `None` for a bare kernel.
     pub environment: Option<KernelEnvironment>,
+    /// What serves its calls to the host, if its image can make any.
+    pub rpc: Option<Arc<Service<D>>>,
 }
 
 impl<D: Driver> Kernel<D> {
@@ -73,18 +74,6 @@ fn structors(image: &Image<'_>) -> Result<[Vec<(u32, String)>; 2], Error> {
     Ok(found)
 }
 
-/// The OpenMP device runtime defines a weak client that it does not need; the libc's is strong.
-fn refuse_rpc(image: &Image<'_>) -> Result<(), Error> {
-    let symbols = image.elf().into_iter().flat_map(elf::symbols);
-    let mut names = symbols.filter(|symbol| !symbol.is_weak()).filter_map(|s| s.name().ok());
-    names.find(|name| RPC_CLIENTS.contains(name)).map_or(Ok(()), |name| {
-        Err(Error::Other(format!(
-            "the image defines {name}, so it needs the GPU libc's RPC server, which lighter \
-             does not have; link it without the GPU libc"
-        )))
-    })
-}
-
 pub struct Loaded<D: Driver> {
     gpu: Gpu<D>,
     /// `None` if the image is not ELF.
@@ -95,20 +84,22 @@ pub struct Loaded<D: Driver> {
     /// The globals that the device knows among its allocations.
     globals: Mutex<Vec<DeviceAddr>>,
     heap: Mutex<Option<Block<D>>>,
+    rpc: Option<Server<D>>,
     code: D::Code,
 }
 
 impl<D: Driver> Loaded<D> {
     pub fn new(gpu: Gpu<D>, image: &Image<'_>) -> Result<Self, Error> {
-        refuse_rpc(image)?;
         gpu.driver().enter()?;
         let code = gpu.driver().load(image)?;
         trace!(Module, 1, "Loaded {} bytes for {}", image.bytes().len(), image.target());
         let owned =
             image.environments().map(|(name, bytes)| (name.as_bytes().into(), bytes.into()));
         let environments = image.symbols().next().map(|_| owned.collect());
+        let rpc = Server::connect(gpu, image, &code)?;
         let (kernels, globals, heap) = Default::default();
-        Ok(Self { gpu, environments, structors: structors(image)?, kernels, globals, heap, code })
+        let structors = structors(image)?;
+        Ok(Self { gpu, environments, structors, kernels, globals, heap, rpc, code })
     }
 
     fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_host::Kernel>, Error> {
@@ -117,7 +108,8 @@ impl<D: Driver> Loaded<D> {
             self.gpu.driver().enter()?;
             let Some(function) = self.code.function(name)? else { return Ok(None) };
             let environment = self.environment(name)?;
-            kernels.insert(name.into(), Box::new(Kernel { function, environment }));
+            let rpc = self.rpc.as_ref().map(Server::service);
+            kernels.insert(name.into(), Box::new(Kernel { function, environment, rpc }));
         }
         Ok(Some(kernels[name].describe()))
     }

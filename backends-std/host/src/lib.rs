@@ -14,6 +14,7 @@ pub mod lock;
 pub mod log;
 pub mod output;
 pub mod pages;
+pub mod printf;
 pub mod rank;
 pub mod settings;
 pub mod source;

@@ -52,6 +52,7 @@ impl Driver for Hsa {
     const COMPONENT: Component = Component::Hsa;
     const STRUCTORS: Option<[&CStr; 2]> = Some([c"amdgcn.device.init", c"amdgcn.device.fini"]);
     const SUPPLIES_HEAP: bool = true;
+    const ALLOCATES_BESIDE_KERNELS: bool = true;
 
     fn accepted(&self) -> String {
         format!(

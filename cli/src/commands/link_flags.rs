@@ -28,13 +28,14 @@ const LOOKED_UP: [&str; 15] = [
 ];
 
 /// What a library that the program opens must find there, or it would use a runtime of its own.
-const CALLED_BY_LIBRARIES: [&str; 27] = [
+const CALLED_BY_LIBRARIES: [&str; 28] = [
     "__tgt_interop_destroy",
     "__tgt_interop_init",
     "__tgt_interop_use",
     "__tgt_mapper_num_components",
     "__tgt_push_mapper_component",
     "__tgt_register_lib",
+    "__tgt_register_rpc_callback",
     "__tgt_target_data_begin_mapper",
     "__tgt_target_data_begin_nowait_mapper",
     "__tgt_target_data_end_mapper",

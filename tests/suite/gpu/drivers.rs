@@ -12,7 +12,6 @@ use super::builds::AS_PTX;
 use super::on_each;
 
 on_each!(no_device_is_an_error_with_a_reason);
-on_each!([cuda = Nvidia, hsa = Amd]: an_image_that_needs_rpc_is_refused);
 on_each!([cuda = Nvidia, hsa = Amd]: without_destructors_the_end_needs_no_driver);
 on_each!([cuda = Nvidia, level_zero = Intel]: a_failed_build_shows_its_log);
 on_each!([cuda = Nvidia]: ptx_and_cubins_of_cuda_12_run, constructors_get_a_sorted_array);
@@ -58,14 +57,6 @@ fn load_error(bench: &Bench, image: &[u8]) -> String {
     error.to_string()
 }
 
-fn an_image_that_needs_rpc_is_refused(bench: &Bench) {
-    let image = image_of(&bench.vendor.build(Clang::V22, KERNELS).flags(["-DRPC"]).compile());
-    assert!(
-        load_error(bench, &image)
-            .contains("__llvm_rpc_client, so it needs the GPU libc's RPC server")
-    );
-}
-
 fn a_failed_build_shows_its_log(bench: &Bench) {
     bench.set(c"unbuildable", 1);
     assert!(load_error(bench, &bench.image).ends_with("): the double's build log"));
@@ -105,7 +96,6 @@ fn ptx_and_cubins_of_cuda_12_run(bench: &Bench) {
     }
 }
 
-/// The image of clang 22 also has the device runtime's idle RPC client, which must not be refused.
 fn constructors_get_a_sorted_array(bench: &Bench) {
     let [device, _] = bench.devices();
     for clang in [Clang::V19, Clang::V22] {
