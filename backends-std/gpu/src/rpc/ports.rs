@@ -5,6 +5,8 @@
 //! by inverting its own flag. Only loads and stores cross the bus, so the GPU needs no atomic
 //! operations on the host's memory.
 
+use std::array::from_fn;
+use std::iter::repeat;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU32, AtomicU64};
@@ -20,6 +22,11 @@ const DOORBELL_BYTES: usize = 64;
 
 /// What one lane sends or receives in a turn.
 pub type Slot = [u64; 8];
+
+/// The server leaves this in each byte of a slot that carries nothing. No `int` is made of it, so
+/// it shows that the next client has not written a word.
+const BLANK: u8 = 0xa5;
+const BLANK_SLOT: Slot = [u64::from_ne_bytes([BLANK; 8]); 8];
 
 #[repr(C)]
 struct Header {
@@ -59,8 +66,12 @@ impl Ports {
     /// # Safety
     /// [`size`](Self::size) aligned bytes at `addr` are theirs for as long as they are used.
     pub unsafe fn new(addr: usize, lanes: usize) -> Self {
-        // SAFETY: as the caller says. A slot is written before it is read.
-        unsafe { with_exposed_provenance_mut::<u8>(addr).write_bytes(0, Self::SLOTS) };
+        // SAFETY: as the caller says.
+        unsafe {
+            let start = with_exposed_provenance_mut::<u8>(addr);
+            start.write_bytes(BLANK, Self::size(lanes));
+            start.write_bytes(0, Self::SLOTS);
+        }
         let [outbox, inbox, headers] =
             [0, 1, 2].map(|part| addr + DOORBELL_BYTES + part * size_of::<[u32; PORTS]>());
         let slots = addr + Self::SLOTS;
@@ -184,12 +195,13 @@ impl Port<'_> {
     }
 
     /// Sends each lane its first `N` words.
-    pub fn send<const N: usize>(&mut self, words: impl IntoIterator<Item = [u64; N]>) -> Result {
-        const { assert!(size_of::<[u64; N]>() <= size_of::<Slot>()) };
+    pub fn send<const N: usize>(&mut self, all: impl IntoIterator<Item = [u64; N]>) -> Result {
         self.await_turn()?;
-        for (slot, words) in self.slots().zip(words) {
-            // SAFETY: the slots are the server's in its turn, and the words fit.
-            unsafe { slot.cast::<[u64; N]>().write(words) };
+        for (place, words) in self.slots().zip(all) {
+            let mut slot = BLANK_SLOT;
+            slot[..N].copy_from_slice(&words);
+            // SAFETY: the slots are the server's in its turn.
+            unsafe { place.write(slot) };
         }
         self.hand_over();
         Ok(())
@@ -217,16 +229,13 @@ impl Port<'_> {
     }
 
     /// Sends bytes in the same way.
-    pub fn send_bytes(&mut self, all: &[Vec<u8>]) -> Result {
-        let mut streams: Vec<_> = all
-            .iter()
-            .map(|bytes| [bytes.len() as u64].into_iter().chain(words_of(bytes)))
-            .collect();
-        (0..turns(all.iter().map(|bytes| bytes.len() as u64))).try_for_each(|_| {
-            self.send(
-                streams.iter_mut().map(|words| Slot::default().map(|_| words.next().unwrap_or(0))),
-            )
-        })
+    pub fn send_bytes<'b>(&mut self, all: &'b [Vec<u8>]) -> Result {
+        let sizes = all.iter().map(|bytes| bytes.len() as u64);
+        let stream = |(size, bytes): (u64, &'b Vec<u8>)| {
+            size.to_le_bytes().into_iter().chain(bytes.iter().copied())
+        };
+        let mut streams: Vec<_> = sizes.clone().zip(all).map(stream).collect();
+        (0..turns(sizes)).try_for_each(|_| self.send(streams.iter_mut().map(next_slot)))
     }
 
     fn slots(&self) -> impl Iterator<Item = *mut Slot> + use<> {
@@ -260,7 +269,7 @@ impl Port<'_> {
 impl Drop for Port<'_> {
     fn drop(&mut self) {
         if self.has_turn {
-            self.hand_over();
+            _ = self.send(repeat([]));
         }
     }
 }
@@ -275,8 +284,6 @@ pub fn bytes_of(words: &[u64]) -> impl Iterator<Item = u8> {
     words.iter().flat_map(|word| word.to_le_bytes())
 }
 
-/// The last is filled with zeros.
-pub fn words_of(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-    bytes.chunks(size_of::<u64>()).map(word)
+fn next_slot(bytes: &mut impl Iterator<Item = u8>) -> Slot {
+    from_fn(|_| u64::from_le_bytes(from_fn(|_| bytes.next().unwrap_or(BLANK))))
 }

@@ -6,7 +6,7 @@ use std::ffi::CString;
 
 use lighter_host::printf::{Dialect, Piece, parse};
 
-use super::ports::{Port, Result, words_of};
+use super::ports::{Port, Result};
 use super::stdio::{self, Stream};
 
 /// How a vendor lays out variadic arguments.
@@ -40,7 +40,7 @@ fn split<'a>(format: &'a CString, arguments: &[u8], packing: Packing) -> (Vec<Pi
         let start = if packing == Packing::Aligned { end.next_multiple_of(size) } else { end };
         end = start + size;
         let bytes = arguments.get(start..end).unwrap_or_default();
-        Ok::<_, Infallible>(words_of(bytes).next().unwrap_or(0))
+        Ok::<_, Infallible>(bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)))
     });
     (pieces, end)
 }

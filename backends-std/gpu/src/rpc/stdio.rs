@@ -154,10 +154,15 @@ pub fn clearerr(port: &mut Port<'_>) -> Result {
     })
 }
 
+/// The device's `ftell` has this opcode too, by a slip in LLVM 19 and 22 at least. It writes only
+/// the stream, and so leaves no `int` where `whence` would be.
 pub fn fseek(port: &mut Port<'_>) -> Result {
     // SAFETY: it checks the numbers.
     answer(port, |[handle, offset, whence, ..]| unsafe {
-        libc::fseek(file(handle, "fseek"), offset.cast_signed(), whence as c_int)
+        match c_int::try_from(whence.cast_signed()) {
+            Ok(whence) => libc::fseek(file(handle, "fseek"), offset.cast_signed(), whence).into(),
+            Err(_) => libc::ftell(file(handle, "ftell")),
+        }
     })
 }
 
