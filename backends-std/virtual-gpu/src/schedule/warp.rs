@@ -1,8 +1,8 @@
 //! The lanes of a warp. Those at one place in one frame form a group, and run together.
 //!
 //! The group in the newest frame with the lowest label runs first. So it catches up with those
-//! ahead of it, and joins them. A group that has looped for long lets the others run, since it may
-//! be waiting for a lock that one of them holds.
+//! ahead of it, and joins them. A group that has looped for long ends the warp's turn. If it does so
+//! again it lets the others run, since it may be waiting for a lock that one of them holds.
 
 use lighter_host::accesses::KernelThread;
 
@@ -59,6 +59,8 @@ pub struct Lanes {
     ready: Vec<Group>,
     /// They run again in the next turn.
     deferred: Vec<Group>,
+    /// The lanes that were ready when a loop ended a turn, and have gone round none since.
+    held_up: u32,
     /// Their labels are those of the basic blocks at whose exits they wait. Each has what it
     /// brings to the barrier, or the members that it waits for.
     at_barrier: Vec<(Group, Arrival)>,
@@ -82,6 +84,7 @@ impl Lanes {
     fn reset(&mut self) {
         self.ready.clear();
         self.deferred.clear();
+        self.held_up = 0;
         self.at_barrier.clear();
         self.at_collective.clear();
         (self.iterations, self.pause, self.resume, self.line) = (0, Pause::Blocked, None, 0);
@@ -94,6 +97,18 @@ impl Lanes {
             Some(next) if next.place == group.place => next.lanes |= group.lanes,
             Some(next) if next.place < group.place => self.add_behind(group),
             _ => self.ready.push(group),
+        }
+    }
+
+    /// Defers the ready groups along with one that loops, unless it has held them up before. So a
+    /// short loop at which a turn happens to end does not split the warp. It would not on a GPU,
+    /// and LLVM's RPC client relies on that between filling a port and handing it over.
+    #[cold]
+    fn hold_up_others(&mut self) {
+        let before = self.held_up;
+        for group in self.ready.extract_if(.., |group| group.lanes & before == 0) {
+            self.held_up |= group.lanes;
+            self.deferred.push(group);
         }
     }
 
@@ -203,9 +218,11 @@ impl<'a> Turn<'_, 'a> {
     fn jump(&mut self, from: Group, label: Label, lanes: u32) -> Option<Group> {
         if label <= from.label() {
             self.lanes.iterations += 1;
+            self.lanes.held_up &= !lanes;
             let is_polling = self.machine.warp.polls >= POLLS;
             if is_polling || self.lanes.iterations >= ITERATIONS {
                 (self.lanes.iterations, self.machine.warp.polls) = (0, 0);
+                self.lanes.hold_up_others();
                 self.defer(
                     from.at(label, lanes),
                     if is_polling { Pause::Polling } else { Pause::Busy },

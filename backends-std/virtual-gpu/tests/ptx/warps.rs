@@ -48,6 +48,17 @@ fn lanes_converge_after_a_loop() {
     check_threads("", body, 32, |_| u32::MAX);
 }
 
+/// Polling ends a turn every few rounds, at the first jump back that follows.
+#[test]
+fn lanes_converge_after_a_loop_in_which_a_turn_ends() {
+    let body = "mov.b32 %r0, -1; mov.b32 %r2, 0;
+        round: nanosleep.u32 1; mov.b32 %r1, 0;
+        again: add.u32 %r1, %r1, 1; setp.le.u32 %p0, %r1, %t; @%p0 bra again;
+        activemask.b32 %r1; and.b32 %r0, %r0, %r1;
+        add.u32 %r2, %r2, 1; setp.lt.u32 %p0, %r2, 100; @%p0 bra round;";
+    check_threads("", body, 32, |_| u32::MAX);
+}
+
 #[test]
 fn a_table_sends_each_lane_its_own_way() {
     let body = "rem.u32 %r1, %t, 3; table: .branchtargets a, b, a; brx.idx %r1, table;
