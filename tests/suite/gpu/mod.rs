@@ -9,6 +9,7 @@ mod kernels;
 mod launches;
 mod no_loop;
 mod programs;
+mod rpc;
 mod transfers;
 mod vendors;
 
