@@ -23,6 +23,10 @@ extern "C" fn at_exit() {
     each(|tool| tool.end(Ending::Exit));
 }
 
+unsafe extern "C" {
+    safe fn at_quick_exit(handler: extern "C" fn()) -> i32;
+}
+
 /// Starts the tools that are asked for, once. Counting devices is too early for this: libomp does
 /// that while it is still starting its own tool.
 pub(crate) fn start() {
@@ -38,6 +42,8 @@ pub(crate) fn start() {
         debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
         if !tools.is_empty() {
             crate::info::attend_to_tools();
+            // A kernel's `exit` ends the program in this way.
+            at_quick_exit(at_exit);
         }
         tools
     });

@@ -1,9 +1,11 @@
 //! The RPC server: with LLVM's own client on the virtual GPU, and with a stand-in for the GPU libc
 //! that plays whole warps there and on the HSA double.
 
+use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 
 use lighter_tests::{Build, Case, Clang, Finish, Outcome, Vendor, lighter, on_lighter, scratch};
+use rustix::process::Signal;
 
 use super::builds::AS_PTX;
 use crate::jit;
@@ -49,7 +51,8 @@ impl Requests {
             self.run(case).succeeds().prints(GOES_ON).lacks("omptarget");
         }
         self.run("exit").exits(42).is_quiet().prints("^last words$");
-        self.run("abort").fails().is_quiet().prints("^last words$");
+        let aborted = self.run("abort").is_quiet().prints("^last words$");
+        assert_eq!(aborted.status.signal(), Some(Signal::ABORT.as_raw()));
     }
 }
 
@@ -115,9 +118,13 @@ fn only_an_image_that_uses_its_client_gets_a_server() {
     log("fixtures/virtual_gpu/output.c").lacks("RPC");
 }
 
-fn process(case: &str) -> Outcome {
+fn process_under(tool: &str, case: &str) -> Outcome {
     let program = Clang::V22.nvidia("fixtures/rpc/process.c", "sm_90").compile();
-    lighter().args(["run", "--virtual-gpu"]).arg(program).arg(case).finish().is_quiet()
+    lighter().args([tool, "--virtual-gpu"]).arg(program).arg(case).finish()
+}
+
+fn process(case: &str) -> Outcome {
+    process_under("run", case).is_quiet()
 }
 
 #[test]
@@ -133,4 +140,11 @@ fn a_forked_child_gets_a_server_of_its_own() {
 #[test]
 fn a_host_call_may_exit() {
     process("exit").exits(7);
+}
+
+/// That is what the server calls for a kernel's `exit`.
+#[test]
+fn tools_report_after_quick_exit() {
+    process_under("check", "quick_exit").exits(7).prints("^lighter check: 0 errors");
+    process_under("profile", "quick_exit").exits(7).prints(r"process\.c:\d+ +\(kernel\)");
 }
