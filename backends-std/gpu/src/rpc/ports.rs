@@ -9,7 +9,7 @@ use std::array::from_fn;
 use std::iter::repeat;
 use std::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64, fence};
 
 use super::fatal;
 use super::pace::Pace;
@@ -82,14 +82,14 @@ impl Ports {
         End { inbox: self.end.outbox, outbox: self.end.inbox, ..self.end }
     }
 
-    /// Whether any port is the server's. It looks at two in each step, and takes no branch.
+    /// Whether any port is the server's. Each kernel's end asks, so this uses the C library's
+    /// vector code. The fence orders it as [`is_pending`](Self::is_pending) is.
     pub fn any_pending(&self) -> bool {
-        let [inbox, outbox] = [self.end.inbox, self.end.outbox].map(|addr| {
-            // SAFETY: these are the flags. x86-64 orders atomic loads and stores of mixed sizes.
-            unsafe { &*with_exposed_provenance::<[AtomicU64; PORTS / 2]>(addr) }
-        });
-        let pairs = inbox.iter().zip(outbox);
-        pairs.fold(0, |any, (a, b)| any | a.load(Acquire) ^ b.load(Acquire)) != 0
+        let [inbox, outbox] = [self.end.inbox, self.end.outbox].map(with_exposed_provenance);
+        // SAFETY: these are the flags. Only the lowest byte of one ever changes, so no read tears.
+        let order = unsafe { libc::memcmp(inbox, outbox, size_of::<[u32; PORTS]>()) };
+        fence(Acquire);
+        order != 0
     }
 
     /// The ports that are the server's as it comes to them.
