@@ -47,7 +47,9 @@ impl Requests {
     }
 
     fn are_served(&self) {
-        for case in ["output", "files", "memory", "host_calls", "callbacks", "deserter"] {
+        for case in
+            ["output", "files", "memory", "host_calls", "callbacks", "unanswered", "deserter"]
+        {
             self.run(case).succeeds().prints(GOES_ON).lacks("omptarget");
         }
         self.run("exit").exits(42).is_quiet().prints("^last words$");
