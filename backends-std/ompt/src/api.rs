@@ -1,4 +1,4 @@
-//! The constants and layouts of OpenMP 5.2's tools interface that concern devices.
+//! The constants and layouts of OpenMP's tools interface that concern devices.
 
 use std::ffi::{c_char, c_void};
 
@@ -33,6 +33,7 @@ pub enum DataKind {
     Delete = 4,
     Associate = 5,
     Disassociate = 6,
+    Memset = 8,
 }
 
 /// What `nowait` adds to an `ompt_target_t`.

@@ -18,6 +18,8 @@ use crate::tracing;
 pub struct Device {
     pub number: i32,
     pub processors: i32,
+    /// Whether a launch has a block for each team.
+    pub has_grids: bool,
     pub trace: Trace,
     kind: CString,
     /// Whether the tool has been told of its start, and not of its end.
@@ -62,12 +64,13 @@ impl Device {
     fn new(watched: Watched, earlier: Option<&'static Self>) -> Self {
         let (number, info) = (watched.number as i32, watched.engine.device().info());
         let kind = match watched.backend.component {
-            Component::Sim => "generic-64bit",
-            other => info.name.unwrap_or(other.name()),
+            Component::Sim => "generic-64bit".into(),
+            other => [info.vendor, info.name].map(|word| word.unwrap_or(other.name())).join(";"),
         };
         Self {
             number,
             processors: info.compute_units.map_or(1, |units| units as i32),
+            has_grids: watched.character.grid.is_some(),
             trace: Trace::new(number),
             kind: CString::new(kind).unwrap_or_default(),
             open: AtomicBool::new(false),
@@ -93,12 +96,12 @@ impl Device {
         }
     }
 
-    /// Hands over what is left of each trace, and tells the tool that the devices have ended.
+    /// Stops each trace, hands over what is left of it, and tells the tool that the devices have ended.
     pub fn close_all() {
         let newest = NEWEST.lock().unwrap_or_else(PoisonError::into_inner);
         for device in std::iter::successors(*newest, |device| device.earlier) {
             if device.open.swap(false, Release) {
-                device.trace.flush();
+                device.trace.stop();
                 callback::<Finalize>().inspect(|finalize| finalize(device.number));
             }
         }

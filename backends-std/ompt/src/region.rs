@@ -74,12 +74,12 @@ impl Region {
         if let Some(emi) = callback::<TargetEmi>() {
             emi(kind, endpoint, device.number, task, target_task, target.as_ptr(), caller);
         } else if let Some(plain) = callback::<Target>() {
-            plain(kind, endpoint, device.number, task, target.get(), caller);
+            plain(kind, endpoint, device.number, task, self.scope.target_id(), caller);
         }
         if device.trace.is_running() {
             // SAFETY: libomp keeps the data of the task that is running.
             let task = unsafe { task.as_ref() }.copied().unwrap_or(0);
-            let (device, target) = (device.number, target.get());
+            let (device, target) = (device.number, self.scope.target_id());
             let target = TargetRecord { kind, endpoint, device, task, target, caller };
             self.scope.record(trace::TARGET, now(), Body { target });
         }
@@ -150,8 +150,13 @@ impl Watcher for Region {
     }
 
     fn launching(&self, kernel: &Launching<'_>) {
-        let granted = kernel.launch.grid.blocks.iter().product();
-        self.teams.set([kernel.request.teams[0], granted]);
+        let (requested, blocks) = (kernel.request.teams[0], kernel.launch.grid.blocks);
+        // The simulator launches one call, in which it makes each team that is asked for.
+        let granted = match self.scope.device.has_grids {
+            true => blocks.iter().product(),
+            false => requested.max(1),
+        };
+        self.teams.set([requested, granted]);
         self.journal.borrow_mut().land();
         self.catch_up(|_| false);
         self.journal.borrow_mut().launching();

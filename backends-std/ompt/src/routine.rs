@@ -27,7 +27,7 @@ pub fn run(routine: &Routine<'_>, caller: Caller, proceed: Perform<'_>) {
     }
 }
 
-/// The device that does it, and what it is in the tool's terms. These have no word for a fill.
+/// The device that does it, and what it is in the tool's terms.
 fn describe(routine: &Routine<'_>) -> Option<(Watched, Movement)> {
     let host = |addr| (addr, (link::host().number)());
     let on = |device, addr| (addr, Device::of(device).number);
@@ -50,7 +50,9 @@ fn describe(routine: &Routine<'_>) -> Option<(Watched, Movement)> {
         Routine::Disassociate { device, host: addr } => {
             (device, DataKind::Disassociate, host(addr.0), on(device, 0), 0)
         }
-        Routine::Fill { .. } => return None,
+        Routine::Fill { device, addr, size, .. } => {
+            (device, DataKind::Memset, host(0), on(device, addr.0), size)
+        }
     };
     Some((device, Movement { kind, from, to, size }))
 }

@@ -40,8 +40,10 @@ pub struct Scope {
     pub caller: usize,
     pub task: *mut Data,
     pub target_task: *mut Data,
-    /// The region's id, until the tool stores its own data here; zero outside a region.
+    /// The tool's own data for the region, which starts as `ompt_data_none`.
     pub target: Cell<Data>,
+    /// Zero outside a region.
+    id: u64,
     thread: u64,
 }
 
@@ -50,7 +52,12 @@ impl Scope {
         // libomp has task data only for the threads that it knows.
         let thread = (link::host().thread)() as u64 + 1;
         let ([task, target_task], host) = (link::tasks(), (link::host().number)());
-        Self { device, host, caller, task, target_task, target: id.into(), thread }
+        Self { device, host, caller, task, target_task, target: Cell::new(0), id, thread }
+    }
+
+    /// What stands for the region in records and plain callbacks: the tool's data, if it has any.
+    pub fn target_id(&self) -> u64 {
+        if self.target.get() == 0 { self.id } else { self.target.get() }
     }
 
     /// The plain callback comes once: when an allocation has its address, and before all else.
@@ -70,7 +77,7 @@ impl Scope {
         } else if let Some(plain) = callback::<DataOp>()
             && allocates == (endpoint == Endpoint::End)
         {
-            plain(self.target.get(), *id, kind, from.0, from.1, to.0, to.1, size, self.caller);
+            plain(self.target_id(), *id, kind, from.0, from.1, to.0, to.1, size, self.caller);
         }
     }
 
@@ -78,12 +85,12 @@ impl Scope {
         if let Some(emi) = callback::<SubmitEmi>() {
             emi(endpoint, self.target.as_ptr(), id, teams);
         } else if let (Some(plain), Endpoint::Begin) = (callback::<Submit>(), endpoint) {
-            plain(self.target.get(), *id, teams);
+            plain(self.target_id(), *id, teams);
         }
     }
 
     pub fn record(&self, codes: trace::Codes, time: u64, body: Body) {
-        self.device.trace.add(codes, time, [self.thread, self.target.get()], body);
+        self.device.trace.add(codes, time, [self.thread, self.target_id()], body);
     }
 
     pub fn record_data(&self, id: u64, movement: Movement, time: Range<u64>) {

@@ -8,7 +8,7 @@ use lighter_host::journal::now;
 use crate::api::set;
 use crate::device::Device;
 use crate::link;
-use crate::trace::{Lender, RECORD};
+use crate::trace::{Lender, RECOMMENDED_BYTES, RECORD};
 
 /// `ompt_record_t`
 const RECORD_OMPT: u32 = 1;
@@ -29,7 +29,7 @@ pub unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
         };
     }
     among!(ompt_get_device_num_procs, ompt_get_device_time, ompt_translate_time);
-    among!(ompt_set_trace_ompt, ompt_set_trace_native);
+    among!(ompt_set_trace_ompt, ompt_set_trace_native, ompt_get_buffer_limits);
     among!(ompt_start_trace, ompt_pause_trace, ompt_flush_trace, ompt_stop_trace);
     among!(ompt_advance_buffer_cursor, ompt_get_record_type, ompt_get_record_ompt);
     among!(ompt_get_record_native, ompt_get_record_abstract);
@@ -55,6 +55,16 @@ extern "C" fn ompt_set_trace_ompt(device: Handle, enable: u32, code: u32) -> u32
 
 extern "C" fn ompt_set_trace_native(device: Handle, _enable: i32, _flags: i32) -> u32 {
     device.map_or(set::ERROR, |_| set::NEVER)
+}
+
+/// A buffer is handed back before the next is asked for.
+extern "C" fn ompt_get_buffer_limits(
+    _: Handle,
+    at_once: Option<&mut i32>,
+    bytes: Option<&mut usize>,
+) {
+    at_once.into_iter().for_each(|at_once| *at_once = 1);
+    bytes.into_iter().for_each(|bytes| *bytes = RECOMMENDED_BYTES);
 }
 
 extern "C" fn ompt_start_trace(
