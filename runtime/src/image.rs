@@ -15,7 +15,7 @@ use crate::device::{self, Device};
 use crate::indirect::{self, Pair, Published};
 use crate::library::{self, Library, Pinned};
 use crate::symbols::Definition;
-use crate::{dump, info, roster, tool};
+use crate::{counters, dump, info, roster, tool};
 
 /// An image that the back end has loaded, with all that it had to be asked for. That may take the
 /// dynamic loader's lock, and setting the image up does not.
@@ -80,7 +80,7 @@ impl Device {
             }
             _ => Err(error),
         });
-        Ok((module?, jitted))
+        Ok((counters::attach(module?, image, self.unwatched), jitted))
     }
 
     pub(crate) fn open_image<'a>(

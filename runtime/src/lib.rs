@@ -4,6 +4,7 @@
 //! from the program, and functions that follow them are `unsafe`.
 
 pub mod construct;
+mod counters;
 pub mod device;
 pub mod direct;
 mod dump;

@@ -6,6 +6,7 @@ mod called;
 mod check;
 mod cli;
 mod compilers;
+mod counters;
 mod diagnostics;
 mod fortran;
 mod gpu;

@@ -1,0 +1,248 @@
+//! The counters of an image that was built with `-fprofile-generate` or `-fprofile-instr-generate`.
+//!
+//! Device code cannot write files. So when an image is done with, its counters are fetched and
+//! handed to the profile library in the host program, which writes `<triple>.default.profraw`.
+
+use std::arch::asm;
+use std::ffi::{CStr, CString, c_char};
+use std::ops::Range;
+
+use lighter_core::device::{Batch, Transfer};
+use lighter_core::{DeviceAddr, DeviceRange, HostAddr};
+use lighter_host::{Accelerator, Error, Kernel, Module, log};
+use lighter_image::{Image, Target};
+use object::{Object, ObjectSection};
+
+const WORD: usize = size_of::<usize>();
+/// From LLVM 23 on, the variable that says where the parts of the profile are on the device.
+const TABLE: &CStr = c"__llvm_profile_sections";
+/// The format of LLVM 19 to 22, whose images state it only if they add flags to it.
+const RAW_VERSION: u64 = 10;
+/// The size of a function's record in LLVM 23.
+const RECORD_BYTES: usize = 72;
+/// Where a record has its distance to its counters, and in LLVM 23 to its uniform counters.
+const COUNTERS_FIELD: usize = 16;
+const UNIFORM_FIELD: usize = 24;
+
+/// Returns a module that also writes its counters when it is destructed, if the image has any.
+pub fn attach(
+    module: Box<dyn Module>,
+    image: &Image<'_>,
+    device: &'static dyn Accelerator,
+) -> Box<dyn Module> {
+    let Some(source) = Source::of(image) else { return module };
+    let triple = CString::new(image.target().triple()).unwrap_or_default();
+    Box::new(Instrumented { module, device, source, triple })
+}
+
+/// How an image shows its profile.
+enum Source {
+    /// By [`TABLE`].
+    Table,
+    /// Up to LLVM 22: by two symbols for each function, of which only the counters change.
+    Symbols { functions: Vec<Function>, names: Vec<u8>, version: u64 },
+}
+
+struct Function {
+    record: Vec<u8>,
+    counters: CString,
+}
+
+impl Source {
+    fn of(image: &Image<'_>) -> Option<Self> {
+        let table = TABLE.to_str().ok()?;
+        let symbol = |name| image.symbols().find(|symbol| symbol.name == name);
+        let has_table = match image.target() {
+            Target::Ptx(_) => str::from_utf8(image.bytes()).is_ok_and(|ptx| ptx.contains(table)),
+            _ => symbol(table).is_some(),
+        };
+        if has_table {
+            return Some(Self::Table);
+        }
+        let names = image.elf()?.section_by_name("__llvm_prf_names")?.data().ok()?.to_vec();
+        let function = |symbol: lighter_image::Symbol<'_>| {
+            let counters = format!("__profc_{}", symbol.name.strip_prefix("__profd_")?);
+            let record = symbol.data.get(..COUNTERS_FIELD + WORD).and(Some(symbol.data))?.to_vec();
+            Some(Function { record, counters: CString::new(counters).ok()? })
+        };
+        let functions: Vec<_> = image.symbols().filter_map(function).collect();
+        let stated = symbol("__llvm_profile_raw_version").and_then(|it| it.data.try_into().ok());
+        let version = stated.map_or(RAW_VERSION, u64::from_le_bytes);
+        (!functions.is_empty()).then_some(Self::Symbols { functions, names, version })
+    }
+}
+
+struct Instrumented {
+    module: Box<dyn Module>,
+    device: &'static dyn Accelerator,
+    source: Source,
+    triple: CString,
+}
+
+impl Module for Instrumented {
+    fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
+        self.module.kernel(name)
+    }
+
+    fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
+        self.module.global(name)
+    }
+
+    fn construct(&self) -> Result<(), Error> {
+        self.module.construct()
+    }
+
+    fn destruct(&self) -> Result<(), Error> {
+        let destructed = self.module.destruct();
+        if let Err(error) = self.fetch().and_then(|profile| profile.write(&self.triple)) {
+            log::warning(format_args!("the profile counters of device code are lost: {error}"));
+        }
+        destructed
+    }
+}
+
+impl Instrumented {
+    fn fetch(&self) -> Result<Profile, Error> {
+        let Source::Symbols { functions, names, version } = &self.source else {
+            return self.fetch_by_table();
+        };
+        let mut profile = Profile { version: *version, ..Profile::default() };
+        profile.records =
+            profile.push(&functions.iter().flat_map(|f| &f.record).copied().collect::<Vec<_>>());
+        let mut record = profile.records.start;
+        for function in functions {
+            let counters = profile.push(&self.read_global(&function.counters)?);
+            *profile.field(record + COUNTERS_FIELD) = (counters.start - record).to_le_bytes();
+            record += function.record.len();
+        }
+        profile.counters = profile.records.end..profile.bytes.len();
+        profile.names = profile.push(names);
+        Ok(profile)
+    }
+
+    fn fetch_by_table(&self) -> Result<Profile, Error> {
+        let table = self.read_global(TABLE)?;
+        let words: Vec<_> = table.as_chunks().0.iter().copied().map(usize::from_le_bytes).collect();
+        let (&[names, counters, records, uniform], &[version]) = words.as_chunks::<2>() else {
+            return Err(Error::Other(format!("{TABLE:?} has a size that lighter does not know")));
+        };
+        let mut profile = Profile::default();
+        let mut fetch = |bounds| self.read(bounds).map(|bytes| profile.push(&bytes));
+        let parts = (fetch(records)?, fetch(counters)?, Some(fetch(uniform)?), fetch(names)?);
+        let stated = fetch([version, version + WORD])?;
+        (profile.records, profile.counters, profile.uniform, profile.names) = parts.clone();
+        profile.version = u64::from_le_bytes(*profile.field(stated.start));
+        profile.rebase(COUNTERS_FIELD, parts.1.start, counters[0].wrapping_sub(records[0]));
+        if let Some(here) = parts.2.filter(|here| !here.is_empty()) {
+            profile.rebase(UNIFORM_FIELD, here.start, uniform[0].wrapping_sub(records[0]));
+        }
+        Ok(profile)
+    }
+
+    fn read_global(&self, name: &CStr) -> Result<Vec<u8>, Error> {
+        let missing = || Error::Other(format!("the image has no global {name:?}"));
+        let range = self.module.global(name)?.ok_or_else(missing)?;
+        self.read([range.begin.0, range.end.0])
+    }
+
+    fn read(&self, [start, end]: [usize; 2]) -> Result<Vec<u8>, Error> {
+        let mut bytes = vec![0; end.saturating_sub(start)];
+        if !bytes.is_empty() {
+            let host = HostAddr(bytes.as_mut_ptr().expose_provenance());
+            let transfer = Transfer { host, device: DeviceAddr(start), size: bytes.len() };
+            self.device.run(&Batch { downloads: &[transfer], ..Batch::default() })?;
+        }
+        Ok(bytes)
+    }
+}
+
+/// The parts of a profile in one buffer, since each record holds distances to its counters.
+#[derive(Default)]
+struct Profile {
+    bytes: Vec<u8>,
+    /// They come first.
+    records: Range<usize>,
+    counters: Range<usize>,
+    /// `None` before LLVM 23.
+    uniform: Option<Range<usize>>,
+    names: Range<usize>,
+    version: u64,
+}
+
+/// A part's first address and its end, which travel as two arguments.
+type Bound = *const u8;
+type Writer22 =
+    unsafe extern "C" fn(*const c_char, Bound, Bound, Bound, Bound, Bound, Bound, &u64) -> i32;
+type Writer23 = unsafe extern "C" fn(
+    *const c_char,
+    Bound,
+    Bound,
+    Bound,
+    Bound,
+    Bound,
+    Bound,
+    Bound,
+    Bound,
+    &u64,
+) -> i32;
+
+impl Profile {
+    fn push(&mut self, part: &[u8]) -> Range<usize> {
+        self.bytes.extend(part);
+        self.bytes.len() - part.len()..self.bytes.len()
+    }
+
+    fn field(&mut self, at: usize) -> &mut [u8; WORD] {
+        self.bytes[at..].first_chunk_mut().expect("a field lies within its part")
+    }
+
+    /// Corrects a field of each record for a part that starts `here` bytes after the records, and
+    /// `on_device` bytes after them there.
+    fn rebase(&mut self, field: usize, here: usize, on_device: usize) {
+        for record in 0..self.records.len() / RECORD_BYTES {
+            let field = self.field(record * RECORD_BYTES + field);
+            let distance = usize::from_le_bytes(*field).wrapping_sub(on_device).wrapping_add(here);
+            *field = distance.to_le_bytes();
+        }
+    }
+
+    fn write(&self, triple: &CStr) -> Result<(), Error> {
+        let unlinked = "the program has no profile library; link it with -fprofile-generate";
+        let writer = writer().ok_or_else(|| Error::Other(unlinked.into()))?;
+        let part = |range: &Range<usize>| self.bytes[range.clone()].as_ptr_range();
+        let [r, c, n] = [&self.records, &self.counters, &self.names].map(part);
+        let (triple, version) = (triple.as_ptr(), &self.version);
+        // SAFETY: the library is of the compiler that made the image, and only reads the parts.
+        let status = unsafe {
+            match self.uniform.as_ref().map(part) {
+                None => {
+                    let write: Writer22 = std::mem::transmute(writer);
+                    write(triple, r.start, r.end, c.start, c.end, n.start, n.end, version)
+                }
+                Some(u) => {
+                    let write: Writer23 = std::mem::transmute(writer);
+                    write(
+                        triple, r.start, r.end, c.start, c.end, u.start, u.end, n.start, n.end,
+                        version,
+                    )
+                }
+            }
+        };
+        (status == 0).then_some(()).ok_or_else(|| Error::Other("the file cannot be written".into()))
+    }
+}
+
+/// A weak reference, unlike `dlsym`, makes the linker export the function from an executable.
+fn writer() -> Option<*const ()> {
+    let address: *const ();
+    // SAFETY: it only reads the symbol's entry in the global offset table.
+    unsafe {
+        asm!(
+            ".weak __llvm_write_custom_profile",
+            "mov {}, qword ptr [rip + __llvm_write_custom_profile@GOTPCREL]",
+            out(reg) address,
+            options(nostack, readonly, preserves_flags),
+        );
+    }
+    (!address.is_null()).then_some(address)
+}
