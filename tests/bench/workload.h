@@ -2,6 +2,8 @@
 //   PROGRAM              lists its workloads, each with what bounds it if it has a floor
 //   PROGRAM NAME         prints nanoseconds per operation, or fails if a result is wrong
 //   PROGRAM NAME floor   the same for the part of the work that no offload runtime can avoid
+// and, if it is built with -DNULL_DRIVER for `null_driver.c`,
+//   PROGRAM NAME calls   prints driver calls per operation
 #pragma once
 
 #include <string.h>
@@ -15,12 +17,36 @@ static inline double now(void) {
   return t.tv_sec + t.tv_nsec * 1e-9;
 }
 
+#ifdef NULL_DRIVER
+#include <dlfcn.h>
+
+// That driver computes nothing, so conditions are evaluated but not judged. The benchmark first
+// runs the build without this flag on the virtual GPU, where they are.
+#undef CHECK
+#define CHECK(...) __asm__ volatile("" : : "r"(!!(__VA_ARGS__)))
+
+// Set if calls are counted. Each then stands for a nanosecond, so no workload needs a second form.
+static long (*driver_calls)(void);
+#define DRIVER_CALLS (driver_calls ? driver_calls() : 0)
+#define SECONDS_OR_CALLS(seconds, calls) (driver_calls ? (calls) * 1e-9 : (seconds))
+
+static inline void count_calls(void) {
+  driver_calls = (long (*)(void))dlsym(dlopen("libcuda.so.1", RTLD_NOW), "null_driver_calls");
+  if (!driver_calls) FAIL("libcuda.so.1 is not the null driver\n");
+}
+#else
+#define DRIVER_CALLS 0
+#define SECONDS_OR_CALLS(seconds, calls) ((void)(calls), (seconds))
+static inline void count_calls(void) { FAIL("calls are counted only with -DNULL_DRIVER\n"); }
+#endif
+
 // Runs the statement in growing batches for 0.15 s; `reps` counts the runs.
 #define TIMED(...) \
   long reps = 0; double secs; \
-  { double t0 = now(); \
+  { long calls0 = DRIVER_CALLS; double t0 = now(); \
     for (long batch = 1; (secs = now() - t0) < 0.15; batch += batch < 4096 && secs < 0.03 ? batch : 0) \
-      for (long k = 0; k < batch; k++, reps++) { __VA_ARGS__; } }
+      for (long k = 0; k < batch; k++, reps++) { __VA_ARGS__; } \
+    secs = SECONDS_OR_CALLS(secs, DRIVER_CALLS - calls0); }
 
 // Hides a pointer, and what it leads to, from the optimiser.
 static inline void *opaque(void *p) {
@@ -69,7 +95,9 @@ static inline int run_workload(const Workload *list, int argc, char **argv) {
     if (argc < 2) printf("%s\t%s\n", list->name, list->bound);
     else if (!strcmp(argv[1], list->name)) {
       start_device();
-      return printf("%.2f\n", (argc > 2 && list->floor ? list->floor : list->run)() * 1e9), 0;
+      const char *mode = argc > 2 ? argv[2] : "";
+      if (!strcmp(mode, "calls")) count_calls();
+      return printf("%.2f\n", (!strcmp(mode, "floor") && list->floor ? list->floor : list->run)() * 1e9), 0;
     }
   }
   return argc < 2 ? 0 : (fprintf(stderr, "no workload named %s\n", argv[1]), 2);

@@ -42,6 +42,23 @@ pub(crate) fn libcuda() -> PathBuf {
     folder.join("libcuda.so.1")
 }
 
+/// Makes `command` find the CUDA driver whose calls do nothing.
+pub fn null_driver(command: &mut Command) {
+    let flags = ["-O2", "-shared", "-fPIC", "-Wl,-z,nodelete", "-Wl,-soname,libcuda.so.1"];
+    let build = Build::plain("bench/null_driver.c").flags(flags);
+    let build = build.flags(["-isystem", &gpu_tool("cuda/include")]);
+    // LLVM's runtime opens it under the first name.
+    let [_, driver] = ["libcuda.so", "libcuda.so.1"].map(|name| build.compile_as(name));
+    add_library_folders(command, [driver.parent().unwrap().into()]);
+}
+
+fn add_library_folders(command: &mut Command, more: impl IntoIterator<Item = PathBuf>) {
+    let earlier = command.get_envs().find(|(name, _)| *name == "LD_LIBRARY_PATH");
+    let earlier = earlier.and_then(|(_, folders)| folders).into_iter();
+    let folders = env::join_paths(earlier.flat_map(env::split_paths).chain(more)).unwrap();
+    command.env("LD_LIBRARY_PATH", folders);
+}
+
 /// A Fortran program for NVIDIA GPUs. ptxas refuses `-g` beside `-O1`, so only flang gets that.
 pub(crate) fn flang_for_nvidia(path: &Path, architectures: &str) -> Build {
     Build::plain(path)
@@ -184,10 +201,7 @@ impl Vendor {
     /// A command may get several vendors' doubles.
     pub fn install(self, command: &mut Command, twins: &[PathBuf]) {
         let double = self.double();
-        let earlier = command.get_envs().find(|(name, _)| *name == "LD_LIBRARY_PATH");
-        let earlier = earlier.and_then(|(_, folders)| folders).into_iter();
-        let mut folders: Vec<_> = earlier.flat_map(env::split_paths).collect();
-        folders.push(double.parent().unwrap().into());
+        let mut folders = vec![double.parent().unwrap().into()];
         if self == Self::Intel {
             folders.push(gpu_tool("debian/usr/lib/x86_64-linux-gnu").into());
             command.env("ZE_ENABLE_ALT_DRIVERS", &double);
@@ -196,7 +210,7 @@ impl Vendor {
                     .map(|name| (name, "1")),
             );
         }
-        command.env("LD_LIBRARY_PATH", env::join_paths(folders).unwrap());
+        add_library_folders(command, folders);
         command.env("DOUBLE_TWINS", env::join_paths(twins).unwrap()).env("DOUBLE_PATH", double);
     }
 }

@@ -10,6 +10,6 @@ mod workspace;
 
 pub use build::{Build, HOST_OFFLOAD};
 pub use case::{Case, judge, judge_on_virtual_gpu};
-pub use gpu::{Clang, Vendor, gpu_tool};
+pub use gpu::{Clang, Vendor, gpu_tool, null_driver};
 pub use run::{Finish, Outcome, command, lighter, on_lighter, on_llvm};
 pub use workspace::{built, scratch, source, tools};

@@ -1,6 +1,6 @@
 //! The benchmark's programs: that they build and are right, not how fast they are.
 
-use lighter_tests::{Build, Case, Finish, on_lighter};
+use lighter_tests::{Build, Case, Clang, Finish, null_driver, on_lighter, on_llvm};
 
 #[test]
 fn the_mini_applications_check_their_own_results() {
@@ -26,4 +26,17 @@ fn the_workloads_compile_without_warnings() {
     assert!(Build::plain("bench/objects.cpp").flags(flags).compile().exists());
     let headers = ["-c", "-isystem/usr/lib/llvm-22/include/offload"];
     assert!(Build::plain("bench/liboffload.c").flags(headers).compile().exists());
+}
+
+#[test]
+fn both_runtimes_run_on_the_null_driver_and_lighter_makes_no_more_calls() {
+    let program = Clang::V22.nvidia("bench/overhead.c", "sm_90").flags(["-DNULL_DRIVER"]).compile();
+    for workload in ["launch_empty", "launch_copy8"] {
+        let [ours, theirs] = [on_lighter(&program), on_llvm(&program)].map(|mut run| {
+            null_driver(run.args([workload, "calls"]));
+            run.finish().succeeds().stdout.trim().parse::<f64>().unwrap()
+        });
+        // A launch and a wait, at the least.
+        assert!((2.0..=theirs).contains(&ours), "{workload}: {ours} and {theirs}");
+    }
 }

@@ -1,6 +1,7 @@
 //! Runs the same binaries on LLVM's runtime and on lighter, in turn, and prints Markdown tables.
 //! Arguments select tables, or single workloads.
 
+mod cuda;
 mod measure;
 mod programs;
 mod rows;
@@ -35,6 +36,7 @@ fn main() -> ExitCode {
     timed.push(("programs", rows::programs()));
 
     let mut known = Vec::from(OTHERS.map(|(table, _)| table));
+    known.push("cuda");
     for (table, rows) in &timed {
         known.extend([*table].into_iter().chain(rows.iter().map(|row| row.name.as_str())));
     }
@@ -49,6 +51,9 @@ fn main() -> ExitCode {
         if !rows.is_empty() {
             short.extend(rows::print(table, rows, wanted(table)));
         }
+    }
+    if wanted("cuda") {
+        short.extend(cuda::table());
     }
     OTHERS.iter().filter(|(table, _)| wanted(table)).for_each(|(_, print)| print());
     if short.is_empty() {

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use lighter_tests::{Build, HOST_OFFLOAD};
+use lighter_tests::{Build, Clang, HOST_OFFLOAD};
 
 /// Without `-g`, because LLVM's runtime is fastest when variables have no names.
 pub fn build(file: &str) -> Build {
@@ -14,6 +14,10 @@ pub fn build(file: &str) -> Build {
     let library = entry_points.flags(["-shared", "-fPIC"]).compile_as("libentry_points.so");
     let folder = library.parent().unwrap().display();
     build.flags([format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lentry_points".into()])
+}
+
+pub fn for_sm_90(file: &str) -> Build {
+    Clang::V22.nvidia(format!("bench/{file}"), "sm_90").flags(["-O2", "-fopenmp-version=52", "-lm"])
 }
 
 /// The program that calls liboffload, and the image that it loads.

@@ -96,7 +96,12 @@ pub fn print(table: &str, rows: Vec<Row>, whole: bool) -> Vec<String> {
     short
 }
 
+/// The workloads of the `overhead` table and its mean, each with the ratio that is its goal.
+pub fn goals() -> impl Iterator<Item = (&'static str, f64)> {
+    let rows = include_str!("../goals.tsv").lines().skip(1).filter_map(|row| row.split_once('\t'));
+    rows.map(|(name, goal)| (name, goal.parse().expect("a number")))
+}
+
 fn goal(workload: &str) -> Option<f64> {
-    let mut rows = include_str!("../goals.tsv").lines().filter_map(|row| row.split_once('\t'));
-    rows.find(|(name, _)| *name == workload).map(|(_, goal)| goal.parse().expect("a number"))
+    goals().find(|(name, _)| *name == workload).map(|(_, goal)| goal)
 }

@@ -1,12 +1,11 @@
 //! What the virtual GPU costs.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use lighter_tests::{Clang, lighter, on_lighter};
+use lighter_tests::{lighter, on_lighter};
 
 use crate::measure::{Times, figure};
-use crate::programs::build;
+use crate::programs::{build, for_sm_90};
 use crate::text::{heading, number};
 
 /// At most so many times the processor time of the simulator.
@@ -27,14 +26,9 @@ pub fn tables() {
     start_and_memory();
 }
 
-fn for_sm_90(file: &str) -> PathBuf {
-    let build = Clang::V22.nvidia(format!("bench/{file}"), "sm_90");
-    build.flags(["-O2", "-fopenmp-version=52", "-lm"]).compile()
-}
-
 fn on_virtual_gpu(file: &str, arguments: &[&str]) -> Command {
     let mut command = lighter();
-    command.args(["run", "--virtual-gpu", "--"]).arg(for_sm_90(file)).args(arguments);
+    command.args(["run", "--virtual-gpu", "--"]).arg(for_sm_90(file).compile()).args(arguments);
     command
 }
 
