@@ -11,8 +11,8 @@ constexpr hsa_status_t SUCCESS = HSA_STATUS_SUCCESS;
 #define FAILURE hsa_status_t(value("code") ? value("code") : HSA_STATUS_ERROR)
 constexpr uint64_t HOST = 1;
 constexpr long MI250 = 0x740c;
-// Locked memory has another address on the GPUs. Here that is the same with this bit set.
-constexpr uintptr_t LOCKED = 1UL << 60;
+// Each lock gives its memory another address on the GPUs: here, with its number from this bit on.
+constexpr int LOCK_BIT = 48;
 
 // A pool's handle is its agent's times eight, plus one of these.
 enum Pool { GROUP, FINE, KERNARG, COARSE };
@@ -28,6 +28,9 @@ struct Queue : hsa_queue_t {
   Pending barrier, last;
   bool profiled;
 };
+// Locks may overlap. Those of one range are counted.
+struct Lock { uintptr_t begin; size_t size; unsigned reach; int count; };
+using Locks = std::map<uintptr_t, Lock>;
 using Doorbells = std::map<uint64_t, Queue *>;
 bool initialised;
 hsa_amd_system_event_callback_t on_event;
@@ -45,10 +48,15 @@ std::string isa_name() { return "amdgcn-amd-amdhsa--" + processor() + ":sramecc+
 template <class T> hsa_status_t give(void *place, T result) { return memcpy(place, &result, sizeof result), SUCCESS; }
 hsa_status_t give_text(void *place, const std::string &text, size_t size) { return strncpy((char *)place, text.c_str(), size), SUCCESS; }
 
-uintptr_t translated(const void *pointer) {
-  uintptr_t at = (uintptr_t)pointer & ~LOCKED;
-  REQUIRE(region_of(at, 1) && (region_of(at, 1)->kind == Memory::Registered) == (at != (uintptr_t)pointer));
-  return at;
+std::function<void()> copying_bytes(int device, uintptr_t to, uintptr_t from, size_t size) {
+  bool is_upload = from >> LOCK_BIT;
+  uintptr_t number = (to | from) >> LOCK_BIT, host = (is_upload ? from : to) ^ number << LOCK_BIT;
+  if (!number) return copying(device, {to, from, size});
+  value("direct")++;
+  return copying_in_place(device, is_upload ? to : from, {is_upload ? to : host, is_upload ? host : from, size}, [=] {
+    Lock &lock = forever<Locks>().at(number);
+    return lock.reach >> device & 1 && host >= lock.begin && host + size <= lock.begin + lock.size;
+  });
 }
 
 Pending work_of(hsa_signal_t signal) {
@@ -73,9 +81,9 @@ hsa_status_t start(Pending after, hsa_signal_t done, std::function<void()> run, 
   return SUCCESS;
 }
 
-hsa_status_t start_copy(int device, Rows rows, uint32_t count, const hsa_signal_t *after, hsa_signal_t done) {
+hsa_status_t start_copy(std::function<void()> copy, uint32_t count, const hsa_signal_t *after, hsa_signal_t done) {
   REQUIRE(count <= 1 && (count || !after));
-  start(count ? work_of(*after) : nullptr, done, copying(device, rows), true);
+  start(count ? work_of(*after) : nullptr, done, copy, true);
   if (count) get<Signal>(after->handle).waiters.push_back(work_of(done));
   return SUCCESS;
 }
@@ -228,7 +236,6 @@ hsa_status_t hsa_amd_memory_pool_allocate(hsa_amd_memory_pool_t handle, size_t s
 }
 
 hsa_status_t hsa_amd_memory_pool_free(void *at) { RELEASE; return deallocate((uintptr_t)at, {Memory::Device, Memory::Pinned, Memory::Kernarg}), status; }
-hsa_status_t hsa_amd_memory_unlock(void *at) { RELEASE; return remove_region((uintptr_t)at, {Memory::Registered}), status; }
 
 hsa_status_t hsa_amd_agents_allow_access(uint32_t count, const hsa_agent_t *agents, const uint32_t *flags, const void *at) {
   CALL("access");
@@ -240,34 +247,70 @@ hsa_status_t hsa_amd_agents_allow_access(uint32_t count, const hsa_agent_t *agen
   return SUCCESS;
 }
 
+// It refuses a pool's memory, and pages that cannot be written.
 hsa_status_t hsa_amd_memory_lock(void *at, size_t size, hsa_agent_t *agents, int count, void **on_gpu) {
-  CALL("allocate");
-  REQUIRE(count == 1);
-  add_region((uintptr_t)at, {size, Memory::Registered, -1, 1u << gpu(*agents)});
-  return *on_gpu = (void *)((uintptr_t)at | LOCKED), SUCCESS;
+  CALL("lock");
+  REQUIRE(size && !agents == !count);
+  if (region_of((uintptr_t)at, 1) || madvise((void *)((uintptr_t)at & ~4095UL), 1, MADV_POPULATE_WRITE)) return HSA_STATUS_ERROR;
+  uintptr_t number = ++value("lock_number");
+  for (auto &[other, lock] : forever<Locks>())
+    if (lock.begin == (uintptr_t)at && lock.size == size) number = other;
+  Lock &lock = forever<Locks>().try_emplace(number, Lock{(uintptr_t)at, size, count ? 0 : EVERY_DEVICE}).first->second;
+  while (count--) lock.reach |= 1 << gpu(agents[count]);
+  return lock.count++, value("live")++, *on_gpu = (char *)at + (number << LOCK_BIT), SUCCESS;
+}
+
+// It knows a lock by its first address alone, and undoes none if two begin there.
+hsa_status_t hsa_amd_memory_unlock(void *at) {
+  RELEASE;
+  auto begins_here = [&](auto &entry) { return entry.second.begin == (uintptr_t)at; };
+  REQUIRE(std::ranges::count_if(forever<Locks>(), begins_here) == 1);
+  auto lock = std::ranges::find_if(forever<Locks>(), begins_here);
+  if (!--lock->second.count) forever<Locks>().erase(lock);
+  return value("live")--, status;
+}
+
+hsa_status_t hsa_amd_pointer_info(const void *pointer, hsa_amd_pointer_info_t *info, void *(*allocator)(size_t), uint32_t *count, hsa_agent_t **agents) {
+  CALL("pointer");
+  REQUIRE(info->size >= sizeof *info);
+  uintptr_t at = (uintptr_t)pointer;
+  unsigned reach = 0;
+  *info = {info->size, HSA_EXT_POINTER_TYPE_UNKNOWN};
+  for (auto &[number, lock] : forever<Locks>())
+    if (at - lock.begin < lock.size)
+      reach = lock.reach, *info = {info->size, HSA_EXT_POINTER_TYPE_LOCKED, (void *)(lock.begin + (number << LOCK_BIT)), (void *)lock.begin, lock.size};
+  if (Region *region = region_of(at, 1)) {
+    auto *begin = (void *)(--forever<Regions>().upper_bound(at))->first;
+    reach = region->reach, *info = {info->size, HSA_EXT_POINTER_TYPE_HSA, begin, begin, region->size};
+  }
+  if (info->type == HSA_EXT_POINTER_TYPE_UNKNOWN || !allocator) return SUCCESS;
+  *count = 0, *agents = (hsa_agent_t *)allocator(value("devices") * sizeof **agents);
+  for (int device = 0; device < value("devices"); device++)
+    if (reach >> device & 1) (*agents)[(*count)++] = {HOST + 1 + device};
+  return SUCCESS;
 }
 
 hsa_status_t hsa_amd_memory_fill(void *at, uint32_t word, size_t count) {
   CALL("fill");
-  return filling(std::max(region_of(translated(at), 1)->owner, 0), (uintptr_t)at, word, count)(), SUCCESS;
+  return filling(std::max(region_of((uintptr_t)at, 1)->owner, 0), (uintptr_t)at, word, count)(), SUCCESS;
 }
 
 hsa_status_t hsa_amd_memory_async_copy(void *to, hsa_agent_t to_agent, const void *from, hsa_agent_t from_agent, size_t size,
                                        uint32_t count, const hsa_signal_t *after, hsa_signal_t done) {
   CALL("copy");
   REQUIRE(gpu(to_agent) == gpu(from_agent));
-  return start_copy(gpu(to_agent), {translated(to), translated(from), size}, count, after, done);
+  return start_copy(copying_bytes(gpu(to_agent), (uintptr_t)to, (uintptr_t)from, size), count, after, done);
 }
 
 hsa_status_t hsa_amd_memory_async_copy_rect(const hsa_pitched_ptr_t *to, const hsa_dim3_t *to_offset, const hsa_pitched_ptr_t *from,
                                             const hsa_dim3_t *from_offset, const hsa_dim3_t *range, hsa_agent_t agent,
                                             hsa_amd_copy_direction_t direction, uint32_t count, const hsa_signal_t *after, hsa_signal_t done) {
   CALL("copy");
-  Rows rows{translated(to->base), translated(from->base), range->x, range->y, to->pitch, from->pitch};
+  Rows rows{(uintptr_t)to->base, (uintptr_t)from->base, range->x, range->y, to->pitch, from->pitch};
   REQUIRE(range->z == 1 && !(to_offset->x | to_offset->y | to_offset->z | from_offset->x | from_offset->y | from_offset->z));
   REQUIRE((rows.to | rows.from | rows.to_pitch | rows.from_pitch) % 4 == 0);
   REQUIRE(direction == (region_of(rows.to, 1)->on_device() ? hsaHostToDevice : 0) + (region_of(rows.from, 1)->on_device() ? hsaDeviceToHost : 0));
-  return start_copy(gpu(agent), rows, count, after, done);
+  return start_copy(copying(gpu(agent), rows), count, after, done);
 }
 
 hsa_status_t hsa_signal_create(hsa_signal_value_t initial, uint32_t count, const hsa_agent_t *, hsa_signal_t *signal) {

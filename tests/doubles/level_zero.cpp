@@ -188,6 +188,14 @@ TABLE(Mem, mem,
     CALL("allocate");
     return allocated(context, description->pNext, at, {size, Memory::Managed, gpu(device), reach_of(gpu(device))});
   };
+  t.pfnGetAllocProperties = [](auto context, const void *at, ze_memory_allocation_properties_t *p, auto *) {
+    CALL("pointer");
+    REQUIRE(context == CONTEXT && p->stype == ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES && !p->pNext);
+    Region *region = region_of((uintptr_t)at, 1);
+    if (!region || region->kind == Memory::Registered) return p->type = ZE_MEMORY_TYPE_UNKNOWN, SUCCESS;
+    p->type = region->on_device() ? ZE_MEMORY_TYPE_DEVICE : region->kind == Memory::Pinned ? ZE_MEMORY_TYPE_HOST : ZE_MEMORY_TYPE_SHARED;
+    return SUCCESS;
+  };
   t.pfnFree = [](auto, void *at) { RELEASE; return deallocate((uintptr_t)at, {Memory::Device, Memory::Pinned, Memory::Managed}), status; })
 
 TABLE(CommandList, command_list,
@@ -208,7 +216,13 @@ TABLE(CommandList, command_list,
   };
   t.pfnAppendMemoryCopy = [](auto list, void *to, const void *from, size_t size, auto done, uint32_t count, auto *after) {
     CALL("copy");
-    return append(list, done, count, after, copying(get<List>(list).device, {(uintptr_t)to, (uintptr_t)from, size}));
+    Rows bytes{(uintptr_t)to, (uintptr_t)from, size};
+    int device = get<List>(list).device;
+    if (region_of(bytes.to, size) && region_of(bytes.from, size)) return append(list, done, count, after, copying(device, bytes));
+    // The driver pins pageable memory itself, for as long as the copy takes.
+    value("pageable")++;
+    bool is_upload = region_of(bytes.to, 1) && region_of(bytes.to, 1)->on_device();
+    return append(list, done, count, after, copying_in_place(device, is_upload ? bytes.to : bytes.from, bytes, [] { return true; }));
   };
   t.pfnAppendMemoryCopyRegion = [](auto list, void *to, auto *area, uint32_t to_pitch, uint32_t, const void *from, auto *from_area,
                                    uint32_t from_pitch, uint32_t, auto done, uint32_t count, auto *after) {

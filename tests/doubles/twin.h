@@ -23,6 +23,15 @@ inline long let_pass(uint64_t most_us) {
   return waited;
 }
 
+// A copy with one end in host bytes that are no region. `check` says whether the device reaches them.
+inline std::function<void()> copying_in_place(int device, uintptr_t on_device, Rows bytes, std::function<bool()> check) {
+  REQUIRE(check() && reachable(device, on_device, bytes.width).on_device());
+  return [=] {
+    REQUIRE(check() && reachable(device, on_device, bytes.width).on_device());
+    memcpy((void *)bytes.to, (void *)bytes.from, bytes.width);
+  };
+}
+
 struct Symbol {
   std::string bytes;
   bool is_function;

@@ -51,6 +51,8 @@ vendor_types! {
     const HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_COARSE_GRAINED = 4;
     const HSA_AMD_AGENT_MEMORY_POOL_INFO_ACCESS = 0;
     const HSA_AMD_MEMORY_POOL_ACCESS_NEVER_ALLOWED = 0;
+    const HSA_EXT_POINTER_TYPE_UNKNOWN = 0;
+    const HSA_EXT_POINTER_TYPE_LOCKED = 2;
     const HSA_AMD_GPU_MEMORY_FAULT_EVENT = 0;
     const HSA_DEFAULT_FLOAT_ROUNDING_MODE_DEFAULT = 0;
     const HSA_EXECUTABLE_SYMBOL_INFO_TYPE = 0;
@@ -86,6 +88,10 @@ vendor_types! {
     struct hsa_barrier_and_packet_t {
         header: u16, reserved0: u16, reserved1: u32,
         dep_signal: [Handle; 5], reserved2: u64, completion_signal: Handle,
+    }
+    struct hsa_amd_pointer_info_t {
+        size: u32, r#type: u32, agentBaseAddress: usize, hostBaseAddress: usize, sizeInBytes: usize,
+        userData: usize, agentOwner: Handle, global_flags: u32,
     }
     struct hsa_pitched_ptr_t { base: usize, pitch: usize, slice: usize }
     struct hsa_amd_profiling_dispatch_time_t { start: u64, end: u64 }
@@ -125,6 +131,11 @@ driver_api! {
         addr: usize, size: usize, agents: *const Handle, count: i32, agent_addr: *mut usize,
     );
     fn hsa_amd_memory_unlock(addr: usize);
+    fn hsa_amd_pointer_info(
+        addr: usize, info: &mut hsa_amd_pointer_info_t,
+        allocate: unsafe extern "C" fn(usize) -> *mut c_void,
+        count: &mut u32, agents: &mut *mut Handle,
+    );
     fn hsa_amd_memory_fill(addr: usize, word: u32, count: usize);
     fn hsa_amd_memory_async_copy(
         to: usize, to_agent: Handle, from: usize, from_agent: Handle, size: usize,

@@ -4,7 +4,7 @@ use std::ffi::CStr;
 
 use lighter_core::HostRange;
 use lighter_gpu::library::output;
-use lighter_gpu::{Description, Driver, Memory, Result};
+use lighter_gpu::{Description, Driver, HostAccess, Memory, Result};
 use lighter_host::log::Component;
 use lighter_host::{Error, Handles};
 use lighter_image::{Image, Target};
@@ -84,15 +84,15 @@ impl Driver for Hsa {
     }
 
     fn pin(&self, range: HostRange) -> Result<usize> {
-        // SAFETY: the runtime checks the range, and the result has a place.
-        output(|addr| unsafe {
-            self.system.api.hsa_amd_memory_lock(range.begin.0, range.size(), &self.agent, 1, addr)
-        })
+        self.system.locks.lock(range)
     }
 
     fn unpin(&self, addr: usize) -> Result {
-        // SAFETY: `pin` locked it.
-        unsafe { self.system.api.hsa_amd_memory_unlock(addr) }
+        self.system.locks.unlock(addr)
+    }
+
+    fn host_access(&self, range: HostRange, _threads: usize) -> HostAccess {
+        self.system.locks.access(self.agent, range).unwrap_or(HostAccess::Staged)
     }
 
     /// Access is granted to what a pool allocates, so a global is out of reach.

@@ -2,6 +2,7 @@
 
 mod api;
 mod device;
+mod locks;
 mod module;
 mod properties;
 mod queue;

@@ -12,11 +12,13 @@ use lighter_host::Error;
 use lighter_host::log::Component;
 
 use crate::api::*;
+use crate::locks::Locks;
 
 pub struct System {
     pub api: &'static Api,
     pub atomics: Atomics,
     pub gpus: Vec<Handle>,
+    pub locks: Locks,
     /// Coherent host memory, and the same for kernel arguments.
     pub host_pool: Handle,
     pub kernarg_pool: Handle,
@@ -64,8 +66,8 @@ impl System {
         };
         let host_pool = pool(HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_FINE_GRAINED)?;
         let kernarg_pool = pool(HSA_AMD_MEMORY_POOL_GLOBAL_FLAG_KERNARG_INIT)?;
-        let fault = OnceLock::new();
-        let system = Self { api, atomics, gpus, host_pool, kernarg_pool, clock_hz, fault };
+        let (locks, fault) = (Locks::new(api), OnceLock::new());
+        let system = Self { api, atomics, gpus, locks, host_pool, kernarg_pool, clock_hz, fault };
         let system = &*Box::leak(Box::new(system));
         // An older runtime takes one handler only, which another library may have set.
         // SAFETY: the system lives for ever.

@@ -40,6 +40,7 @@ vendor_types! {
     const ZE_STRUCTURE_TYPE_EVENT_DESC = 0x11;
     const ZE_STRUCTURE_TYPE_DEVICE_MEM_ALLOC_DESC = 0x15;
     const ZE_STRUCTURE_TYPE_HOST_MEM_ALLOC_DESC = 0x16;
+    const ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES = 0x17;
     const ZE_STRUCTURE_TYPE_MODULE_DESC = 0x1b;
     const ZE_STRUCTURE_TYPE_MODULE_PROPERTIES = 0x1c;
     const ZE_STRUCTURE_TYPE_KERNEL_DESC = 0x1d;
@@ -55,6 +56,7 @@ vendor_types! {
     const ZE_EVENT_POOL_FLAG_HOST_VISIBLE = 1;
     const ZE_EVENT_POOL_FLAG_KERNEL_TIMESTAMP = 4;
     const ZE_EVENT_SCOPE_FLAG_HOST = 4;
+    const ZE_MEMORY_TYPE_HOST = 1;
     const ZE_MODULE_FORMAT_IL_SPIRV = 0;
     const ZE_MODULE_FORMAT_NATIVE = 1;
     const ZE_MODULE_PROPERTY_FLAG_IMPORTS = 1;
@@ -105,6 +107,9 @@ vendor_types! {
     struct ze_device_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32, ordinal: u32 }
     struct ze_relaxed_allocation_limits_exp_desc_t { stype: u32, pNext: usize, flags: u32 }
     struct ze_host_mem_alloc_desc_t { stype: u32, pNext: usize, flags: u32 }
+    struct ze_memory_allocation_properties_t {
+        stype: u32, pNext: usize, r#type: u32, id: u64, pageSize: u64,
+    }
     struct ze_module_desc_t {
         stype: u32, pNext: usize, format: u32, inputSize: usize, pInputModule: usize,
         pBuildFlags: usize, pConstants: usize,
@@ -167,6 +172,10 @@ driver_api! {
     fn zeMemAllocShared(
         context: Handle, on_device: &ze_device_mem_alloc_desc_t, on_host: &ze_host_mem_alloc_desc_t,
         size: usize, alignment: usize, device: Handle, addr: *mut usize,
+    );
+    fn zeMemGetAllocProperties(
+        context: Handle, addr: usize, properties: &mut ze_memory_allocation_properties_t,
+        device: *mut Handle,
     );
     fn zeMemFree(context: Handle, addr: usize);
     fn zeCommandListCreateImmediate(

@@ -1,11 +1,12 @@
 //! One GPU, in a context that it shares with the other devices of its driver.
 
 use std::ffi::CStr;
+use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lighter_core::{DeviceError, HostRange};
 use lighter_gpu::library::output;
-use lighter_gpu::{ALIGNMENT, Description, Driver, Memory, Mutex, Result};
+use lighter_gpu::{ALIGNMENT, Description, Driver, HostAccess, Memory, Mutex, Result};
 use lighter_host::log::Component;
 use lighter_host::{Error, Handles};
 use lighter_image::{Image, Target};
@@ -14,6 +15,9 @@ use crate::api::*;
 use crate::module::{Kernel, Module};
 use crate::properties::Properties;
 use crate::stream::Stream;
+
+/// From this size, pageable memory goes to the driver, which pins it for the copy.
+const PAGEABLE_BYTES: usize = 1 << 20;
 
 /// One driver.
 pub struct Platform {
@@ -32,6 +36,19 @@ impl Platform {
 
     pub fn context(&self) -> Handle {
         self.context.load(Ordering::Acquire)
+    }
+
+    /// Whether `addr` lies in host memory that the driver has allocated.
+    fn is_pinned(&self, addr: usize) -> bool {
+        let mut found = typed!(
+            ze_memory_allocation_properties_t,
+            ZE_STRUCTURE_TYPE_MEMORY_ALLOCATION_PROPERTIES
+        );
+        // SAFETY: any address may be asked about, and the device need not be asked for.
+        let asked = unsafe {
+            self.api.zeMemGetAllocProperties(self.context(), addr, &mut found, null_mut())
+        };
+        asked.is_ok() && found.r#type == ZE_MEMORY_TYPE_HOST
     }
 
     /// Calls one of the two functions by which Intel's driver pins memory. That which unpins
@@ -141,6 +158,13 @@ impl Driver for LevelZero {
 
     fn unpin(&self, addr: usize) -> Result {
         self.platform.pinning(c"zexDriverReleaseImportedPointer", addr, 0)
+    }
+
+    fn host_access(&self, range: HostRange, _threads: usize) -> HostAccess {
+        match range.size() >= PAGEABLE_BYTES || self.platform.is_pinned(range.begin.0) {
+            true => HostAccess::Direct(range.begin.0),
+            false => HostAccess::Staged,
+        }
     }
 
     fn reach(&self, peer: &Self, _: Option<usize>) -> Result<bool> {

@@ -5,6 +5,7 @@ mod builds;
 mod drivers;
 mod failures;
 mod heap;
+mod in_place;
 mod kernels;
 mod launches;
 mod no_loop;
