@@ -7,6 +7,9 @@ use lighter_runtime::memory::Place;
 
 use crate::memory::{length, or_report};
 
+/// `omp_access_cgroup`: memory that the threads of a team share.
+const ACCESS_CGROUP: u32 = 0;
+
 /// Allocates host memory of some kind, or else device memory.
 #[inline(always)]
 pub(crate) fn allocate_in(
@@ -75,6 +78,16 @@ export! {
     /// A team's dynamic shared memory, of which the host has none.
     fn llvm_omp_target_dynamic_shared_alloc() -> usize {
         0
+    }
+
+    /// The most shared memory that a team has, before `dyn_groupprivate` takes its fall-back.
+    fn omp_get_gprivate_limit(device: i32, access: u32) -> usize {
+        or_report("omp_get_gprivate_limit", 0, || {
+            let Place::Device(device) = Place::of(device)? else { return Ok(0) };
+            let has_some = access == ACCESS_CGROUP && device.character.grid.is_some();
+            let bytes = device.accelerator().info().local_memory_bytes.filter(|_| has_some);
+            Ok(bytes.unwrap_or(0) as usize)
+        })
     }
 
     /// Whether the device's kernels can use these bytes without a mapping.

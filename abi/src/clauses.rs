@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 
+use lighter_core::device::Fallback;
 use lighter_core::device::HostMemory;
 use lighter_core::event::Audience;
 use lighter_core::geometry::Request;
@@ -211,7 +212,11 @@ impl Clauses for Given<'_> {
         }
     }
 
-    fn request(&self) -> (Request, u32) {
+    fn request(&self) -> Request {
         self.kernel.map(KernelArguments::request).unwrap_or_default()
+    }
+
+    fn shared_memory(&self) -> (u32, Fallback) {
+        self.kernel.map(KernelArguments::shared_memory).unwrap_or_default()
     }
 }

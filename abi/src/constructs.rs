@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_void};
 
-use lighter_core::device::Convention;
+use lighter_core::device::{Convention, Fallback};
 use lighter_core::geometry::Request;
 use lighter_core::{Directive, HostAddr, Site};
 use lighter_runtime::construct::{self, Call, Region};
@@ -12,6 +12,8 @@ use crate::data_regions;
 use crate::mapper::Mapper;
 
 const NOWAIT: u64 = 0x1;
+const FALLBACK_NULL: u64 = 0x4;
+const FALLBACK_DEFAULT_MEM: u64 = 0x8;
 const STRICT_GRID: u64 = 0x40;
 
 /// A directive's place in the source.
@@ -40,16 +42,22 @@ pub struct KernelArguments {
 }
 
 impl KernelArguments {
-    pub(crate) fn request(&self) -> (Request, u32) {
+    pub(crate) fn request(&self) -> Request {
         let Self { mut teams, threads, trip_count, .. } = *self;
         // -1 says that there is no `teams` construct.
         if teams[0].cast_signed() < 0 {
             teams[0] = 1;
         }
-        (
-            Request { teams, threads, trip_count, strict: self.flags & STRICT_GRID != 0 },
-            self.shared_bytes,
-        )
+        Request { teams, threads, trip_count, strict: self.flags & STRICT_GRID != 0 }
+    }
+
+    pub(crate) fn shared_memory(&self) -> (u32, Fallback) {
+        let fallback = match self.flags & (FALLBACK_NULL | FALLBACK_DEFAULT_MEM) {
+            FALLBACK_NULL => Fallback::Null,
+            FALLBACK_DEFAULT_MEM => Fallback::DefaultMem,
+            _ => Fallback::Abort,
+        };
+        (self.shared_bytes, fallback)
     }
 }
 

@@ -138,10 +138,39 @@ pub struct Launch<'a> {
     pub grid: Grid,
     /// Bytes of dynamic shared memory for each block.
     pub shared_bytes: u32,
+    /// What the blocks get if the device has fewer.
+    pub fallback: Fallback,
     /// How the kernel takes `arguments`.
     pub convention: Convention,
     /// The program's arguments, one word each, without the launch environment.
     pub arguments: &'a [usize],
+    /// How many bytes at the end of `arguments` only fill the last word.
+    pub padding: u8,
+}
+
+impl<'a> Launch<'a> {
+    /// One that has no dynamic shared memory, and whole words as its arguments.
+    pub const fn new(
+        kernel: KernelId,
+        grid: Grid,
+        convention: Convention,
+        arguments: &'a [usize],
+    ) -> Self {
+        let (shared_bytes, fallback, padding) = (0, Fallback::Abort, 0);
+        Self { kernel, grid, shared_bytes, fallback, convention, arguments, padding }
+    }
+}
+
+/// The `fallback` modifier of `dyn_groupprivate`, with LLVM's numbers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Fallback {
+    /// The launch fails.
+    #[default]
+    Abort = 0,
+    /// A null pointer.
+    Null = 1,
+    /// Global memory.
+    DefaultMem = 2,
 }
 
 /// A kernel, in the terms of the device that loaded it.

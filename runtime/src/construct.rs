@@ -2,7 +2,7 @@
 
 use std::sync::Once;
 
-use lighter_core::device::{Convention, HostMemory};
+use lighter_core::device::{Convention, Fallback, HostMemory};
 use lighter_core::event::Audience;
 use lighter_core::geometry::Request;
 use lighter_core::storage::Growing;
@@ -47,8 +47,11 @@ pub trait Clauses {
     /// Takes the addresses for `use_device_ptr` and `use_device_addr`.
     fn hand_back(&self, addresses: &[usize]);
 
-    /// The grid and the bytes of dynamic shared memory that a `target` asks for.
-    fn request(&self) -> (Request, u32);
+    /// The grid that a `target` asks for.
+    fn request(&self) -> Request;
+
+    /// Its bytes of dynamic shared memory, and what it takes if the device has fewer.
+    fn shared_memory(&self) -> (u32, Fallback);
 }
 
 /// Runs a construct. Returns false if it is for the host; a failure ends the program.

@@ -132,7 +132,7 @@ impl<C: Clauses> Job<'_, C> {
             (self.device.accelerator(), self.launch(kernel, construct.addresses())?);
         let NamedKernel { kernel, name, sharer } = *kernel.0;
         if let Some(watcher) = self.watcher {
-            let request = self.clauses.request().0;
+            let request = self.clauses.request();
             watcher.launching(&Launching { name, kernel, launch, request });
         }
         if self.watcher.is_some() || sharer.is_some() {
@@ -163,23 +163,22 @@ impl<C: Clauses> Job<'_, C> {
         arguments: &'a [usize],
     ) -> Result<Launch<'a>, DeviceError> {
         let (kernel, device) = (&kernel.kernel, self.device);
-        let (grid, shared_bytes) = match &device.character.grid {
-            None if kernel.bounds.mode == Mode::Generic => (Grid::SINGLE, 0),
+        let on = |grid| Launch::new(kernel.id, grid, region.convention, arguments);
+        Ok(match &device.character.grid {
+            None if kernel.bounds.mode == Mode::Generic => on(Grid::SINGLE),
             // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
             None => {
-                let Request { teams, threads, .. } = self.clauses.request().0;
+                let Request { teams, threads, .. } = self.clauses.request();
                 let asked = Some(threads[0]).filter(|&limit| limit != 0);
                 let limit = asked.into_iter().chain(kernel.bounds.max_threads).min();
-                (Grid::linear(teams[0], limit.unwrap_or(0)), 0)
+                on(Grid::linear(teams[0], limit.unwrap_or(0)))
             }
             Some(limits) => {
-                let (request, shared_bytes) = self.clauses.request();
-                let grid = geometry::grid(limits, &kernel.bounds, &request)?;
-                (grid, shared_bytes.max(device.shared_bytes))
+                let grid = geometry::grid(limits, &kernel.bounds, &self.clauses.request())?;
+                let (bytes, fallback) = self.clauses.shared_memory();
+                Launch { shared_bytes: bytes.max(device.shared_bytes), fallback, ..on(grid) }
             }
-        };
-        let convention = region.convention;
-        Ok(Launch { kernel: kernel.id, grid, shared_bytes, convention, arguments })
+        })
     }
 }
 

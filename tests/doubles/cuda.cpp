@@ -299,6 +299,13 @@ CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute,
   return virtual_gpu::cuFuncSetAttribute(get<Function>(function).code, attribute, bytes);
 }
 
+// A driver before CUDA 12.4 lacks it.
+CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, size_t *size) {
+  DRIVER("module");
+  if (value("old_driver")) return CUDA_ERROR_NOT_SUPPORTED;
+  return virtual_gpu::cuFuncGetParamInfo(get<Function>(function).code, index, offset, size);
+}
+
 CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
                         unsigned shared, CUstream stream, void **parameters, void **extra) {
   DRIVER("launch");
@@ -306,11 +313,15 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
   REQUIRE(!parameters && function.image->device == device());
   REQUIRE(int(shared) <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
   Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}, shared};
+  size_t size = extra ? *(size_t *)extra[3] : 0;
   if (extra) {
     REQUIRE(extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER && extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END);
-    launch.arguments.assign((uint64_t *)extra[1], (uint64_t *)extra[1] + *(size_t *)extra[3] / 8);
+    launch.arguments.resize((size + 7) / 8);
+    memcpy(launch.arguments.data(), extra[1], size);
   }
-  REQUIRE(function.image->parameter_bytes(function.name) == 8 * launch.arguments.size());
+  // The driver refuses even padding after the last parameter.
+  if (size > function.image->parameter_bytes(function.name)) return CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES;
+  REQUIRE(size == function.image->parameter_bytes(function.name));
   if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
   CUresult status = queue(stream, function.image->launching(launch));

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 
 use lighter_tests::{
-    Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, lighter, on_lighter, tools,
+    Build, Case, Clang, Finish, HOST_OFFLOAD, Outcome, Vendor, gpu_tool, lighter, on_lighter, tools,
 };
 
 /// Between them they reach every layout and call that differs between the compilers.
@@ -31,14 +31,18 @@ pub fn built_by(major: u32, path: &str) -> Build {
     build.flags(Case::read(path).tagged("FLAGS").into_iter().flat_map(str::split_whitespace))
 }
 
-/// conda-forge has no libomptarget, so `runtime` says where one is. The tools that a compiler
-/// lacks are Debian's.
 fn from_conda(major: u32, path: &str, runtime: impl IntoIterator<Item: AsRef<OsStr>>) -> Build {
+    conda_openmp(major, path, runtime).flags([HOST_OFFLOAD])
+}
+
+/// With no offload target yet. conda-forge has no libomptarget, so `runtime` says where one is.
+/// The tools that a compiler lacks are Debian's.
+fn conda_openmp(major: u32, path: &str, runtime: impl IntoIterator<Item: AsRef<OsStr>>) -> Build {
     let prefix = tools().join(format!("clang-{major}"));
     assert!(prefix.exists(), "{prefix:?} is missing: run scripts/setup-compilers");
     let (prefix, plus) = (prefix.display(), if path.ends_with(".cpp") { "++" } else { "" });
     let build = Build::plain(path).compiler(format!("{prefix}/bin/clang{plus}-{major}"));
-    let build = build.flags(["--target=x86_64-pc-linux-gnu", "-O1", "-fopenmp", HOST_OFFLOAD]);
+    let build = build.flags(["--target=x86_64-pc-linux-gnu", "-O1", "-fopenmp"]);
     let own = [format!("-idirafter{prefix}/include"), format!("-L{prefix}/lib")];
     let build = build.flags(own).flags([format!("-Wl,-rpath,{prefix}/lib")]);
     build.flags(runtime).flags((major > 22).then_some("-B/usr/lib/llvm-22/bin"))
@@ -105,6 +109,18 @@ mod from_conda_forge {
         let build = from_conda(23, "fixtures/compilers/indirect.cpp", flags.split_whitespace());
         let program = build.flags(["-Wno-openmp-mapping"]).compile();
         on_lighter(program).finish().succeeds().is_quiet();
+    }
+
+    #[test]
+    fn dyn_groupprivate_of_clang_23_takes_its_fallback() {
+        let link = lighter().arg("link-flags").finish().succeeds().stdout;
+        let build = conda_openmp(23, "fixtures/compilers/groupprivate.c", link.split_whitespace())
+            .flags(["-fopenmp-version=61", "-gline-tables-only", "--offload-arch=sm_90"])
+            .flags(["-nogpulib", "-Wno-unknown-cuda-version"])
+            .flags([format!("--cuda-path={}", gpu_tool("cuda"))]);
+        let mut run = on_lighter(build.compile());
+        Vendor::Nvidia.install(&mut run, &[]);
+        run.finish().fails().prints("^fell back$").prints("overflows shared memory");
     }
 
     #[test]

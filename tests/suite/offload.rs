@@ -70,6 +70,17 @@ fn a_kernel_runs_on_each_driver_double() {
         fs::write(&image, image_of(&vendor.build(Clang::V22, KERNELS).compile())).unwrap();
         let mut command = on_lighter(&program);
         vendor.install(command.arg(&image).arg(names[0]), &vendor.twins(Clang::V22.twin(KERNELS)));
-        command.args((vendor == Vendor::Amd).then_some("misuse")).finish().succeeds().is_quiet();
+        command.finish().succeeds().is_quiet();
+    }
+}
+
+/// A driver that does not list a kernel's parameters gets the size that the program gave.
+#[test]
+fn cuda_gets_the_exact_size_of_the_arguments() {
+    let program = Build::plain("fixtures/offload/tail_padding.c").flags(FLAGS).compile();
+    for (double, size) in [("old_driver=0", "16"), ("old_driver=0", "12"), ("old_driver=1", "12")] {
+        let mut command = on_lighter(&program);
+        Vendor::Nvidia.install(command.arg(size).env("DOUBLE", double), &[]);
+        command.finish().succeeds().is_quiet();
     }
 }

@@ -239,7 +239,8 @@ api! {
             // The whole symbol moves here, so its program stays loaded.
             let Symbol { name, .. } = &{ symbol };
             debug!(Omptarget, Kernel, 1, "Launching {name:?} on device {} with {grid:?}", started.number);
-            let launch = Launch { kernel, grid, shared_bytes, convention: Convention::Plain, arguments: &arguments };
+            let padding = (size_of_val(&*arguments) - size) as u8;
+            let launch = Launch { shared_bytes, padding, ..Launch::new(kernel, grid, Convention::Plain, &arguments) };
             Ok(started.accelerator().run(&Batch { launch: Some(launch), ..Batch::default() })?)
         })
     }

@@ -1,9 +1,10 @@
 //! Cubins and PTX on a device.
 
 use std::ffi::CStr;
+use std::sync::OnceLock;
 
-use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_gpu::library::{output, text, tolerate, unless};
+use lighter_core::{DeviceAddr, DeviceError, DeviceRange};
+use lighter_gpu::library::{function, output, text, tolerate, unless};
 use lighter_gpu::{Code, Function, Mutex, Result};
 use lighter_host::Error;
 use lighter_host::log::Component;
@@ -13,6 +14,7 @@ use crate::api::CUfunction_attribute::*;
 use crate::api::{Api, CUjit_option, CUresult, Handle};
 
 const NOT_FOUND: u32 = CUresult::CUDA_ERROR_NOT_FOUND as u32;
+const NO_SUCH_PARAMETER: u32 = CUresult::CUDA_ERROR_INVALID_VALUE as u32;
 const LOG_BYTES: usize = 2048;
 
 pub struct Module {
@@ -59,10 +61,13 @@ impl Code<Kernel> for Module {
         let Some(handle) = unless(NOT_FOUND, found)? else { return Ok(None) };
         // SAFETY: likewise.
         let get = |what| output(|value| unsafe { api.cuFuncGetAttribute(value, what, handle) });
+        let spare_shared_bytes = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         Ok(Some(Kernel {
             handle,
             max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
-            shared_limit: Mutex::new(get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?),
+            spare_shared_bytes,
+            shared_limit: Mutex::new(spare_shared_bytes),
+            parameter_bytes: OnceLock::new(),
         }))
     }
 
@@ -86,8 +91,10 @@ impl Drop for Module {
 pub struct Kernel {
     pub handle: Handle,
     max_threads: u32,
-    /// The most dynamic shared memory that the driver now allows it.
+    /// The most dynamic shared memory that the driver allowed it at first, and allows it now.
+    spare_shared_bytes: u32,
     shared_limit: Mutex<u32>,
+    parameter_bytes: OnceLock<Option<usize>>,
 }
 
 impl Kernel {
@@ -102,10 +109,40 @@ impl Kernel {
         }
         Ok(())
     }
+
+    /// The size to state for a parameter block of `given` bytes. The driver refuses one that runs
+    /// past the last parameter, as the tail padding of a C struct does.
+    pub fn block_size(&self, api: &Api, given: usize) -> Result<usize> {
+        match *self.parameter_bytes.get_or_init(|| self.end_of_parameters(api)) {
+            Some(exact) if exact > given => {
+                Err(DeviceError::Unsupported("the kernel takes more bytes of arguments"))
+            }
+            exact => Ok(exact.unwrap_or(given)),
+        }
+    }
+
+    /// `None` if the driver does not say, as none did before CUDA 12.4.
+    fn end_of_parameters(&self, api: &Api) -> Option<usize> {
+        type Query = unsafe extern "C" fn(Handle, usize, &mut usize, &mut usize) -> u32;
+        // SAFETY: that is its type.
+        let query: Query = unsafe { function(api.library, "cuFuncGetParamInfo") }.ok()?;
+        let (mut index, mut end, mut offset, mut size) = (0, 0, 0, 0);
+        loop {
+            // SAFETY: its module is loaded.
+            match unsafe { query(self.handle, index, &mut offset, &mut size) } {
+                0 => (index, end) = (index + 1, offset + size),
+                status => return (status == NO_SUCH_PARAMETER).then_some(end),
+            }
+        }
+    }
 }
 
 impl Function for Kernel {
     fn max_threads(&self) -> u32 {
         self.max_threads
+    }
+
+    fn spare_shared_bytes(&self) -> u32 {
+        self.spare_shared_bytes
     }
 }

@@ -3,7 +3,7 @@
 use std::ptr::{null, null_mut};
 use std::time::Instant;
 
-use lighter_core::device::Launch;
+use lighter_core::device::{Convention, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
@@ -46,7 +46,10 @@ impl Stream {
         if shared > 0 {
             kernel.allow_shared(self.api, shared)?;
         }
-        let size = size_of_val(words);
+        let mut size = size_of_val(words) - usize::from(launch.padding);
+        if launch.convention == Convention::Plain && size > 0 {
+            size = kernel.block_size(self.api, size)?;
+        }
         let block = [
             CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT as usize,
             words.as_ptr().expose_provenance(),
@@ -54,7 +57,7 @@ impl Stream {
             (&raw const size).expose_provenance(),
             CU_LAUNCH_PARAM_END_AS_INT as usize,
         ];
-        let extra = if words.is_empty() { null() } else { block.as_ptr() };
+        let extra = if size == 0 { null() } else { block.as_ptr() };
         let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
         let (function, stream) = (kernel.handle, self.handle);
         // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.

@@ -203,6 +203,9 @@ pub trait Function: Send + Sync {
     /// The most threads that its registers and its attributes allow in a block.
     fn max_threads(&self) -> u32;
 
+    /// What its own variables leave of a block's shared memory.
+    fn spare_shared_bytes(&self) -> u32;
+
     /// What the back end adds to the info line of a launch.
     fn details(&self, _grid: Grid, _arguments: usize, _trip_count: u64) -> Option<String> {
         None

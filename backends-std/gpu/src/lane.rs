@@ -258,15 +258,16 @@ impl<D: Driver> Lane<D> {
         self.arguments.clear();
         self.arguments.extend(launch.arguments);
         if launch.convention != Convention::Plain {
-            let (driver, needs) = (self.gpu.driver(), kernel.environment.as_ref());
-            let environment = self.environment.prepare(driver, &mut self.pipe, needs, launch)?;
+            let driver = self.gpu.driver();
+            let environment = self.environment.prepare(driver, &mut self.pipe, kernel, launch)?;
             let first = launch.convention == Convention::EnvironmentFirst;
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
         self.rpc = kernel.rpc.as_ref().map(Service::attend).transpose()?;
+        let shared_bytes = environment::fallback(kernel, launch).map_or(launch.shared_bytes, |_| 0);
         let (stream, launch) =
-            (&mut self.pipe.stream, Launch { arguments: &self.arguments, ..*launch });
+            (&mut self.pipe.stream, Launch { arguments: &self.arguments, shared_bytes, ..*launch });
         // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
         with_room(self.gpu.driver(), || stream.launch(&kernel.function, &launch, self.timed))
     }

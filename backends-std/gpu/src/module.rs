@@ -154,13 +154,7 @@ impl<D: Driver> Loaded<D> {
         let found = |names: [&CStr; 2]| Some(self.kernels.lock().get(names[which])?.describe());
         let Some(kernel) = D::STRUCTORS.and_then(found) else { return Ok(()) };
         let _array = self.link_array(which)?;
-        let launch = Launch {
-            kernel: kernel.id,
-            grid: Grid::SINGLE,
-            shared_bytes: 0,
-            convention: Convention::Plain,
-            arguments: &[],
-        };
+        let launch = Launch::new(kernel.id, Grid::SINGLE, Convention::Plain, &[]);
         Ok(self.gpu.run_batch(&Batch { launch: Some(launch), ..Batch::default() })?)
     }
 

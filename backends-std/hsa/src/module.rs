@@ -36,7 +36,7 @@ impl Module {
             .map_or(DEFAULT_STACK_BYTES, |bytes| bytes.try_into().unwrap_or(u32::MAX));
         let entry = |kernel: &amd::Kernel<'_>| {
             let symbol = CString::new(kernel.symbol).ok()?;
-            Some((kernel.name.as_bytes().into(), (symbol, Kernel::new(kernel, stack))))
+            Some((kernel.name.as_bytes().into(), (symbol, Kernel::new(kernel, stack, device))))
         };
         let kernels = image.amd_kernels()?.iter().filter_map(entry).collect();
         let (api, agent, image) = (device.system.api, device.agent, image.bytes().into());
@@ -157,13 +157,15 @@ pub struct Kernel {
     hidden: Vec<(Hidden, usize, usize)>,
     private_bytes: u32,
     group_bytes: u32,
+    /// What that leaves of the device's.
+    spare_group_bytes: u32,
     max_threads: u32,
     /// Scalar and vector registers, and the spills from each.
     registers: [u32; 4],
 }
 
 impl Kernel {
-    fn new(kernel: &amd::Kernel<'_>, stack: u32) -> Self {
+    fn new(kernel: &amd::Kernel<'_>, stack: u32, device: &Hsa) -> Self {
         let hidden = |argument: &amd::Argument<'_>| {
             let (offset, size) = (argument.offset as usize, argument.size.min(8) as usize);
             Some((Hidden::named(argument.kind)?, offset, size))
@@ -180,6 +182,8 @@ impl Kernel {
                 0
             }),
             group_bytes: kernel.group_segment_size,
+            spare_group_bytes: (device.properties.group_bytes as u32)
+                .saturating_sub(kernel.group_segment_size),
             max_threads: kernel.max_flat_workgroup_size,
             registers: [kernel.sgprs, kernel.vgprs, kernel.sgpr_spills, kernel.vgpr_spills],
         }
@@ -266,6 +270,10 @@ fn dimensions(grid: Grid) -> u16 {
 impl Function for Kernel {
     fn max_threads(&self) -> u32 {
         self.max_threads
+    }
+
+    fn spare_shared_bytes(&self) -> u32 {
+        self.spare_group_bytes
     }
 
     fn details(&self, grid: Grid, arguments: usize, trip_count: u64) -> Option<String> {

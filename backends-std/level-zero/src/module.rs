@@ -230,6 +230,11 @@ impl Function for Kernel {
     fn max_threads(&self) -> u32 {
         self.max_threads
     }
+
+    /// A launch has no way to ask for any.
+    fn spare_shared_bytes(&self) -> u32 {
+        0
+    }
 }
 
 impl Drop for Kernel {

@@ -28,7 +28,7 @@ const LOOKED_UP: [&str; 15] = [
 ];
 
 /// What a library that the program opens must find there, or it would use a runtime of its own.
-const CALLED_BY_LIBRARIES: [&str; 28] = [
+const CALLED_BY_LIBRARIES: [&str; 29] = [
     "__tgt_interop_destroy",
     "__tgt_interop_init",
     "__tgt_interop_use",
@@ -44,6 +44,7 @@ const CALLED_BY_LIBRARIES: [&str; 28] = [
     "__tgt_target_data_update_nowait_mapper",
     "__tgt_target_kernel",
     "__tgt_unregister_lib",
+    "omp_get_gprivate_limit",
     "omp_get_mapped_ptr",
     "omp_target_alloc",
     "omp_target_associate_ptr",

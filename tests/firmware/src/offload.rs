@@ -71,7 +71,7 @@ pub fn run(
         engine().run(
             &mut construct,
             |arguments| {
-                Some(Launch { kernel: kernel?, grid, shared_bytes: 0, convention, arguments })
+                Some(Launch::new(kernel?, grid, convention, arguments))
             },
             audience,
         )

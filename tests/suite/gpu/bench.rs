@@ -156,8 +156,7 @@ pub fn fetch<T>(items: &mut [T], device: DeviceAddr) -> Transfer {
 }
 
 pub fn launch(kernel: KernelId, arguments: &[usize]) -> Launch<'_> {
-    let (grid, convention) = (Grid::linear(3, 64), Convention::EnvironmentFirst);
-    Launch { kernel, grid, shared_bytes: 0, convention, arguments }
+    Launch::new(kernel, Grid::linear(3, 64), Convention::EnvironmentFirst, arguments)
 }
 
 /// Gives `run` the batch that maps a job, its data and a total into `room`, launches `kernel` on
