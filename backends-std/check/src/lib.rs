@@ -33,6 +33,7 @@ const REFUSED: i32 = 125;
 
 static ON: LazyLock<bool> = LazyLock::new(|| {
     let Some(format) = settings::form("LIGHTER_CHECK") else { return false };
+    log::keep_stderr();
     if let Err(why) = prepare(format) {
         log::error(format_args!("cannot check this program: {why}"));
         // SAFETY: it has no preconditions.

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::ErrorKind;
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::os::fd::RawFd;
+use std::sync::{LazyLock, Mutex, OnceLock, PoisonError};
 
 use lighter_core::text::Line;
 pub use lighter_core::text::filter::Topic;
 use lighter_core::text::filter::{Filter, Vocabulary};
 
+use crate::output::Output;
 use crate::settings;
 
 /// The longest line: what a pipe takes in one piece.
@@ -142,15 +144,31 @@ impl Drop for Lines {
     }
 }
 
+/// Where lines go after [`keep_stderr`]; nowhere if stderr was closed.
+static KEPT_STDERR: OnceLock<Option<Output>> = OnceLock::new();
+
+/// From now on, lines go to the file that stderr is now. A tool calls it before the program runs,
+/// which might close descriptor 2 and get that number for a file of its own.
+pub fn keep_stderr() {
+    KEPT_STDERR.get_or_init(|| Output::stderr().ok());
+}
+
 /// Writes whole lines to stderr. It takes no lock, so it works in the child of a `fork`, and it goes
 /// round libc's `write`, in which the thread could be cancelled.
 pub fn write(text: &str) {
+    match KEPT_STDERR.get() {
+        None => write_to(libc::STDERR_FILENO, text),
+        Some(Some(stderr)) => stderr.with_descriptor(|descriptor| write_to(descriptor, text)),
+        Some(None) => {}
+    }
+}
+
+fn write_to(descriptor: RawFd, text: &str) {
     let mut rest = text.as_bytes();
     while !rest.is_empty() {
         // SAFETY: `rest` is readable for its length.
-        let written = unsafe {
-            libc::syscall(libc::SYS_write, libc::STDERR_FILENO, rest.as_ptr(), rest.len())
-        };
+        let written =
+            unsafe { libc::syscall(libc::SYS_write, descriptor, rest.as_ptr(), rest.len()) };
         match usize::try_from(written) {
             Ok(written) => rest = &rest[written..],
             Err(_) if std::io::Error::last_os_error().kind() == ErrorKind::Interrupted => {}

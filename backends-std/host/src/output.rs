@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -43,6 +43,22 @@ impl Output {
         let stream = found.as_ref().and_then(|found| standard_output(found.into()));
         let replaceable = found.is_some() && stream.is_none();
         Ok(Self { path, descriptor: stream.map_or(opened, Descriptor::high)?, replaceable })
+    }
+
+    /// The file that stderr is now, whatever the program does with descriptor 2 later.
+    pub(crate) fn stderr() -> io::Result<Self> {
+        let descriptor = Descriptor::high(io::stderr().as_fd().try_clone_to_owned()?.into())?;
+        let path = fs::read_link("/proc/self/fd/2").unwrap_or_default();
+        Ok(Self { path, descriptor, replaceable: false })
+    }
+
+    /// Lends a descriptor for the file, if that can still be reached. It takes no lock.
+    pub(crate) fn with_descriptor(&self, work: impl FnOnce(RawFd)) {
+        if let Some(file) = self.descriptor.file() {
+            work(file.as_raw_fd());
+        } else if let Ok(file) = self.reopen() {
+            work(file.as_raw_fd());
+        }
     }
 
     /// Its absolute path.

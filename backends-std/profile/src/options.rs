@@ -2,8 +2,10 @@
 
 use std::fs::TryLockError;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
+use lighter_host::descriptor::FileId;
 use lighter_host::output::Output;
 use lighter_host::settings::Form;
 use lighter_host::{log, rank, settings};
@@ -23,6 +25,9 @@ pub mod variable {
     /// Whether a file that is not empty may be replaced.
     pub const REPLACE: &str = "LIGHTER_PROFILE_REPLACE";
 }
+
+/// LLVM's name for [`variable::TRACE`].
+const LLVMS_TRACE: &str = "LIBOMPTARGET_PROFILE";
 
 /// The status of `lighter run` for a program that it refuses.
 const REFUSED: i32 = 125;
@@ -46,14 +51,48 @@ impl Options {
     }
 }
 
+/// The file behind each output whose path may name a descriptor, as `/dev/fd/7` does.
+static INHERITED: OnceLock<Vec<(FileId, PathBuf)>> = OnceLock::new();
+
+/// Notes what the descriptors lead to before the program runs. The outputs are opened only when it
+/// first offloads, and by then it may have given their numbers to files of its own.
+pub fn note_descriptors() {
+    INHERITED.get_or_init(|| {
+        let named = [variable::OUTPUT, variable::TRACE, LLVMS_TRACE, variable::HTML].map(path_in);
+        if named.iter().any(Option::is_some) || settings::form(variable::FORM).is_some() {
+            log::keep_stderr();
+        }
+        let is_special = |path: &PathBuf| path.starts_with("/dev") || path.starts_with("/proc");
+        let special = named.into_iter().flatten().filter(is_special);
+        special.filter_map(|path| Some((file_at(&path)?, path))).collect()
+    });
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    let path = std::env::var_os(variable).filter(|path| !path.is_empty())?;
+    Some(rank::own_path(path.as_ref()))
+}
+
+fn file_at(path: &Path) -> Option<FileId> {
+    path.metadata().ok().as_ref().map(FileId::from)
+}
+
+fn was_closed(path: &Path) -> bool {
+    let mut noted = INHERITED.get().into_iter().flatten();
+    noted.any(|(file, noted)| noted == path && file_at(path) != Some(*file))
+}
+
 /// The files of the report, the trace and the page. None is emptied unless all may be written.
 fn outputs() -> [Option<Output>; 3] {
     let named = |variable: &'static str| {
-        let path = std::env::var_os(variable).filter(|path| !path.is_empty())?;
-        let path = rank::own_path(path.as_ref());
+        let path = path_in(variable)?;
+        if was_closed(&path) {
+            log::error(format_args!("cannot write {path:?}: the program has closed it"));
+            return None;
+        }
         Some((variable, open(&path).unwrap_or_else(|error| refuse(&path, variable, &error))))
     };
-    let trace = named(variable::TRACE).or_else(|| named("LIBOMPTARGET_PROFILE"));
+    let trace = named(variable::TRACE).or_else(|| named(LLVMS_TRACE));
     let all = [named(variable::OUTPUT), trace, named(variable::HTML)];
     for (variable, output) in all.iter().flatten() {
         if all.iter().flatten().filter(|(_, other)| other.clashes_with(output)).count() > 1 {

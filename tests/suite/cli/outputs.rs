@@ -114,10 +114,27 @@ fn a_program_that_takes_our_descriptors_keeps_its_files_and_gets_its_reports() {
 }
 
 #[test]
-fn a_path_that_has_come_to_mean_the_programs_file_is_not_written() {
+fn a_report_goes_to_the_stderr_that_the_program_started_with() {
     for subcommand in ["check", "profile"] {
+        for arguments in [&["./solver", "stderr"][..], &["./solver", "stderr", "early"]] {
+            let folder = project();
+            let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();
+            let script = format!("\"$0\" {subcommand} \"$@\" 2> log");
+            let mut shell = command("sh");
+            shell.current_dir(&folder).args(["-c", &script]).arg(built("lighter"));
+            shell.args(arguments).finish().succeeds();
+            assert_eq!(read("own.dat"), "data", "{shell:?}");
+            assert!(read("log").starts_with(&format!("lighter {subcommand}")), "{shell:?}");
+        }
+    }
+}
+
+#[test]
+fn a_path_that_has_come_to_mean_the_programs_file_is_not_written() {
+    for (subcommand, when) in [("check", ""), ("profile", ""), ("profile", "early")] {
         let folder = project();
-        let script = format!("\"$0\" {subcommand} -o /dev/fd/7 ./solver closefrom 7> report");
+        let script =
+            format!("\"$0\" {subcommand} -o /dev/fd/7 ./solver closefrom {when} 7> report");
         let mut shell = command("sh");
         shell.current_dir(&folder).args(["-c", &script]).arg(built("lighter"));
         shell.finish().succeeds().prints("cannot write .*: the program has closed it");
