@@ -145,7 +145,12 @@ static double update_strided(void) {
 }
 
 struct cell { long n; long *v; };
+#ifdef NULL_DRIVER
+// What comes back from that driver in `n` is no length.
+#pragma omp declare mapper(struct cell c) map(c, c.v[:8])
+#else
 #pragma omp declare mapper(struct cell c) map(c, c.v[:c.n])
+#endif
 static void bump_last(struct cell *cells, int n) {
 #pragma omp target map(tofrom: cells[:n])
   cells[n - 1].v[0]++;
