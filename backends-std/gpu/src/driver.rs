@@ -35,7 +35,7 @@ pub trait Driver: Send + Sync + Sized + 'static {
     const COMPONENT: Component;
     /// The kernels that run an image's constructors and its destructors.
     const STRUCTORS: Option<[&'static CStr; 2]>;
-    /// Whether the device runtime of clang 19 takes its heap from us, and not from the driver.
+    /// Whether the device runtime of LLVM 19 to 21 takes its heap from us, and not from the driver.
     const SUPPLIES_HEAP: bool = false;
     /// Whether allocating and freeing are sure not to wait for a running kernel.
     const ALLOCATES_BESIDE_KERNELS: bool = false;

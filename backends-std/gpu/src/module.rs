@@ -17,7 +17,7 @@ use crate::memory::Block;
 use crate::rpc::{Server, Service};
 use crate::{Code, Driver, Function, Memory, Result};
 
-/// Where the device runtime of clang 19 looks for the address and the size of its heap.
+/// Where the device runtime of LLVM 19 to 21 looks for the address and the size of its heap.
 const HEAP: &CStr = c"__omp_rtl_device_memory_pool";
 const DEFAULT_HEAP_BYTES: usize = 512 << 20;
 /// The stems of the symbols that list constructors and destructors.
