@@ -37,7 +37,8 @@ impl<D: Driver> Heap<D> {
 
     /// Zero if there is no room.
     pub fn allocate(&mut self, size: usize) -> usize {
-        let size = size.clamp(1, isize::MAX as usize);
+        // No device has so much, and the allocator doubles the size in a check.
+        let size = size.clamp(1, usize::MAX / 4);
         let alignment = if size.is_multiple_of(SLAB) { SLAB } else { MIN_ALIGNMENT };
         match self {
             Self::Direct(driver, blocks) => aligned(*driver, size, alignment).map_or(0, |block| {
