@@ -7,6 +7,35 @@ use cpp_demangle::DemangleOptions;
 /// A mangled name can unfold exponentially; past this many bytes it stays mangled.
 const LONGEST_NAME: usize = 1 << 16;
 
+/// What the symbol of every OpenMP kernel starts with.
+pub const KERNEL_PREFIX: &str = "__omp_offloading_";
+
+/// A `target` region, as the symbols of its code name it.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Region<'a> {
+    /// The symbol of the function that holds it.
+    pub function: &'a str,
+    /// The line of its directive.
+    pub line: u32,
+    /// Whether the symbol is its kernel's, and not that of a function that the kernel calls.
+    pub is_kernel: bool,
+}
+
+impl<'a> Region<'a> {
+    /// Splits a kernel's `__omp_offloading_<device>_<file>_<function>_l<line>[_<count>]`. The
+    /// region's other functions have more after that, such as `_debug__` or `.omp_outlined`.
+    pub fn of(symbol: &'a str) -> Option<Self> {
+        let rest = symbol.strip_prefix(KERNEL_PREFIX)?.splitn(3, '_').nth(2)?;
+        rest.rmatch_indices("_l").find_map(|(at, mark)| {
+            let (function, place) = (&rest[..at], &rest[at + mark.len()..]);
+            let (line, suffix) = place.split_at(place.find(['_', '.', '+']).unwrap_or(place.len()));
+            let is_count = |count: &str| count.parse::<u32>().is_ok();
+            let is_kernel = suffix.is_empty() || suffix.strip_prefix('_').is_some_and(is_count);
+            Some(Self { function, line: line.parse().ok()?, is_kernel })
+        })
+    }
+}
+
 /// A C++ or Fortran symbol as it was written; any other stays as it is.
 pub fn demangle(symbol: &str) -> String {
     written(symbol, &DemangleOptions::new())
@@ -49,5 +78,21 @@ impl Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
         if self.0.len() > LONGEST_NAME { Err(fmt::Error) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Region;
+
+    #[test]
+    fn each_function_of_a_region_names_it() {
+        let suffixes = ["", "_1", "_debug__", ".omp_outlined", "_1.omp_outlined.2", "+0x1c"];
+        for (index, suffix) in suffixes.into_iter().enumerate() {
+            let symbol = format!("__omp_offloading_10_2a_do_l2_loop_l14{suffix}");
+            let region = Region { function: "do_l2_loop", line: 14, is_kernel: index < 2 };
+            assert_eq!(Region::of(&symbol), Some(region));
+        }
+        assert_eq!(Region::of("main_l14"), None);
     }
 }

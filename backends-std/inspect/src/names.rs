@@ -1,10 +1,7 @@
 //! What a kernel's symbol says: its function, its line and its file.
 
-pub(crate) use lighter_debug::names::demangle;
-use lighter_debug::names::short;
-
-/// What the symbol of every OpenMP kernel starts with.
-pub(crate) const KERNEL_PREFIX: &str = "__omp_offloading_";
+pub(crate) use lighter_debug::names::{KERNEL_PREFIX, demangle};
+use lighter_debug::names::{Region, short};
 
 /// The function that holds a kernel's target region and the region's line. For a kernel that is
 /// not OpenMP's, its own demangled name.
@@ -30,13 +27,9 @@ pub(crate) fn file_id(symbol: &str) -> Option<[u64; 2]> {
     Some([number()?, number()?])
 }
 
-/// Splits `__omp_offloading_<device>_<file>_<function>_l<line>[_<count>]`.
+/// The function and the line of a kernel's region.
 fn region(symbol: &str) -> Option<(&str, u32)> {
-    let rest = symbol.strip_prefix(KERNEL_PREFIX)?.splitn(3, '_').nth(2)?;
-    let (function, place) = rest.rsplit_once("_l")?;
-    let (line, count) = place.split_once('_').unwrap_or((place, "0"));
-    count.parse::<u32>().ok()?;
-    Some((function, line.parse().ok()?))
+    Region::of(symbol).filter(|it| it.is_kernel).map(|it| (it.function, it.line))
 }
 
 #[cfg(test)]

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use lighter_core::text::source::Text;
 use lighter_debug::Line;
+use lighter_debug::names::Region;
 use lighter_host::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
 use serde::Serialize;
@@ -83,12 +84,9 @@ impl Reports {
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 
-    /// The line of the `target` construct whose body holds `pc`. Compilers put it in the names of
-    /// the functions that they make of one, as in `__omp_offloading_1_2_main_l20.omp_outlined`.
+    /// The line of the `target` construct whose body holds `pc`.
     pub fn line_of_kernel(&self, pc: usize) -> Option<u32> {
-        let symbol = self.object_at(pc)?.symbol(pc);
-        let mut words = symbol.strip_prefix("__omp_offloading_")?.rsplit(['_', '.', '+']);
-        words.find_map(|word| word.strip_prefix('l')?.parse().ok())
+        Region::of(&self.object_at(pc)?.symbol(pc)).map(|region| region.line)
     }
 
     pub fn line_of(&self, step: Step) -> Option<u32> {
