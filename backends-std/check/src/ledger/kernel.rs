@@ -73,7 +73,7 @@ impl Ledger {
     }
 
     /// The kernel that this thread works for, in code at `pc` if that is not zero. With several
-    /// running, it is a guess.
+    /// running, it is a guess, and one that looks up a symbol.
     fn culprit(&self, addr: usize, pc: usize) -> Option<&Launch> {
         let here = &raw const addr as usize;
         let stack = self.stacks.iter().find(|stack| stack.span.contains(&here));
@@ -91,17 +91,18 @@ impl Ledger {
             .max_by_key(|launch| (is_own(launch), has_code(launch), names_it(launch)))
     }
 
+    /// The construct of the kernel that makes an access, for a report.
+    fn kernel_of(&self, access: &Access) -> Step {
+        self.culprit(access.span.start, access.pc).map_or(Step::NONE, |launch| launch.step)
+    }
+
     /// An access of the arena or of an image.
     pub(super) fn device_access(&mut self, access: &Access) {
-        let kernel = self
-            .culprit(access.span.start, access.pc)
-            .map(|launch| launch.step)
-            .unwrap_or_default();
-        let inside = self.confine(access, kernel);
+        let inside = self.confine_to_block(access, |ledger| ledger.kernel_of(access));
         if access.what == Use::Write {
             shadow::state(&inside).fill(device::VALID);
         } else if !inside.is_empty() {
-            self.kernel_reads(access, &inside, kernel);
+            self.kernel_reads(access, &inside);
         }
     }
 
@@ -112,6 +113,11 @@ impl Ledger {
 
     /// The part of an access that is in live device memory. Any other part is reported.
     pub(super) fn confine(&mut self, access: &Access, step: Step) -> Span {
+        self.confine_to_block(access, |_| step)
+    }
+
+    /// The same for a step that is looked for only if there is a report.
+    fn confine_to_block(&mut self, access: &Access, step: impl FnOnce(&Self) -> Step) -> Span {
         let span = &access.span;
         let inside = shadow::common(span, &self.bounds(span.start));
         if self.arena.holds(span.start)
@@ -123,7 +129,7 @@ impl Ledger {
             } else {
                 span.start
             };
-            let (subject, addr) = self.named_subject(outside);
+            let ((subject, addr), step) = (self.named_subject(outside), step(self));
             match self.arena.near(span.start).is_some_and(|block| block.freed.is_some()) {
                 true => self.reports.use_after_free(access, addr, &subject, step),
                 false => self.reports.out_of_section(access, addr, &subject, step),
@@ -132,7 +138,7 @@ impl Ledger {
         inside
     }
 
-    fn kernel_reads(&mut self, access: &Access, span: &Span, kernel: Step) {
+    fn kernel_reads(&mut self, access: &Access, span: &Span) {
         self.pointers_in(span).for_each(|pointer| shadow::state(&pointer).fill(device::VALID));
         let states = shadow::state(span);
         let is_old =
@@ -156,12 +162,14 @@ impl Ledger {
                     self.reports.lost(access, addr, &loss.subject, cause.max(host::LOST));
                 }
             }
-            _ if old => self.reports.stale_device_read(access, addr, &subject, kernel),
+            _ if old => {
+                self.reports.stale_device_read(access, addr, &subject, self.kernel_of(access));
+            }
             _ if !poisoned => {
                 return shadow::replace(span, |state| state == device::UNSET, device::VALID);
             }
             _ if access.what.sees_unset(states, |state| *state == device::UNSET) => {
-                self.reports.uninitialized(access, addr, &subject, kernel);
+                self.reports.uninitialized(access, addr, &subject, self.kernel_of(access));
             }
             _ => {}
         }
@@ -221,11 +229,7 @@ impl Ledger {
                 self.culprit(addr, access.pc).into_iter().flat_map(|launch| &launch.pointers);
             let names: Vec<_> =
                 pointers.filter(|pointer| pointer.value == 0).map(|pointer| pointer.name).collect();
-            self.reports.null_pointer(
-                access,
-                &names,
-                self.culprit(addr, access.pc).map_or(Step::NONE, |launch| launch.step),
-            );
+            self.reports.null_pointer(access, &names, self.kernel_of(access));
             self.reports.stop();
         }
         let (around, is_hosts) = self.surroundings(addr);
