@@ -17,6 +17,10 @@ fn is_branch(instruction: &Instruction<'_>) -> bool {
     matches!(instruction.mnemonic(), "bra" | "brx" | "ret" | "exit")
 }
 
+fn is_address(operand: &Operand) -> bool {
+    matches!(operand, Operand::Address(..))
+}
+
 pub struct Load<'a> {
     usage: &'a Usage<'a>,
     position: usize,
@@ -74,8 +78,12 @@ impl<'a> Load<'a> {
 
     /// An element that is only passed on, or is read after a branch, may never count.
     fn is_certainly_used(&self, element: &Operand) -> bool {
-        let computes = |at: &&Instruction<'_>| !matches!(at.mnemonic(), "st" | "mov" | "selp");
-        self.following().filter(computes).any(|at| split(at).1.contains(element))
+        let is_element = |register| registers_in(element).any(|own| own == register);
+        self.following().filter(|at| at.guard.is_none()).any(|at| {
+            let passes_on = matches!(at.mnemonic(), "st" | "mov" | "selp");
+            let used = split(at).1.iter().filter(|operand| !passes_on || is_address(operand));
+            used.flat_map(registers_in).any(is_element)
+        })
     }
 
     /// Whether the value goes back to its address, with only some bits set or cleared on the way.
@@ -85,7 +93,8 @@ impl<'a> Load<'a> {
         let mut carriers: Vec<_> = registers_in(self.loaded).collect();
         for (step, at) in self.usage.instructions_from(first).take(REACH).enumerate() {
             let (written, read) = split(at);
-            let carries = read.iter().flat_map(registers_in).any(|from| carriers.contains(&from));
+            let values = read.iter().filter(|operand| !is_address(operand));
+            let carries = values.flat_map(registers_in).any(|from| carriers.contains(&from));
             if step == 0 {
                 carriers.clear();
             }
@@ -126,5 +135,34 @@ impl<'a> Load<'a> {
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Load, Purpose, Usage};
+    use crate::lower::names;
+    use crate::ptx::{Item, Parser, Position};
+
+    /// That of the load with which some code begins.
+    fn purpose(code: &str) -> Purpose {
+        let text = format!(".func f() {{ .reg .b64 p, a, b, c; .reg .pred q; {code} }}");
+        let Ok(Some(Item::Function(function))) = Parser::at(&text, Position::START).item() else {
+            panic!("{code} does not parse");
+        };
+        let body = names::resolve(function, 1, &|_| None).unwrap().body;
+        Load::purpose(&Usage::of(&body, false), 0, 8)
+    }
+
+    #[test]
+    fn a_pointer_that_is_followed_is_no_bit_field() {
+        assert_eq!(purpose("ld.b64 a, [p]; or.b64 b, a, 1; st.b64 [p], b;"), Purpose::Merge);
+        assert_eq!(purpose("ld.b64 p, [p]; st.b64 [p], 0;"), Purpose::Value);
+    }
+
+    #[test]
+    fn an_element_is_used_as_an_address_but_not_under_a_guard() {
+        let code = "ld.v2.b64 {a, b}, [p]; st.b64 [a], b; @q add.s64 c, b, 1;";
+        assert_eq!(purpose(code), Purpose::Vector { count: 2, used: 0b01, read: 0b11 });
     }
 }
