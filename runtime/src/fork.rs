@@ -1,8 +1,10 @@
 //! Gives the child of a `fork` a runtime that works, whatever the parent's other threads were doing.
 //!
-//! The thread that forks waits for those that hold an ordinary lock, and then takes the tables'
-//! locks itself. It does not wait for kernels or copies: the child ends their constructs instead.
+//! The thread that forks waits for those that hold an ordinary lock, and then takes the locks of the
+//! tables and of the virtual GPU itself. It does not wait for kernels or copies: the child ends their
+//! constructs instead.
 
+use std::any::Any;
 use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -15,6 +17,7 @@ use crate::{direct, helper_tasks, helper_threads, thread};
 
 /// What the thread holds while it forks, in the order in which it lets go.
 struct Held {
+    virtual_gpu: Box<dyn Any>,
     engines: Vec<Frozen<'static, 'static, Hosted>>,
     exclusive: Exclusive,
     /// The handlers may be set twice. The first to run takes hold, and the last lets go.
@@ -49,7 +52,8 @@ extern "C" fn before() {
         let exclusive = fork::exclude_others();
         let devices = device::started().chain(direct::unnumbered());
         let engines = devices.map(|device| device.engine.freeze(())).collect();
-        ManuallyDrop::new(Held { engines, exclusive, handlers: 0 })
+        let virtual_gpu = lighter_virtual_gpu::freeze();
+        ManuallyDrop::new(Held { virtual_gpu, engines, exclusive, handlers: 0 })
     });
     held.handlers += 1;
     HELD.set(Some(held));
@@ -71,9 +75,9 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    let Some(Held { engines, exclusive, .. }) = after() else { return };
+    let Some(Held { virtual_gpu, engines, exclusive, .. }) = after() else { return };
     exclusive.forget_others();
-    drop((engines, exclusive));
+    drop((virtual_gpu, engines, exclusive));
     helper_threads::forget();
     helper_tasks::forget();
     thread::abandon_others();

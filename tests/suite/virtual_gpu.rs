@@ -101,6 +101,12 @@ fn the_heap_and_the_memory_are_as_set() {
     Case::read(path).run(&for_gpu(path));
 }
 
+#[test]
+fn the_child_of_a_fork_finds_its_locks_free() {
+    let path = "fixtures/virtual_gpu/fork.c";
+    Case::read(path).run(&for_gpu(path));
+}
+
 /// nvlink puts the PTX of such files in one section.
 #[test]
 fn files_without_device_code_may_be_linked_in() {

@@ -5,12 +5,13 @@ use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use lighter_host::spans::Spans;
-use memmap2::{MmapMut, MmapOptions};
+use memmap2::{Advice, MmapMut, MmapOptions};
 use rustc_hash::FxHashMap;
 
 /// The unused bytes on either side of a slot's contents, and of a mapping's.
 const GAP: usize = 64;
 const MARGIN: usize = 1 << 20;
+const HUGE_PAGE: usize = 2 << 20;
 /// From this size a backing is mapped, so that its pages cost nothing until they are used.
 const MAPPED_BYTES: usize = 64 << 10;
 /// Smaller ones are slots, which are cut from mappings of this size.
@@ -20,6 +21,11 @@ static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
 
 fn pool() -> MutexGuard<'static, Pool> {
     POOL.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// No other thread makes or drops a backing until the result is dropped.
+pub fn freeze() -> impl Sized {
+    pool()
 }
 
 #[derive(Default)]
@@ -34,8 +40,12 @@ struct Pool {
 impl Pool {
     /// Maps `size` zeros between two margins, and returns their address.
     fn map(&mut self, size: usize) -> Option<usize> {
-        let size = size.checked_add(2 * MARGIN)?;
+        let (is_small, size) = (size < HUGE_PAGE, size.checked_add(2 * MARGIN)?);
         let mut mapping = MmapOptions::new().len(size).no_reserve_swap().map_anon().ok()?;
+        // Where the system gives huge pages unasked, one would take the margins in.
+        if is_small {
+            _ = mapping.advise(Advice::NoHugePage);
+        }
         let start = mapping.as_mut_ptr().expose_provenance();
         self.mappings.insert(start..start + size, mapping);
         Some(start + MARGIN)
@@ -86,7 +96,29 @@ impl Drop for Backing {
     fn drop(&mut self) {
         match *self {
             Self::Slot { start, size } => pool().idle.entry(size).or_default().push(start),
-            Self::Mapped { start } => drop(pool().mappings.remove(start - MARGIN)),
+            Self::Mapped { start } => {
+                // It is unmapped once the lock is free, since that may take long.
+                let _mapping = pool().mappings.remove(start - MARGIN);
+            }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{Backing, MAPPED_BYTES};
+
+    #[test]
+    fn a_small_mapping_gets_no_huge_pages() {
+        let backing = Backing::zeroed(MAPPED_BYTES).unwrap();
+        let holds_it = |line: &str| {
+            let mut ends = line.split(['-', ' ']).map(|end| usize::from_str_radix(end, 16).ok());
+            Some((ends.next()??..ends.next()??).contains(&backing.start()))
+        };
+        let maps = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let mut entry = maps.lines().skip_while(|line| holds_it(line) != Some(true));
+        let flags = entry.find(|line| line.starts_with("VmFlags:")).unwrap();
+        let has_huge_pages = std::fs::exists("/sys/kernel/mm/transparent_hugepage").unwrap();
+        assert_eq!(flags.contains(" nh"), has_huge_pages, "{flags}");
     }
 }

@@ -28,3 +28,10 @@ mod unserved;
 pub use self::device::{observe_accesses, share_host_memory};
 pub use self::module::validate;
 pub use self::unserved::warn_of_unserved_libraries;
+
+/// Holds all of its locks until the result is dropped, so that the child of a `fork` finds them free.
+/// A thread that holds one waits for no lock but those after it here, so take these last of all.
+#[must_use]
+pub fn freeze() -> Box<dyn std::any::Any> {
+    Box::new((module::freeze(), instructions::freeze(), memory::freeze(), backing::freeze()))
+}

@@ -23,6 +23,11 @@ fn table_mut() -> RwLockWriteGuard<'static, Table> {
     TABLE.write().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// No other thread uses the table until the result is dropped.
+pub fn freeze() -> impl Sized {
+    table_mut()
+}
+
 #[derive(Debug, PartialEq, Eq)]
 pub enum Kind {
     /// From `cuMemAlloc` or `cuMemAllocManaged`.

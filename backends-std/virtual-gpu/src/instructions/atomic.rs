@@ -119,6 +119,12 @@ impl Atomic {
     }
 }
 
+/// No other thread changes a value that the host has no atomic for until the result is dropped.
+pub fn freeze() -> impl Sized {
+    static WIDE: Mutex<()> = Mutex::new(());
+    WIDE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Changes `size` bytes in one step, and returns what they were.
 ///
 /// # Safety
@@ -141,8 +147,7 @@ unsafe fn exchange(
         (4, _) => on!(AtomicU32),
         (8, 4) => on!(AtomicU64),
         _ => {
-            static WIDE: Mutex<()> = Mutex::new(());
-            let _alone = WIDE.lock().unwrap_or_else(PoisonError::into_inner);
+            let _alone = freeze();
             let words =
                 || (0..size / 4).map(|word| ((start + word * pitch) as *mut u32, 32 * word));
             // SAFETY: the caller vouches for the words.

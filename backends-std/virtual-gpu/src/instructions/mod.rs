@@ -16,6 +16,7 @@ mod rounding;
 mod services;
 mod warp;
 
+pub use self::atomic::freeze;
 pub use self::control::start_stack_pointer;
 pub use self::printf::flush_output;
 use crate::lower::{Lowering, Refusal, Result};

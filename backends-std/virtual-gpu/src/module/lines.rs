@@ -16,7 +16,7 @@ impl Module {
     pub fn source(&self, function: u32, line: u32) -> Option<SourceLine> {
         let (unit, start) = self.functions[function as usize].definition?;
         let unit = &self.units[unit];
-        let lines = unit.lines.get_or_init(|| self.read_lines(unit));
+        let lines = super::once(&unit.lines, || self.read_lines(unit));
         let before = &lines[..lines.partition_point(|&(at, _)| at <= line)];
         let inside = before.iter().rev().take_while(|&&(at, _)| at >= start.line);
         let mut sources = inside.map(|(_, source)| source);

@@ -5,7 +5,7 @@ mod lines;
 mod link;
 
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 use lighter_image::ImageError;
 use rustc_hash::FxHashMap;
@@ -103,6 +103,22 @@ pub struct Kernel {
     pub shared_bytes: usize,
 }
 
+/// Shared by the threads that make what a module makes only when it is needed.
+static MAKING: RwLock<()> = RwLock::new(());
+
+/// No other thread is making any of that until the result is dropped.
+pub fn freeze() -> impl Sized {
+    MAKING.write().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[inline]
+fn once<T>(cell: &OnceLock<T>, make: impl FnOnce() -> T) -> &T {
+    cell.get().unwrap_or_else(|| {
+        let _making = MAKING.read().unwrap_or_else(PoisonError::into_inner);
+        cell.get_or_init(make)
+    })
+}
+
 impl Module {
     /// Loads a cubin or PTX.
     pub fn load(image: &[u8]) -> Result<Self, Error> {
@@ -139,7 +155,7 @@ impl Module {
     pub fn code(&self, index: u32) -> Option<&ptx::Result<Code>> {
         let function = &self.functions[index as usize];
         let (unit, position) = function.definition?;
-        Some(function.code.get_or_init(|| self.lower(function, unit, position)))
+        Some(once(&function.code, || self.lower(function, unit, position)))
     }
 
     #[cold]
