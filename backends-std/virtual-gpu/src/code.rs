@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use crate::machine::{Constants, Flag, Machine, Source, Step};
-
-/// Does one instruction, or a part of one, for the active lanes of a warp.
-pub type Op = Box<dyn Fn(&mut Machine<'_>) -> Step + Send + Sync>;
+use crate::machine::{Constants, Flag, Source};
+use crate::ops::Ops;
 
 /// The index of a basic block.
 pub type Label = u32;
@@ -14,11 +12,13 @@ pub type Label = u32;
 pub type Parameter = Range<u32>;
 
 pub struct Code {
+    /// Those of all its blocks. Each end has the label of the block whose exit lanes have come to.
+    pub ops: Ops,
     /// The entry comes first, and lanes converge soonest if the lowest label always runs next.
     pub blocks: Vec<BasicBlock>,
     /// Computes what a kernel's threads find the same in every block. Registers keep that from one
     /// block to the next, so it runs once for each of a core's warps.
-    pub prologue: Vec<Op>,
+    pub prologue: Ops,
     pub register_bytes: usize,
     pub frame: FrameLayout,
     /// What its operands point into.
@@ -34,12 +34,12 @@ pub struct FrameLayout {
     pub align: u32,
 }
 
-#[derive(Default)]
 pub struct BasicBlock {
-    pub ops: Vec<Op>,
-    /// The PTX line of each operation, and then that of the exit.
-    pub lines: Vec<u32>,
+    /// The position of its first operation.
+    pub start: usize,
     pub exit: Exit,
+    /// The exit's line of PTX.
+    pub line: u32,
     /// Where lanes go on, unless the exit sends them elsewhere.
     pub next: Label,
 }
@@ -58,9 +58,12 @@ pub enum Exit {
     Return,
     /// The threads end.
     End,
+    /// `bar.sync 0`, which is nearly every barrier.
+    Synchronise,
     Barrier(Box<Barrier>),
-    /// Lanes wait for the other members of their masks, and then all do the operation.
-    Collective(Source<u32>, Option<Op>),
+    /// Lanes wait for the other members of their masks. Then all go through the next basic block
+    /// before any goes further. Nothing else leads to that, and it ends in a jump.
+    Collective(Source<u32>),
     /// The other warps of the block run first.
     Yield,
 }
@@ -80,21 +83,4 @@ pub struct Barrier {
     pub vote: Option<Flag>,
     /// False for `bar.arrive`.
     pub waits: bool,
-}
-
-impl BasicBlock {
-    /// The labels that lanes may go to.
-    pub fn successors(&mut self) -> impl Iterator<Item = &mut Label> {
-        let (others, goes_on) = match &mut self.exit {
-            Exit::Branch(_, taken) => (std::slice::from_mut(taken), true),
-            Exit::Switch(_, labels) => (&mut labels[..], false),
-            Exit::Return | Exit::End => (&mut [][..], false),
-            _ => (&mut [][..], true),
-        };
-        others.iter_mut().chain(goes_on.then_some(&mut self.next))
-    }
-
-    pub fn exit_line(&self) -> u32 {
-        self.lines[self.ops.len()]
-    }
 }

@@ -5,7 +5,8 @@
 //! - [`driver`] takes CUDA's calls, so the CUDA back end serves this GPU as it does a real one.
 //! - `module` finds the PTX in an image, has `ptx` parse it, and links it.
 //! - At a function's first call, `lower` turns it into basic blocks of operations, which it takes
-//!   from the one table of `instructions`. An operation works on all lanes of a warp at once.
+//!   from the one table of `instructions`. An operation works on all lanes of a warp at once, and
+//!   jumps straight to the next (`ops`).
 //! - `schedule` runs the blocks of a grid on the cores, the warps of a block in turn, and the
 //!   lanes of a warp together wherever they have converged. It knows no instruction.
 //! - `machine` is what an operation sees: registers, and memory with each access checked.
@@ -20,6 +21,7 @@ mod lower;
 mod machine;
 mod memory;
 mod module;
+mod ops;
 mod processor;
 mod ptx;
 mod schedule;

@@ -4,24 +4,12 @@ use std::arch::asm;
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use crate::code::Op;
-use crate::machine::{LANES, Machine, Row, Step, row_of};
+use crate::machine::{LANES, Row, row_of};
 
-/// Boxes an operation, compiled for the widest vectors that this processor has. `op` must be
-/// `#[inline(always)]` for that to reach its body.
-pub fn compile(op: impl Fn(&mut Machine<'_>) -> Step + Send + Sync + 'static) -> Op {
-    /// A closure takes on the features of the function that it is written in.
-    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-    fn with_avx2(op: impl Fn(&mut Machine<'_>) -> Step + Send + Sync + 'static) -> Op {
-        #[allow(clippy::redundant_closure)]
-        Box::new(move |machine| op(machine))
-    }
+const CACHE_LINE: usize = 64;
 
-    // SAFETY: the processor has those features.
-    if has_avx2() { unsafe { with_avx2(op) } } else { Box::new(op) }
-}
-
-fn has_avx2() -> bool {
+/// Whether it has AVX2, and the instructions that came with that.
+pub fn has_avx2() -> bool {
     use std::is_x86_feature_detected as has;
     has!("avx2") && has!("fma") && has!("bmi1") && has!("bmi2") && has!("lzcnt") && has!("popcnt")
 }
@@ -36,7 +24,17 @@ pub fn sign_bits(row: Row<i8>) -> u32 {
     }
 }
 
-/// For each lane, the value of the lane that its index names.
+/// Starts to bring some bytes into the cache. They need not exist.
+#[inline(always)]
+pub fn prefetch(start: usize, size: usize) {
+    for line in 0..size.div_ceil(CACHE_LINE) {
+        let address = std::ptr::without_provenance(start.wrapping_add(line * CACHE_LINE));
+        // SAFETY: it never faults, and every x86-64 processor has SSE.
+        unsafe { _mm_prefetch::<_MM_HINT_T0>(address) };
+    }
+}
+
+/// For each lane, the value of the lane that the low five bits of its index name.
 #[inline(always)]
 pub fn permute(values: &Row<u32>, indices: &Row<u32>) -> Row<u32> {
     /// Each quarter of the values is permuted, and bits 3 and 4 of an index pick among the results.

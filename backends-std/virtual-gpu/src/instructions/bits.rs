@@ -44,8 +44,12 @@ pub fn predicates<const N: usize>(
 /// `shl` and `shr`. An amount beyond the width shifts everything out.
 pub fn shift(mnemonic: &str, at: &mut Lowering<'_>) -> Result {
     let ty = integer_type(at)?;
-    match mnemonic {
-        "shl" => with_word!(ty, T => at.binary(ty, T::unbounded_shl)),
+    // An amount that is the same for all lanes makes a quicker loop.
+    let fixed = at.literal(2).filter(|&amount| amount < ty.bits.into()).map(|amount| amount as u32);
+    match (mnemonic, fixed) {
+        ("shl", Some(by)) => with_word!(ty, T => at.unary(ty, move |a: T| a.wrapping_shl(by))),
+        (_, Some(by)) => with_integer!(ty, T => at.unary(ty, move |a: T| a.wrapping_shr(by))),
+        ("shl", _) => with_word!(ty, T => at.binary(ty, T::unbounded_shl)),
         _ => with_integer!(ty, T => at.binary(ty, T::unbounded_shr)),
     }
 }

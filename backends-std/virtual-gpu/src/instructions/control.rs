@@ -87,6 +87,10 @@ pub fn barrier(at: &mut Lowering<'_>) -> Result {
     at.has("cta");
     at.has("aligned");
     let kind = at.one_of(&["sync", "arrive", "red"]).ok_or(Refusal::Unsupported)?;
+    if kind == "sync" && at.operand_count() == 1 && at.literal(0) == Some(0) {
+        at.end_block(Exit::Synchronise);
+        return Ok(());
+    }
     let first = usize::from(kind == "red");
     let (number, end) = (at.input(first, Type::U32)?, at.operand_count() - first);
     let threads = (end > first + 1).then(|| at.input(first + 1, Type::U32)).transpose()?;

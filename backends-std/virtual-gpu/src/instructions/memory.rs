@@ -9,7 +9,7 @@ use super::require;
 use crate::lower::{Lowering, Operand, Refusal, Result};
 use crate::machine::{Address, Located, Machine, Scalar, Site, Source, Target, Window, lanes_in};
 use crate::memory::WIDEST_ACCESS;
-use crate::processor;
+use crate::ops::{Next, Op};
 use crate::ptx::{Space, Type};
 
 pub const SCOPES: [&str; 4] = ["cta", "cluster", "gpu", "sys"];
@@ -71,7 +71,8 @@ fn synchronise(at: &mut Lowering<'_>, site: Site) {
     let is_volatile = at.has("volatile") | at.has("mmio");
     let is_atomic =
         at.one_of(&["relaxed", "acquire", "release"]).is_some() && at.one_of(&SCOPES).is_some();
-    if is_volatile || is_atomic {
+    // A block's warps share a core, so a volatile access of its shared memory is like any other.
+    if is_atomic || is_volatile && !site.is_in(Window::Shared) {
         at.emit(move |machine| {
             let is_global = is_global(machine, &site);
             if is_atomic && is_global {
@@ -119,8 +120,7 @@ fn emit_load<T: Scalar>(at: &mut Lowering<'_>, site: Site, targets: Box<[Target<
 
 /// Adds the operation that locates an access and has `transfer` move each element.
 ///
-/// Most accesses have one element, and either one address or consecutive ones. Those get a short
-/// operation that tries just that, and leaves the rest to the general one.
+/// Most accesses have one element, and either one address or consecutive ones. Those get a shortcut.
 fn emit_access<T, E: Shared + Copy>(
     at: &mut Lowering<'_>,
     site: Site,
@@ -128,7 +128,7 @@ fn emit_access<T, E: Shared + Copy>(
     transfer: impl Fn(&mut Machine<'_>, &Site, Located, usize, E) + Shared + Copy,
 ) {
     let only = if let [only] = *elements { Some(only) } else { None };
-    let general = processor::compile(
+    let general = Op::new(
         #[inline(always)]
         move |machine| {
             let located = machine.locate(&site)?;
@@ -138,29 +138,36 @@ fn emit_access<T, E: Shared + Copy>(
             Ok(())
         },
     );
-    macro_rules! try_first {
-        ($only:ident, $machine:ident => $located:expr) => {
-            at.emit(
+    // The compiler makes a shorter one if it can see the size and the kind of address.
+    macro_rules! shortcut {
+        ($only:ident, $address:expr, |$machine:ident, $site:ident| $located:expr) => {
+            Op::fork(
                 #[inline(always)]
                 move |$machine| {
+                    let $site = &Site { address: $address, size: size_of::<T>() as u32, ..site };
                     let located = $located;
-                    let Some(located) = located else { return (*general)($machine) };
-                    transfer($machine, &site, located, 0, $only);
-                    Ok(())
+                    let Some(located) = located else { return Next::Following };
+                    transfer($machine, $site, located, 0, $only);
+                    Next::First
                 },
             )
         };
     }
-    match (only, site.address) {
-        (None, _) => at.push(general),
-        (Some(only), Address::Register { base, .. }) => {
-            try_first!(only, machine => match machine.only_lane() {
-                Some(_) => machine.locate_uniform(&site),
-                None => machine.locate_consecutive::<T>(&site, base),
-            });
+    let shortcut = only.map(|only| match site.address {
+        Address::Register { base, offset, keep, window } => {
+            shortcut!(only, Address::Register { base, offset, keep, window }, |machine, site| {
+                match machine.only_lane() {
+                    Some(_) => machine.locate_uniform(site),
+                    None => machine.locate_consecutive::<T>(site, base),
+                }
+            })
         }
-        (Some(only), _) => try_first!(only, machine => machine.locate_uniform(&site)),
-    }
+        Address::Fixed(address) if site.is_in(Window::Shared) && site.aligns(address) => {
+            shortcut!(only, site.address, |machine, site| machine.locate_shared::<T>(address))
+        }
+        _ => shortcut!(only, site.address, |machine, site| machine.locate_uniform(site)),
+    });
+    at.push_with(shortcut, general);
 }
 
 pub fn store(at: &mut Lowering<'_>) -> Result {

@@ -37,6 +37,12 @@ fn unpack(at: &mut Lowering<'_>, ty: Type, parts: &[Operand]) -> Result {
 
 fn pack(at: &mut Lowering<'_>, ty: Type, parts: &[Operand]) -> Result {
     let (bits, mut whole) = (part_bits(ty, parts)?, at.constants.uniform::<u64>(0));
+    if let ([low, high], 32) = (parts, bits) {
+        let (low, high) = (at.source(low, Type::U32)?, at.source(high, Type::U32)?);
+        let to = at.output()?;
+        at.combine(to, low, high, |low: u32, high: u32| u64::from(high) << 32 | u64::from(low));
+        return Ok(());
+    }
     let mask = u32::MAX >> (32 - bits);
     for (index, part) in parts.iter().enumerate().rev() {
         let part = at.source::<u32>(part, Type::U32)?;

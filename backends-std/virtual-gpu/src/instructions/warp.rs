@@ -7,7 +7,8 @@ use super::lanewise::Shared;
 use super::require;
 use crate::code::Exit;
 use crate::lower::{Lowering, Refusal, Result};
-use crate::machine::{Machine, Row, Source, Word, lanes_in, mask_of, merge, row_of};
+use crate::machine::{ALL_LANES, Machine, Row, Source, Word, lanes_in, mask_of, merge, row_of};
+use crate::ops::Op;
 use crate::processor;
 use crate::ptx::Type;
 
@@ -24,7 +25,14 @@ fn members(at: &mut Lowering<'_>, index: usize) -> Result<Source<u32>> {
 
 /// `bar.warp.sync`
 pub fn synchronise(at: &mut Lowering<'_>) -> Result {
-    members(at, 0).map(|members| at.end_block(Exit::Collective(members, None)))
+    members(at, 0).map(|members| collective(at, members, None))
+}
+
+/// Waits for the members, and then has all of them do an operation.
+fn collective(at: &mut Lowering<'_>, members: Source<u32>, op: Option<Op>) {
+    at.end_block(Exit::Collective(members));
+    op.into_iter().for_each(|op| at.push(op));
+    at.end_block(Exit::Jump);
 }
 
 /// Puts a value's words in the exchange.
@@ -61,7 +69,7 @@ fn take(
         [to, flag] => (Some(at.target(to)?), Some(at.flag_target(flag)?)),
         _ => return Err(Refusal::Operands),
     };
-    let op = processor::compile(
+    let op = Op::new(
         #[inline(always)]
         move |machine| {
             if let Some(flag) = flag {
@@ -73,7 +81,7 @@ fn take(
             Ok(())
         },
     );
-    at.end_block(Exit::Collective(members, Some(op)));
+    collective(at, members, Some(op));
     Ok(())
 }
 
@@ -85,6 +93,15 @@ pub fn shuffle(at: &mut Lowering<'_>) -> Result {
     let (value, b, c) = (at.input::<u32>(1, ty)?, at.input(2, ty)?, at.input(3, ty)?);
     give(at, value);
     match at.one_of(&["idx", "up", "down", "bfly"]).ok_or(Refusal::Unsupported)? {
+        // The whole warp is one segment, so no choice lies beyond it.
+        "idx" if at.literal(3) == Some(31) => take(
+            at,
+            members,
+            false,
+            #[inline(always)]
+            move |m| processor::permute(&m.warp.exchange[0], m.row(b)),
+            |_| ALL_LANES,
+        ),
         "idx" => {
             pick::<false>(at, members, [b, c], |lane, b, segment| lane & segment | b & !segment)
         }

@@ -1,9 +1,12 @@
 //! Turns a function's syntax tree into [`Code`].
 //!
-//! [`names`] finds what each name stands for, [`usage`] what becomes of each register, and then
-//! the table of instructions adds each one's operations to a [`Lowering`]. Last, [`order`] sorts
-//! the basic blocks.
+//! [`names`] finds what each name stands for, [`fusion`] joins instructions, and [`usage`] finds
+//! what becomes of each register. Then the table of instructions adds each one's operations to a
+//! [`Lowering`]. Last, [`order`] sorts the basic blocks, and [`layout`] joins them.
 
+mod draft;
+mod fusion;
+mod layout;
 mod names;
 mod operands;
 mod order;
@@ -13,15 +16,17 @@ mod usage;
 
 use std::ops::Range;
 
+use self::draft::{Action, Draft};
 use self::names::{Body, Entry, Resolved};
 pub use self::names::{Instruction, Name, Operand};
 use self::operands::Registers;
 use self::usage::Usage;
-use crate::code::{BasicBlock, Code, Exit, Label, Op};
+use crate::code::{Code, Exit, Label};
+use crate::instructions;
 use crate::machine::{Constants, Machine, Step};
 use crate::module::Symbol;
+use crate::ops::{Op, Ops};
 use crate::ptx::{self, Type};
-use crate::{instructions, processor};
 
 /// What is wrong with an instruction.
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +45,8 @@ pub fn function(
     symbol: &dyn Fn(&str) -> Option<Symbol>,
 ) -> ptx::Result<Code> {
     let is_kernel = function.is_kernel;
-    let Resolved { body, frame } = names::resolve(function, line, symbol)?;
+    let Resolved { mut body, frame } = names::resolve(function, line, symbol)?;
+    fusion::fuse(&mut body);
     let usage = Usage::of(&body, is_kernel);
     let mut lowering = Lowering::new(&body, &usage, frame.variables.start, line);
     for (position, entry) in body.entries.iter().enumerate() {
@@ -49,15 +55,10 @@ pub fn function(
             Entry::Instruction(instruction) => lowering.add(position, instruction)?,
         }
     }
-    lowering.blocks[lowering.current as usize].lines.push(lowering.line);
+    lowering.blocks[lowering.current as usize].line = lowering.line;
     let Lowering { blocks, prologue, registers, constants: _constants, .. } = lowering;
-    Ok(Code {
-        blocks: order::sorted(blocks),
-        prologue,
-        register_bytes: registers.bytes(),
-        frame,
-        _constants,
-    })
+    let (ops, blocks) = layout::lay_out(order::sorted(blocks));
+    Ok(Code { ops, blocks, prologue, register_bytes: registers.bytes(), frame, _constants })
 }
 
 /// Lays out variables from `end` on, each aligned and padded to `unit` at least.
@@ -77,10 +78,10 @@ pub struct Lowering<'a> {
     usage: &'a Usage<'a>,
     /// Where the function's variables start in its frame.
     variables: u32,
-    blocks: Vec<BasicBlock>,
+    blocks: Vec<Draft>,
     current: Label,
     /// See [`Code::prologue`]. The instruction at hand goes there if it is invariant.
-    prologue: Vec<Op>,
+    prologue: Ops,
     is_invariant: bool,
     registers: Registers,
     pub constants: Constants,
@@ -102,9 +103,9 @@ impl<'a> Lowering<'a> {
             body,
             usage,
             variables,
-            blocks: (0..body.labels).map(|_| BasicBlock::default()).collect(),
+            blocks: (0..body.labels).map(|_| Draft::default()).collect(),
             current: 0,
-            prologue: Vec::new(),
+            prologue: Ops::default(),
             is_invariant: false,
             registers: Registers::new(body.registers.len()),
             constants: Constants::default(),
@@ -157,14 +158,13 @@ impl<'a> Lowering<'a> {
     }
 
     fn new_block(&mut self) -> Label {
-        self.blocks.push(BasicBlock::default());
+        self.blocks.push(Draft::default());
         self.blocks.len() as Label - 1
     }
 
     fn close(&mut self, exit: Exit, next: Label) {
         let block = &mut self.blocks[self.current as usize];
-        (block.exit, block.next) = (exit, next);
-        block.lines.push(self.line);
+        (block.exit, block.next, block.line) = (exit, next, self.line);
     }
 
     /// Falls through to a label.
@@ -187,16 +187,21 @@ impl<'a> Lowering<'a> {
 
     /// Adds an operation, which must be `#[inline(always)]`.
     pub fn emit(&mut self, op: impl Fn(&mut Machine<'_>) -> Step + Send + Sync + 'static) {
-        self.push(processor::compile(op));
+        self.push(Op::new(op));
     }
 
     pub fn push(&mut self, op: Op) {
+        self.push_with(None, op);
+    }
+
+    /// See [`Action::shortcut`].
+    pub fn push_with(&mut self, shortcut: Option<Op>, op: Op) {
+        let action = Action { shortcut, op, line: self.line };
         if self.is_invariant {
-            return self.prologue.push(op);
+            self.prologue.allow_break();
+            return action.add_to(&mut self.prologue);
         }
-        let block = &mut self.blocks[self.current as usize];
-        block.ops.push(op);
-        block.lines.push(self.line);
+        self.blocks[self.current as usize].actions.push(action);
     }
 
     /// Takes the first modifier that `read` knows.
@@ -234,6 +239,14 @@ impl<'a> Lowering<'a> {
     pub fn operand(&mut self, index: usize) -> Result<&'a Operand> {
         self.operands_used = self.operands_used.max(index + 1);
         self.operands.get(index).ok_or(Refusal::Operands)
+    }
+
+    /// The operand at `index`, if it is an integer.
+    pub fn literal(&mut self, index: usize) -> Option<u64> {
+        match self.operand(index) {
+            Ok(&Operand::Literal(ptx::Literal::Integer(value))) => Some(value),
+            _ => None,
+        }
     }
 
     /// The labels of a `.branchtargets` list.

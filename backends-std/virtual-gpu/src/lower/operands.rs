@@ -1,11 +1,10 @@
 //! From an instruction's operands to the rows that its operations read and write.
 
 use super::{Instruction, Lowering, Name, Operand, Refusal, Result};
-use crate::code::Op;
 use crate::machine::Word;
 use crate::machine::{Address, Flag, FlagTarget, RegisterFile, Scalar, Source, Target, Window};
 use crate::module::Symbol;
-use crate::processor;
+use crate::ops::Op;
 use crate::ptx::{Kind, Literal, Space, Type};
 
 /// Where a register is kept.
@@ -88,7 +87,7 @@ impl Home {
 fn resize<A: Word, B: Word>(from: Source<A>, to: Target<B>, is_signed: bool) -> Op {
     // The bit that is copied upwards, if any is.
     let sign = u64::from(is_signed) << 31;
-    processor::compile(
+    Op::new(
         #[inline(always)]
         move |machine| {
             let extend = |word: A| B::truncate((word.bits() ^ sign).wrapping_sub(sign));

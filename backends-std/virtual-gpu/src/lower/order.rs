@@ -7,7 +7,8 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::code::{BasicBlock, Exit, Label};
+use super::draft::Draft;
+use crate::code::{Exit, Label};
 
 /// The longest chain of empty blocks that a branch is led past. It may be a circle.
 const LONGEST_CHAIN: usize = 16;
@@ -15,7 +16,7 @@ const LONGEST_CHAIN: usize = 16;
 const DEEPEST_NEST: u32 = 64;
 
 /// The blocks that the first leads to, in that order.
-pub fn sorted(mut blocks: Vec<BasicBlock>) -> Vec<BasicBlock> {
+pub fn sorted(mut blocks: Vec<Draft>) -> Vec<Draft> {
     skip_empty_blocks(&mut blocks);
     let successors =
         blocks.iter_mut().map(|block| block.successors().map(|to| *to as usize).collect());
@@ -30,14 +31,15 @@ pub fn sorted(mut blocks: Vec<BasicBlock>) -> Vec<BasicBlock> {
     order.into_iter().map(relabel).collect()
 }
 
-fn skip_empty_blocks(blocks: &mut [BasicBlock]) {
+fn skip_empty_blocks(blocks: &mut [Draft]) {
     let leads_to = |&label: &Label| {
         let block = &blocks[label as usize];
-        (block.ops.is_empty() && matches!(block.exit, Exit::Jump)).then_some(block.next)
+        (block.actions.is_empty() && matches!(block.exit, Exit::Jump)).then_some(block.next)
     };
     let end = |label| std::iter::successors(Some(label), leads_to).take(LONGEST_CHAIN).last();
     let ends: Vec<_> = (0..blocks.len() as Label).filter_map(end).collect();
-    blocks.iter_mut().flat_map(BasicBlock::successors).for_each(|to| *to = ends[*to as usize]);
+    let others = blocks.iter_mut().filter(|block| !matches!(block.exit, Exit::Collective(_)));
+    others.flat_map(Draft::successors).for_each(|to| *to = ends[*to as usize]);
 }
 
 struct Graph {

@@ -1,8 +1,5 @@
 //! Special registers, and other values that no register or constant holds.
 
-use std::sync::LazyLock;
-use std::time::Instant;
-
 use super::Lowering;
 use crate::device::MULTIPROCESSORS;
 use crate::machine::{LANES, Machine, Target, Word, row_of};
@@ -73,8 +70,10 @@ fn lane_mask([below, own, above]: [bool; 3], lane: usize) -> u64 {
 }
 
 fn nanoseconds() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64
+    let mut now = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: it writes that structure.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut now) };
+    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
 }
 
 impl Lowering<'_> {

@@ -54,6 +54,23 @@ pub struct Site {
     pub line: u32,
 }
 
+impl Site {
+    #[inline(always)]
+    pub fn aligns(&self, address: u64) -> bool {
+        address & u64::from(self.size - 1) == 0
+    }
+
+    /// Whether the instruction says that its address is in this window.
+    pub fn is_in(&self, wanted: Window) -> bool {
+        match self.address {
+            Address::Fixed(known) | Address::Register { window: known, .. } => {
+                Window::of(known) == Some(wanted)
+            }
+            Address::Frame(_) => wanted == Window::Local,
+        }
+    }
+}
+
 /// Where the host finds the lanes' bytes. It holds until the machine is next used for anything else.
 #[derive(Clone, Copy)]
 pub enum Located {
@@ -63,8 +80,8 @@ pub enum Located {
     Consecutive(usize),
     /// All use one address of local memory, and lane 0 finds it here.
     Local(usize),
-    /// Each has its own pointer into one region, and so has each lane that is not active.
-    Strewn,
+    /// Each has its own offset from here in one region, and so has each lane that is not active.
+    Strewn(usize),
     /// Each has its own pointer. Those of the mask point into local memory.
     Scattered(u32),
 }
@@ -77,11 +94,6 @@ fn any_bits(value: impl Fn(usize) -> u64) -> u64 {
         bits |= value(lane);
     }
     bits
-}
-
-#[inline(always)]
-fn is_aligned(site: &Site, address: u64) -> bool {
-    address & u64::from(site.size - 1) == 0
 }
 
 impl Machine<'_> {
@@ -114,15 +126,13 @@ impl Machine<'_> {
             _ => return self.locate_uniform(site),
         };
         let (row, origin) = (self.row(base), self.get(base, self.first_lane()));
-        let mut distances = row_of(|lane| row[lane].wrapping_sub(origin));
-        if self.active != ALL_LANES {
-            distances = row_of(|lane| select(self.active, lane, distances[lane], 0));
-        }
-        match any_bits(|lane| distances[lane]) {
-            0 => self.locate_uniform(site),
-            bits if is_aligned(site, bits) => self.locate_strewn(site, &distances),
-            _ => None,
-        }
+        let differs = |lane: usize| select(self.active, lane, row[lane] ^ origin, 0);
+        let is_uniform = row[self.last_lane()] == origin
+            && match self.active {
+                ALL_LANES => any_bits(|lane| row[lane] ^ origin) == 0,
+                _ => any_bits(differs) == 0,
+            };
+        if is_uniform { self.locate_uniform(site) } else { self.locate_strewn(site, base) }
     }
 
     /// The same for lanes that are known to have one address.
@@ -135,35 +145,51 @@ impl Machine<'_> {
         }
     }
 
+    /// The same for an aligned address of shared memory.
+    #[inline(always)]
+    pub fn locate_shared<T>(&self, address: u64) -> Option<Located> {
+        let region = self.block.shared.known(address);
+        let start = address.wrapping_add(region.shift) as usize;
+        region.holds(address, size_of::<T>() as u64).then_some(Located::Uniform(start))
+    }
+
     /// The same if the lanes turn out to use a piece of an array, an element of `T` each.
     #[inline(always)]
     pub fn locate_consecutive<T>(&self, site: &Site, base: Source<u64>) -> Option<Located> {
-        let (row, steps) = (self.row(base), &STEPS[site.size.trailing_zeros() as usize % 4]);
-        let last = row[0].wrapping_add(steps[LANES - 1]);
-        (self.active == ALL_LANES && row[LANES - 1] == last).then_some(())?;
-        let origin = last.wrapping_sub(size_of::<[T; LANES - 1]>() as u64);
-        (any_bits(|lane| row[lane].wrapping_sub(steps[lane]) ^ origin) == 0).then_some(())?;
+        let (origin, steps) = (self.get(base, 0), &STEPS[size_of::<T>().ilog2() as usize]);
+        let last = origin.wrapping_add(steps[LANES - 1]);
+        (self.active == ALL_LANES && self.get(base, LANES - 1) == last).then_some(())?;
+        // A compiler that sees the steps leaves out lane 0, and the rest fill no whole vectors.
+        let (row, steps) = (self.row(base), std::hint::black_box(steps));
+        (any_bits(|lane| origin.wrapping_add(steps[lane]) ^ row[lane]) == 0).then_some(())?;
         let size = size_of::<Row<T>>() as u64;
         self.reach(site, self.first_address(site)?, size).map(Located::Consecutive)
     }
 
     #[inline(always)]
-    fn locate_strewn(&mut self, site: &Site, distances: &Row<u64>) -> Option<Located> {
-        let first = self.first_address(site)?;
+    fn locate_strewn(&mut self, site: &Site, base: Source<u64>) -> Option<Located> {
+        let (first, size) = (self.first_address(site)?, u64::from(site.size));
         let region = self.known_region(site, first);
-        let room = region.size.checked_sub(site.size.into())?;
-        let offset = |lane: usize| first.wrapping_sub(region.start).wrapping_add(distances[lane]);
+        // The first and the last aligned place in it, so that low bits show a misaligned lane.
+        let start = region.start.wrapping_add(size - 1) & !(size - 1);
+        let room = region.size.checked_sub(start - region.start + size)? & !(size - 1);
+        let (row, active) = (self.row(base), self.active);
+        let zero = row[self.first_lane()].wrapping_sub(first.wrapping_sub(start));
+        let offsets = match active {
+            ALL_LANES => row_of(|lane| row[lane].wrapping_sub(zero)),
+            _ => row_of(|lane| select(active, lane, row[lane].wrapping_sub(zero), 0)),
+        };
         // An offset that is negative, or beyond the room, leaves the sign bit set.
-        let outside = any_bits(|lane| offset(lane) | room.wrapping_sub(offset(lane)));
-        let start = first.wrapping_add(region.shift);
-        self.regions.pointers = row_of(|lane| start.wrapping_add(distances[lane]));
-        (outside.cast_signed() >= 0).then_some(Located::Strewn)
+        let bits = any_bits(|lane| offsets[lane] | room.wrapping_sub(offsets[lane]));
+        self.regions.pointers = offsets;
+        (bits.cast_signed() >= 0 && site.aligns(bits))
+            .then_some(Located::Strewn(start.wrapping_add(region.shift) as usize))
     }
 
     /// That of the first active lane, if it is aligned.
     #[inline(always)]
     fn first_address(&self, site: &Site) -> Option<u64> {
-        Some(self.address(site, self.first_lane())).filter(|&address| is_aligned(site, address))
+        Some(self.address(site, self.first_lane())).filter(|&address| site.aligns(address))
     }
 
     /// The region that is likeliest to hold `address`.
@@ -182,6 +208,9 @@ impl Machine<'_> {
     /// The host's address of some bytes, if no look-up is needed to allow them.
     #[inline(always)]
     fn reach(&self, site: &Site, address: u64, size: u64) -> Option<usize> {
+        if self.regions.get(site.entry).holds(address, size) {
+            return Some(address as usize);
+        }
         let region = self.known_region(site, address);
         if region.holds(address, size) {
             return Some(address.wrapping_add(region.shift) as usize);
@@ -215,7 +244,7 @@ impl Machine<'_> {
     pub fn locate_lane(&mut self, site: &Site, lane: usize, address: u64) -> Step<usize> {
         let size = u64::from(site.size);
         let access = Access { address, size, writes: site.writes };
-        if !is_aligned(site, address) {
+        if !site.aligns(address) {
             return Err(self.fault(lane, Cause::Misaligned(access)));
         }
         let found = match Window::of(address) {

@@ -1,5 +1,6 @@
 //! Calls. The lanes that make a call together share a frame, so a warp's frames form a tree.
 
+use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_host::accesses::KernelThread;
@@ -37,10 +38,12 @@ impl WarpState {
         &self.frames[frame as usize]
     }
 
-    /// Those of each frame that lanes are in.
-    pub fn registers(&self) -> impl Iterator<Item = &[Storage]> {
-        let used = self.frames[..self.used_frames].iter();
-        used.filter(|frame| frame.lanes != 0).map(|frame| &frame.registers[..])
+    /// Hashes the registers and the local memory of each frame that lanes are in.
+    pub fn hash_frames(&self, hasher: &mut impl Hasher) {
+        for frame in self.frames[..self.used_frames].iter().filter(|frame| frame.lanes != 0) {
+            let words = frame.local.start as usize / 4..(frame.local.end as usize).div_ceil(4);
+            (&frame.registers, self.local[words].as_flattened()).hash(hasher);
+        }
     }
 
     /// The first frame from `least` on that no lane is in.
@@ -94,14 +97,28 @@ impl<'a> Machine<'a> {
     /// Ends every frame, and puts the active lanes in the kernel's, which is frame 0.
     #[inline]
     pub fn start(&mut self) -> Step {
+        (self.warp.living, self.warp.sidelined, self.warp.polls) = (self.active, 0, 0);
+        if !self.warp.is_prepared {
+            return self.prepare();
+        }
+        let frame = &mut self.warp.frames[0];
+        frame.lanes = self.active;
+        if frame.dynamic_bytes > 0 {
+            frame.local.end -= std::mem::take(&mut frame.dynamic_bytes);
+        }
+        self.warp.used_frames = 1;
+        Ok(())
+    }
+
+    /// The same for the warp's first block of a launch.
+    #[inline(never)]
+    fn prepare(&mut self) -> Step {
         let function = self.launch.function;
-        (self.warp.used_frames, self.warp.living, self.warp.polls) = (0, self.active, 0);
+        self.warp.used_frames = 0;
         let (code, index) = (self.code_to_call(function)?, self.warp.idle_frame(0));
         self.open(index, (function, code), 0, 0)?;
-        if !std::mem::replace(&mut self.warp.is_prepared, true) {
-            self.enter(0).prologue.iter().try_for_each(|op| op(self))?;
-        }
-        Ok(())
+        self.warp.is_prepared = true;
+        self.enter(0).prologue.run(0, self).map(drop).map_err(|stopped| stopped.stop)
     }
 
     /// Makes a frame for the active lanes, which call `function` at the end of a basic block.
@@ -221,7 +238,7 @@ impl<'a> Machine<'a> {
         let module = self.launch.module;
         let source = |(frame, call): (&Frame, Option<Label>)| {
             let blocks = &self.code_of(frame).blocks;
-            module.source(frame.function, call.map_or(line, |at| blocks[at as usize].exit_line()))
+            module.source(frame.function, call.map_or(line, |at| blocks[at as usize].line))
         };
         let has_frame = !self.registers.is_null();
         let function =

@@ -17,6 +17,7 @@ pub use self::regions::Regions;
 pub use self::registers::*;
 pub use self::shared::{SharedMemory, Slot};
 pub use self::windows::{Window, address_of_function, address_of_shared, function_at};
+use crate::code::Label;
 use crate::fault::Cause;
 use crate::memory::Allocation;
 use crate::schedule::Launch;
@@ -26,6 +27,7 @@ pub type Step<T = ()> = Result<T, Stop>;
 
 /// Why a block cannot go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
 pub enum Stop {
     /// The operation has done nothing yet, and runs again once all earlier blocks have ended.
     AwaitTurn,
@@ -40,6 +42,8 @@ pub struct Machine<'a> {
     regions: &'a mut Regions,
     /// A bit for each lane that runs. It is never zero in an operation.
     pub active: u32,
+    /// They may go on to any later basic block with a lower label without asking the scheduler.
+    pub horizon: Label,
     /// The frame that they are in, and copies of what operations need of it.
     frame: u32,
     registers: *mut u8,
@@ -78,6 +82,8 @@ pub struct WarpState {
     local: Vec<Row<u32>>,
     /// The lanes that have not ended.
     pub living: u32,
+    /// Those of the running group that skip the operations at hand.
+    pub sidelined: u32,
     /// What lanes give to a collective operation.
     pub exchange: [Row<u32>; 2],
     /// Those of its last barrier.
@@ -87,7 +93,7 @@ pub struct WarpState {
 }
 
 /// How many threads brought a true predicate to a barrier, and how many a false one.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Votes {
     pub ayes: u16,
     pub noes: u16,
@@ -116,12 +122,27 @@ impl<'a> Machine<'a> {
         regions: &'a mut Regions,
     ) -> Self {
         let registers = std::ptr::null_mut();
-        Self { launch, block, warp, regions, active: 0, frame: 0, registers, local: 0..0 }
+        Self {
+            launch,
+            block,
+            warp,
+            regions,
+            active: 0,
+            horizon: 0,
+            frame: 0,
+            registers,
+            local: 0..0,
+        }
     }
 
     #[inline(always)]
     pub fn first_lane(&self) -> usize {
         self.active.trailing_zeros() as usize % LANES
+    }
+
+    #[inline(always)]
+    pub fn last_lane(&self) -> usize {
+        (self.active | 1).ilog2() as usize
     }
 
     /// The active lane, if there is just one, as in the serial code of a team.

@@ -46,7 +46,7 @@ pub struct Regions {
     /// Keeps the bytes of each entry valid.
     owners: [Option<Arc<Allocation>>; 256],
     filled: Vec<u8>,
-    /// The host's address for each lane of an access.
+    /// The host's address for each lane of an access, or its offset from a common one.
     pub(super) pointers: Row<u64>,
 }
 

@@ -1,6 +1,8 @@
 //! Shared memory. Each variable has a slot of addresses to itself, far larger than it is, so that
 //! an index past its end finds no other. It gets bytes when a block first touches it.
 
+use std::hash::{Hash, Hasher};
+
 use super::regions::Region;
 use super::windows::address_of_shared;
 use crate::schedule::Launch;
@@ -67,9 +69,9 @@ pub fn variable_near<'a>(
     Some((Some(&variable.name), start, variable.size))
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Hash)]
 #[repr(align(32))]
-struct Chunk(#[allow(dead_code, reason = "it is reached by address")] [u8; 32]);
+struct Chunk([u8; 32]);
 
 /// That of one block after another, of one launch.
 #[derive(Default)]
@@ -87,6 +89,10 @@ impl SharedMemory {
 
     pub fn begin_block(&mut self) {
         self.variables.iter_mut().for_each(|variable| variable.fill(Chunk([FILL; _])));
+    }
+
+    pub fn hash_contents(&self, hasher: &mut impl Hasher) {
+        self.variables.hash(hasher);
     }
 
     /// The region that `address` is in or near, if it has been touched.

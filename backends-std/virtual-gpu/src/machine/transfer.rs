@@ -1,10 +1,25 @@
 //! Moves the elements of an access that has been located, between memory and registers.
 
 use super::access::{Located, Site};
-use super::{Machine, Row, Scalar, Source, Target, Word, lanes_in, merge, row_of};
+use super::{LANES, Machine, Row, Scalar, Source, Target, Word, lanes_in, merge, row_of};
+use crate::processor;
 
 /// The distance between a lane's words of local memory.
 pub(super) const LOCAL_PITCH: usize = size_of::<Row<u32>>();
+
+/// The most bytes that a warp's accesses may span and still look like a piece of an array.
+const DENSE_SPAN: usize = 2048;
+/// How many warps on the piece of an array is that is fetched ahead of time.
+const WARPS_AHEAD: usize = 2;
+
+/// Fetches what a later warp is likely to use, if this one uses `size` bytes from `start` on. A warp
+/// takes too little of an array at a time for the host's processor to see a stream in it.
+#[inline(always)]
+fn fetch_ahead(start: usize, size: usize) {
+    if size <= DENSE_SPAN {
+        processor::prefetch(start.wrapping_add(WARPS_AHEAD * size), size);
+    }
+}
 
 /// Where byte `offset` of an access is, if its words are `pitch` apart.
 #[inline(always)]
@@ -65,13 +80,16 @@ impl Machine<'_> {
                     each_lane!(_ => word);
                 }
                 Located::Consecutive(start) => {
+                    fetch_ahead(start, size_of::<Row<T>>());
                     each_lane!(lane => read::<T>(start + lane * size_of::<T>(), 4, 0))
                 }
                 Located::Local(start) => {
                     each_lane!(lane => read::<T>(start + lane * 4, LOCAL_PITCH, offset))
                 }
-                Located::Strewn => {
-                    each_lane!(lane => read::<T>((*pointers)[lane] as usize + offset, 4, 0))
+                Located::Strewn(start) => {
+                    let [first, last] = [0, LANES - 1].map(|lane| (*pointers)[lane] as usize);
+                    fetch_ahead(start + first, last.wrapping_sub(first));
+                    each_lane!(lane => read::<T>(start + offset + (*pointers)[lane] as usize, 4, 0))
                 }
                 Located::Scattered(_) => lanes_in(self.active).for_each(|lane| {
                     let (start, pitch) = self.pointer(site, at, lane);
@@ -90,6 +108,7 @@ impl Machine<'_> {
             match at {
                 Located::Uniform(start) => write::<T>(start, 4, offset, row[self.first_lane()]),
                 Located::Consecutive(start) => {
+                    fetch_ahead(start, size_of::<Row<T>>());
                     *(start as *mut Row<T>) = row_of(|lane| T::from_word(row[lane]));
                 }
                 Located::Local(start) if size_of::<T>() >= 4 => {
@@ -113,7 +132,7 @@ impl Machine<'_> {
             Located::Uniform(start) => (start, 4),
             Located::Consecutive(start) => (start + lane * site.size as usize, 4),
             Located::Local(start) => (start + lane * 4, LOCAL_PITCH),
-            Located::Strewn => (self.regions.pointers[lane] as usize, 4),
+            Located::Strewn(start) => (start + self.regions.pointers[lane] as usize, 4),
             Located::Scattered(local) => {
                 let pitch = if local >> lane & 1 == 0 { 4 } else { LOCAL_PITCH };
                 (self.regions.pointers[lane] as usize, pitch)

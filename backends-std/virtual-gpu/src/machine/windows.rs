@@ -22,8 +22,13 @@ impl Window {
     /// `None` for global memory.
     #[inline(always)]
     pub fn of(address: u64) -> Option<Self> {
-        let all = [Self::Shared, Self::Local, Self::Arguments, Self::Code];
-        all.get((address >> 32).wrapping_sub(Self::Shared as u64) as usize).copied()
+        match (address >> 32).wrapping_sub(Self::Shared as u64) {
+            0 => Some(Self::Shared),
+            1 => Some(Self::Local),
+            2 => Some(Self::Arguments),
+            3 => Some(Self::Code),
+            _ => None,
+        }
     }
 
     /// The bits to keep of an address in a state space, and those to set, to make it generic.

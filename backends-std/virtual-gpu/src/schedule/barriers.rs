@@ -35,6 +35,12 @@ pub struct Arrival {
     pub waits: bool,
 }
 
+impl Arrival {
+    /// That at `bar.sync 0`.
+    pub const PLAIN: Self =
+        Self { number: 0, threads: None, votes: Votes { ayes: 0, noes: 0 }, waits: true };
+}
+
 impl Barriers {
     pub fn reset(&mut self, living: u32) {
         lanes_in(self.in_use).for_each(|number| self.barriers[number] = Barrier::default());
@@ -43,39 +49,46 @@ impl Barriers {
 
     #[inline(always)]
     pub fn arrive(&mut self, warp: usize, Arrival { number, threads, votes, waits }: Arrival) {
-        let mut barrier = self.barriers[number];
+        let barrier = &mut self.barriers[number];
         barrier.arrived |= 1 << warp;
         barrier.waiting |= u32::from(waits) << warp;
         self.released |= u32::from(!waits) << warp;
         barrier.expected = threads.map(|threads| threads.div_ceil(LANES as u32));
         barrier.votes += votes;
-        self.settle(number, barrier);
+        self.in_use |= 1 << number;
+        self.settle(number);
     }
 
+    #[inline(always)]
     pub fn end(&mut self, warp: usize) {
         self.living &= !(1 << warp);
-        lanes_in(self.in_use).for_each(|number| self.settle(number, self.barriers[number]));
+        lanes_in(self.in_use).for_each(|number| self.settle(number));
     }
 
-    /// Releases the warps at a barrier if it is complete, and else keeps its state.
+    /// Releases the warps at a barrier if it is complete.
     #[inline(always)]
-    fn settle(&mut self, number: usize, barrier: Barrier) {
-        let Barrier { arrived, waiting, expected, votes } = barrier;
+    fn settle(&mut self, number: usize) {
+        let Barrier { arrived, waiting, expected, votes } = self.barriers[number];
         if expected.map_or(self.living & !arrived == 0, |count| arrived.count_ones() >= count) {
-            lanes_in(waiting).for_each(|warp| self.votes[warp] = votes);
+            if votes != Votes::default() {
+                lanes_in(waiting).for_each(|warp| self.votes[warp] = votes);
+            }
             self.released |= waiting;
-            (self.barriers[number], self.in_use) =
-                (Barrier::default(), self.in_use & !(1 << number));
-        } else {
-            (self.barriers[number], self.in_use) = (barrier, self.in_use | 1 << number);
+            self.barriers[number] = Barrier::default();
+            self.in_use &= !(1 << number);
         }
     }
 
-    /// Lets a warp leave its barrier, if it may, and returns the votes.
+    /// Lets a warp leave its barrier, if it may.
     #[inline(always)]
-    pub fn leave(&mut self, warp: usize) -> Option<Votes> {
-        let is_released = self.released >> warp & 1 != 0;
+    pub fn leave(&mut self, warp: usize) -> bool {
+        let is_released = self.released & 1 << warp != 0;
         self.released &= !(1 << warp);
-        is_released.then(|| self.votes[warp])
+        is_released
+    }
+
+    /// Those of the last barrier that a warp has left, of the barriers that had any.
+    pub fn votes(&self, warp: usize) -> Votes {
+        self.votes[warp]
     }
 }

@@ -1,8 +1,8 @@
 //! A block. Its warps take turns on one core, in rounds.
 
-use std::hash::BuildHasher;
+use std::hash::Hasher;
 
-use rustc_hash::FxBuildHasher;
+use rustc_hash::FxHasher;
 
 use super::Launch;
 use super::barriers::Barriers;
@@ -39,7 +39,7 @@ pub struct Block {
     pub progress: Progress,
     spin: SpinDetector,
     /// It is reported in the block's turn, so that each run reports the same one.
-    pub fault: Option<Fault>,
+    pub fault: Option<Box<Fault>>,
 }
 
 impl Block {
@@ -64,7 +64,9 @@ impl Block {
 
     /// Gives back what its threads have freed.
     pub fn end(&mut self) {
-        self.state.freed.drain(..).for_each(|freed| freed.unlist());
+        while let Some(freed) = self.state.freed.pop_front() {
+            freed.unlist();
+        }
     }
 
     /// Runs until it ends or has to wait, or for about one turn of each warp.
@@ -73,6 +75,7 @@ impl Block {
         self.progress
     }
 
+    #[inline(never)]
     fn run_rounds(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Result<Progress, Stop> {
         loop {
             for warp in lanes_in(self.due) {
@@ -95,10 +98,19 @@ impl Block {
         if std::mem::take(&mut self.state.has_progressed) {
             self.spin.note_progress();
         }
-        let registers = |warp: usize| self.warps[warp].0.registers();
-        let living = || lanes_in(self.barriers.living).flat_map(registers).collect::<Vec<_>>();
-        self.spin.note_round(has_polled, || FxBuildHasher.hash_one(living()));
+        let has_turn = launch.order.has_turn(self.state.index);
+        let hash_state = || {
+            let mut hasher = FxHasher::default();
+            self.state.shared.hash_contents(&mut hasher);
+            lanes_in(self.barriers.living).for_each(|at| self.warps[at].0.hash_frames(&mut hasher));
+            hasher.finish()
+        };
+        self.spin.note_round(has_polled, has_turn, hash_state);
         let is_spinning = self.spin.is_spinning(launch.order.is_waived());
+        // If the earliest block waits for a later one, that must not wait for it in turn.
+        if is_spinning && self.spin.has_turn() {
+            launch.order.waive();
+        }
         if is_spinning { Progress::Spinning } else { Progress::Busy }
     }
 
@@ -128,11 +140,13 @@ impl Block {
         let is_new = self.unstarted >> warp & 1 != 0;
         self.unstarted &= !(1 << warp);
         let mut turn = self.turn(launch, regions, warp);
-        let threads = (launch.threads_per_block() - warp * LANES).min(LANES);
-        let started = if is_new { turn.start(u32::MAX >> (LANES - threads)) } else { Ok(()) };
-        let outcome = started.and_then(|()| turn.run());
-        if let Some((lane, cause)) = turn.machine.block.fault.take() {
-            self.fault = Some(Fault { thread: turn.machine.thread(lane, turn.lanes.line), cause });
+        let threads = || (launch.threads_per_block() - warp * LANES).min(LANES);
+        let outcome = turn.run(is_new.then(|| u32::MAX >> (LANES - threads())));
+        if outcome.is_err()
+            && let Some((lane, cause)) = turn.machine.block.fault.take()
+        {
+            let thread = turn.machine.thread(lane, turn.lanes.line);
+            self.fault = Some(Box::new(Fault { thread, cause }));
         }
         outcome
     }
@@ -152,7 +166,8 @@ impl Block {
                 }
             }
         }
-        self.fault = Some(Fault { thread: places[0].0.clone(), cause: Cause::Deadlock(places) });
+        let thread = places[0].0.clone();
+        self.fault = Some(Box::new(Fault { thread, cause: Cause::Deadlock(places) }));
         Stop::Fault
     }
 }

@@ -16,9 +16,10 @@ type Work<'a> = &'a (dyn Fn(usize) + Sync);
 struct Request {
     id: u64,
     work: Work<'static>,
-    /// How many helpers may begin, how many have, and how many are still at it.
-    wanted: usize,
-    begun: usize,
+    /// The numbers that wait for a helper, and those whose helpers have left.
+    offered: Vec<usize>,
+    returned: Vec<usize>,
+    /// How many helpers are at it.
     working: usize,
 }
 
@@ -60,16 +61,19 @@ impl Pool {
     fn serve(&self) {
         let mut state = self.lock();
         loop {
-            let Some(request) = state.requests.iter_mut().find(|it| it.begun < it.wanted) else {
+            let offer = state.requests.iter_mut().find_map(|it| Some((it.offered.pop()?, it)));
+            let Some((number, request)) = offer else {
                 state = self.has_work.wait(state).unwrap_or_else(PoisonError::into_inner);
                 continue;
             };
-            let (id, work, number) = (request.id, request.work, request.begun);
-            (request.begun, request.working) = (number + 1, request.working + 1);
+            let (id, work) = (request.id, request.work);
+            request.working += 1;
             drop(state);
             work(number);
             state = self.lock();
-            state.request(id).working -= 1;
+            let request = state.request(id);
+            request.working -= 1;
+            request.returned.push(number);
             self.has_ended.notify_all();
         }
     }
@@ -98,17 +102,21 @@ pub fn scope(work: Work<'_>, lead: impl FnOnce(&mut Helpers<'_>)) {
 }
 
 impl Helpers<'_> {
-    /// Asks for so many. Only the first call counts.
+    /// Asks for so many. A later call asks again for those that have left.
     pub fn call(&mut self, wanted: usize) {
-        if self.request.is_some() {
-            return;
+        if let Some((pool, id)) = self.request {
+            let mut state = pool.lock();
+            let Request { offered, returned, .. } = state.request(id);
+            offered.append(returned);
+            return offered.iter().for_each(|_| pool.has_work.notify_one());
         }
         // SAFETY: `scope` drops this before `work` ends, and no helper has it after that.
         let work = unsafe { std::mem::transmute::<Work<'_>, Work<'static>>(self.work) };
         let (pool, mut state) = (Pool::get(), Pool::get().lock());
         state.last_id += 1;
         let id = state.last_id;
-        state.requests.push(Request { id, work, wanted, begun: 0, working: 0 });
+        let (offered, returned) = ((0..wanted).collect(), Vec::new());
+        state.requests.push(Request { id, work, offered, returned, working: 0 });
         self.request = Some((pool, id));
         let missing = wanted.saturating_sub(state.threads);
         state.threads += missing;
@@ -122,7 +130,7 @@ impl Drop for Helpers<'_> {
     fn drop(&mut self) {
         let Some((pool, id)) = self.request else { return };
         let mut state = pool.lock();
-        state.request(id).wanted = 0;
+        state.request(id).offered.clear();
         let waited = pool.has_ended.wait_while(state, |state| state.request(id).working > 0);
         waited.unwrap_or_else(PoisonError::into_inner).requests.retain(|request| request.id != id);
     }

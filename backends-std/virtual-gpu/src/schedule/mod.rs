@@ -10,6 +10,7 @@ mod block;
 mod helpers;
 mod order;
 mod spin;
+mod waits;
 mod warp;
 mod worker;
 

@@ -10,9 +10,6 @@ use std::sync::atomic::{
     AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::Release, Ordering::SeqCst,
 };
 
-/// The most blocks that a core takes at once.
-pub const CHUNK: u64 = 8;
-
 /// No block that a core holds is earlier than this. Each has a cache line to itself.
 #[repr(align(128))]
 pub struct Earliest(AtomicU64);
@@ -39,8 +36,10 @@ impl Order {
         Self { blocks, next, leader: Earliest(AtomicU64::new(0)), helpers, is_waived }
     }
 
-    pub fn add_helpers(&self, count: usize) {
-        _ = self.helpers.set((0..count).map(|_| Earliest(AtomicU64::new(u64::MAX))).collect());
+    /// Makes places for so many helpers, unless there are some. Returns how many there are.
+    pub fn add_helpers(&self, count: impl FnOnce() -> usize) -> usize {
+        let places = || (0..count()).map(|_| Earliest(AtomicU64::new(u64::MAX))).collect();
+        self.helpers.get_or_init(places).len()
     }
 
     fn helpers(&self) -> &[Earliest] {
@@ -59,10 +58,10 @@ impl Order {
         self.next.load(Relaxed).min(self.blocks)
     }
 
-    /// Takes the next blocks. They are few enough to leave some for every other core.
-    pub fn take(&self) -> Range<u64> {
+    /// Takes at most so many of the next blocks, and few enough to leave some for every other core.
+    pub fn take(&self, most: u64) -> Range<u64> {
         let share = (self.blocks - self.taken()) / (8 * (self.helpers().len() as u64 + 1));
-        let count = if self.taken() == 0 { 1 } else { share.clamp(1, CHUNK) };
+        let count = if self.taken() == 0 { 1 } else { share.clamp(1, most) };
         let start = self.next.fetch_add(count, SeqCst).min(self.blocks);
         start..(start + count).min(self.blocks)
     }

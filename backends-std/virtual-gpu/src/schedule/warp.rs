@@ -7,9 +7,10 @@
 use lighter_host::accesses::KernelThread;
 
 use super::barriers::{Arrival, BARRIERS, Barriers};
-use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label, Op};
+use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label};
 use crate::fault::Cause;
 use crate::machine::{Machine, Scalar, Source, Step, Stop, Votes, function_at, lanes_in, mask_of};
+use crate::ops::Stopped;
 
 /// How many times a group may go round loops in a turn, and how often it may poll in them.
 const ITERATIONS: u32 = 4096;
@@ -65,10 +66,12 @@ pub struct Lanes {
     /// brings to the barrier, or the members that it waits for.
     at_barrier: Vec<(Group, Arrival)>,
     at_collective: Vec<(Group, u32)>,
+    /// The same for the whole warp at [`Exit::Synchronise`], with the label at which it goes on.
+    synchronising: Option<(Group, Label)>,
     iterations: u32,
     pause: Pause,
-    /// The operation at which the next group goes on, if a turn was interrupted.
-    resume: Option<usize>,
+    /// The group that a turn was interrupted in, and the operation at which it goes on.
+    interrupted: Option<(Group, usize)>,
     /// The line of PTX at which it was.
     pub line: u32,
 }
@@ -87,7 +90,8 @@ impl Lanes {
         self.held_up = 0;
         self.at_barrier.clear();
         self.at_collective.clear();
-        (self.iterations, self.pause, self.resume, self.line) = (0, Pause::Blocked, None, 0);
+        self.synchronising = None;
+        (self.iterations, self.pause, self.interrupted, self.line) = (0, Pause::Blocked, None, 0);
     }
 
     /// Makes a group ready, or joins it to the one that is at its place.
@@ -118,30 +122,57 @@ impl Lanes {
             Err(at) => self.ready.insert(at, group),
         }
     }
+
+    /// The least label of a frame at which a group would no longer be the first to run.
+    #[inline(always)]
+    fn horizon(&self, frame: u32) -> Label {
+        match self.ready.last() {
+            Some(other) if other.frame() == frame => other.label(),
+            Some(other) if other.frame() > frame => 0,
+            _ => Label::MAX,
+        }
+    }
 }
 
 impl<'a> Turn<'_, 'a> {
-    /// Puts the lanes at the start of the kernel.
+    /// Runs until no group is ready. A warp that has yet to start is given its lanes.
     #[inline(always)]
-    pub fn start(&mut self, lanes: u32) -> Step {
-        self.lanes.reset();
-        self.machine.active = lanes;
-        self.machine.start().map(|()| self.lanes.ready.push(Group::new(0, 0, lanes)))
+    pub fn run(&mut self, new_lanes: Option<u32>) -> Step<Pause> {
+        let mut next = if let Some(lanes) = new_lanes {
+            self.lanes.reset();
+            self.machine.active = lanes;
+            self.machine.start()?;
+            Some(Group::new(0, 0, lanes))
+        } else if let Some((group, next)) = self.lanes.synchronising
+            && self.barriers.leave(self.machine.warp.index)
+        {
+            self.lanes.synchronising = None;
+            self.jump(group, next, group.lanes)
+        } else {
+            self.wake()?
+        };
+        while let Some(group) = next {
+            if let Some(rest) = self.run_group(group, None)? {
+                self.lanes.add(rest);
+            }
+            next = self.lanes.ready.pop();
+        }
+        Ok(std::mem::take(&mut self.lanes.pause))
     }
 
-    /// Runs until no group is ready.
+    /// Goes on where the last turn was interrupted, or else with the groups that can. Returns the
+    /// group that runs next.
     #[inline(never)]
-    pub fn run(&mut self) -> Step<Pause> {
-        if self.lanes.resume.is_none() {
+    fn wake(&mut self) -> Step<Option<Group>> {
+        if let Some((group, position)) = self.lanes.interrupted.take() {
+            self.run_group(group, Some(position))?.into_iter().for_each(|it| self.lanes.add(it));
+        } else {
             while let Some(group) = self.lanes.deferred.pop() {
                 self.lanes.add(group);
             }
             self.leave_barrier();
         }
-        while let Some(group) = self.lanes.ready.pop() {
-            self.run_frame(group)?;
-        }
-        Ok(std::mem::take(&mut self.lanes.pause))
+        Ok(self.lanes.ready.pop())
     }
 
     #[inline(always)]
@@ -150,57 +181,62 @@ impl<'a> Turn<'_, 'a> {
         self.machine.enter(group.frame())
     }
 
-    /// Runs a group, and then those that are next for as long as they are in its frame.
+    /// Runs a group, from its label or else from an operation, for as long as it stays together
+    /// and is the first to run. Returns lanes that go on.
     #[inline(always)]
-    fn run_frame(&mut self, mut group: Group) -> Step {
-        let blocks = &self.enter(group).blocks[..];
-        let mut block = &blocks[group.label() as usize];
-        let mut ops = &block.ops[self.lanes.resume.take().unwrap_or(0)..];
+    fn run_group(&mut self, mut group: Group, resume: Option<usize>) -> Step<Option<Group>> {
+        let code = self.enter(group);
+        self.machine.horizon = self.lanes.horizon(group.frame());
+        if resume.is_some() {
+            self.machine.active &= !self.machine.warp.sidelined;
+        }
+        let mut position = resume.unwrap_or_else(|| code.blocks[group.label() as usize].start);
         loop {
-            for op in ops {
-                if let Err(stop) = (**op)(&mut self.machine) {
-                    return Err(self.interrupt(group, block, Some(op), stop));
+            let reached = code.ops.run(position, &mut self.machine);
+            let label = reached.map_err(|stopped| self.interrupt(group, stopped))?;
+            group = group.at(label, group.lanes);
+            let block = &code.blocks[group.label() as usize];
+            match self.exit(group, block).inspect_err(|_| self.lanes.line = block.line)? {
+                Some(next) if next.lanes == group.lanes && next.label() < self.machine.horizon => {
+                    position = code.blocks[next.label() as usize].start;
                 }
+                next => return Ok(next),
             }
-            let next =
-                self.exit(group, block).map_err(|stop| self.interrupt(group, block, None, stop))?;
-            let Some(next) = next else { return Ok(()) };
-            group = match self.lanes.ready.last() {
-                Some(other) if other.place <= next.place => {
-                    self.lanes.add(next);
-                    let Some(other) = self.lanes.ready.pop_if(|it| it.frame() == group.frame())
-                    else {
-                        return Ok(());
-                    };
-                    other
-                }
-                _ => next,
-            };
-            (self.machine.active, block) = (group.lanes, &blocks[group.label() as usize]);
-            ops = &block.ops;
         }
     }
 
-    /// Notes where a group has stopped: at an operation, or else at its block's exit.
     #[cold]
     #[inline(never)]
-    fn interrupt(&mut self, group: Group, block: &BasicBlock, op: Option<&Op>, stop: Stop) -> Stop {
-        let index = op.and_then(|op| block.ops.element_offset(op)).unwrap_or(block.ops.len());
-        self.lanes.ready.push(group);
-        (self.lanes.resume, self.lanes.line) = (Some(index), block.lines[index]);
+    fn interrupt(&mut self, group: Group, Stopped { stop, position, line }: Stopped) -> Stop {
+        (self.lanes.interrupted, self.lanes.line) = (Some((group, position)), line);
         stop
     }
 
     /// Takes a group through the end of its basic block. Returns lanes that go on in this frame.
     #[inline(always)]
     fn exit(&mut self, group: Group, block: &'a BasicBlock) -> Step<Option<Group>> {
-        match &block.exit {
-            Exit::Jump => return Ok(self.jump(group, block.next, group.lanes)),
-            Exit::Branch(flag, label) => {
-                return Ok(self.branch(group, self.machine.flag(*flag), *label, block.next));
+        match block.exit {
+            Exit::Synchronise if group.lanes == self.machine.warp.living => {
+                Ok(self.synchronise(group, block.next))
             }
-            Exit::Barrier(barrier) => return self.arrive(group, barrier, block.next),
-            Exit::Collective(members, _) => return self.gather(group, *members, block),
+            Exit::Branch(flag, label) => {
+                Ok(self.branch(group, self.machine.flag(flag), label, block.next))
+            }
+            Exit::Jump => Ok(self.jump(group, block.next, group.lanes)),
+            _ => self.leave(group, block).map(|()| None),
+        }
+    }
+
+    /// The same for an exit after which the next group is looked for.
+    #[inline(never)]
+    fn leave(&mut self, group: Group, block: &'a BasicBlock) -> Step {
+        match &block.exit {
+            Exit::Jump | Exit::Branch(..) => unreachable!("`exit` has them"),
+            Exit::Collective(members) => self.gather(group, *members)?,
+            Exit::Synchronise => self.arrive(group, Arrival::PLAIN),
+            Exit::Barrier(barrier) => {
+                self.arrival(barrier).map(|arrival| self.arrive(group, arrival))?
+            }
             Exit::Switch(index, labels) => self.switch(group, *index, labels)?,
             Exit::Call(call) => self.call(group, call)?,
             Exit::Return => match self.machine.pop() {
@@ -210,7 +246,7 @@ impl<'a> Turn<'_, 'a> {
             Exit::End => self.end(group)?,
             Exit::Yield => self.defer(group.at(block.next, group.lanes), Pause::Busy),
         }
-        Ok(None)
+        Ok(())
     }
 
     /// Sends lanes of a group to a label, unless they have gone round loops for too long.
@@ -316,32 +352,34 @@ impl<'a> Turn<'_, 'a> {
         self.complete_collectives()
     }
 
+    /// The whole warp arrives at `bar.sync 0`. It goes on at once if it is the last.
     #[inline(always)]
-    fn arrive(&mut self, group: Group, barrier: &Barrier, next: Label) -> Step<Option<Group>> {
+    fn synchronise(&mut self, group: Group, next: Label) -> Option<Group> {
+        let warp = self.machine.warp.index;
+        self.barriers.arrive(warp, Arrival::PLAIN);
+        if self.barriers.leave(warp) {
+            return self.jump(group, next, group.lanes);
+        }
+        self.lanes.synchronising = Some((group, next));
+        None
+    }
+
+    /// What the active lanes bring to a barrier.
+    fn arrival(&mut self, barrier: &Barrier) -> Step<Arrival> {
         let (machine, lane) = (&self.machine, self.machine.first_lane());
         let number = machine.get(barrier.number, lane) as usize;
         let threads = barrier.threads.map(|threads| machine.get(threads, lane));
         let count = |flag| Votes::new(machine.flag(flag), machine.active);
-        let arrival = Arrival {
-            number,
-            threads,
-            votes: barrier.vote.map(count).unwrap_or_default(),
-            waits: barrier.waits,
-        };
+        let votes = barrier.vote.map(count).unwrap_or_default();
         if number >= BARRIERS {
             return self.fault(Cause::BadBarrier(number as u32));
         }
-        if group.lanes != self.machine.warp.living {
-            self.lanes.at_barrier.push((group, arrival));
-            self.arrive_if_whole();
-            return Ok(None);
-        }
-        self.barriers.arrive(self.machine.warp.index, arrival);
-        if self.may_leave_barrier() {
-            return Ok(self.jump(group, next, group.lanes));
-        }
+        Ok(Arrival { number, threads, votes, waits: barrier.waits })
+    }
+
+    fn arrive(&mut self, group: Group, arrival: Arrival) {
         self.lanes.at_barrier.push((group, arrival));
-        Ok(None)
+        self.arrive_if_whole();
     }
 
     /// A warp arrives at a barrier when all of its lanes have.
@@ -360,15 +398,10 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    #[inline(always)]
-    fn may_leave_barrier(&mut self) -> bool {
-        let votes = self.barriers.leave(self.machine.warp.index);
-        votes.map(|votes| self.machine.warp.votes = votes).is_some()
-    }
-
-    #[inline(always)]
     fn leave_barrier(&mut self) {
-        if self.may_leave_barrier() {
+        let warp = self.machine.warp.index;
+        if self.barriers.leave(warp) {
+            self.machine.warp.votes = self.barriers.votes(warp);
             while let Some((group, _)) = self.lanes.at_barrier.pop() {
                 let next = self.enter(group).blocks[group.label() as usize].next;
                 self.send(group, next, group.lanes);
@@ -376,23 +409,13 @@ impl<'a> Turn<'_, 'a> {
         }
     }
 
-    #[inline(always)]
-    fn gather(
-        &mut self,
-        group: Group,
-        members: Source<u32>,
-        block: &BasicBlock,
-    ) -> Step<Option<Group>> {
-        let awaited = match group.lanes == self.machine.warp.living {
-            true => group.lanes,
-            false => {
-                lanes_in(group.lanes).fold(0, |all, lane| all | self.machine.get(members, lane))
-            }
-        };
+    fn gather(&mut self, group: Group, members: Source<u32>) -> Step {
+        let awaited =
+            lanes_in(group.lanes).fold(0, |all, lane| all | self.machine.get(members, lane));
         if awaited & self.machine.warp.living & !group.lanes == 0 {
-            return self.collect(group, block);
+            return self.collect(group);
         }
-        self.await_members(group, members).map(|()| None)
+        self.await_members(group, members)
     }
 
     /// Lanes with different masks take part in different collectives, even at one instruction.
@@ -405,13 +428,15 @@ impl<'a> Turn<'_, 'a> {
         self.complete_collectives()
     }
 
-    /// Does the operation of a collective whose members have all arrived.
-    #[inline(always)]
-    fn collect(&mut self, group: Group, block: &BasicBlock) -> Step<Option<Group>> {
-        if let Exit::Collective(_, Some(op)) = &block.exit {
-            (**op)(&mut self.machine)?;
-        }
-        Ok(self.jump(group, block.next, group.lanes))
+    /// Takes a group through the basic block that follows its collective, which is complete.
+    fn collect(&mut self, group: Group) -> Step {
+        let code = self.enter(group);
+        let label = code.blocks[group.label() as usize].next;
+        let block = &code.blocks[label as usize];
+        self.machine.horizon = 0;
+        code.ops.run(block.start, &mut self.machine).map_err(|stopped| stopped.stop)?;
+        self.send(group.at(label, group.lanes), block.next, group.lanes);
+        Ok(())
     }
 
     /// A mask whose living members all wait with that very mask.
@@ -428,8 +453,7 @@ impl<'a> Turn<'_, 'a> {
         while let Some(mask) = self.complete_mask() {
             while let Some(at) = self.lanes.at_collective.iter().position(|(_, it)| *it == mask) {
                 let (group, _) = self.lanes.at_collective.swap_remove(at);
-                let block = &self.enter(group).blocks[group.label() as usize];
-                self.collect(group, block)?.into_iter().for_each(|next| self.lanes.add(next));
+                self.collect(group)?;
             }
         }
         Ok(())
@@ -437,17 +461,15 @@ impl<'a> Turn<'_, 'a> {
 
     /// For each group that waits: its first thread, how many it has, and what they wait at.
     pub fn waiting(&mut self) -> Vec<(KernelThread, u32, String)> {
-        let at_barrier = self
-            .lanes
-            .at_barrier
-            .iter()
-            .map(|(group, at)| (*group, format!("barrier {}", at.number)));
+        let whole = self.lanes.synchronising.map(|(group, _)| (group, Arrival::PLAIN));
+        let at_barrier = self.lanes.at_barrier.iter().chain(&whole);
+        let at_barrier = at_barrier.map(|(group, at)| (*group, format!("barrier {}", at.number)));
         let at_collective = self.lanes.at_collective.iter().map(|(group, members)| {
             (*group, format!("a warp's barrier for lanes {members:#010x}"))
         });
         let waiting: Vec<_> = at_barrier.chain(at_collective).collect();
         let describe = |(group, what): (Group, String)| {
-            let line = self.enter(group).blocks[group.label() as usize].exit_line();
+            let line = self.enter(group).blocks[group.label() as usize].line;
             (self.machine.thread(self.machine.first_lane(), line), group.lanes.count_ones(), what)
         };
         waiting.into_iter().map(describe).collect()

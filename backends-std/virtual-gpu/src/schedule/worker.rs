@@ -7,24 +7,26 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use super::block::{Block, Progress};
-use super::order::{CHUNK, Earliest};
+use super::order::Earliest;
+use super::waits::Waits;
 use super::{Launch, helpers};
 use crate::device::MULTIPROCESSORS;
 use crate::machine::Regions;
 use crate::processor::DefaultFloatModes;
 
-/// The most blocks that a core holds while they wait for their turn.
+/// The most blocks that a core takes at once if they wait for their turns, and if they do not.
+const CHUNK: u64 = 8;
+const FREE_CHUNK: u64 = 64;
+/// The most that it holds while they wait for their turn.
 const WAITING: usize = 2 * CHUNK as usize;
 /// The most that it holds while they wait for each other: as many as a GPU would.
 const RESIDENT: usize = 16 * MULTIPROCESSORS as usize;
 /// Waking helpers costs more than it gains unless so much work is left.
 const WORTH_HELP: Duration = Duration::from_micros(200);
-/// How many blocks end between two looks at the clock.
-const BLOCKS_PER_LOOK: u64 = 32;
-/// A core with nothing to do spins, then yields, and then sleeps unless it has a block to run.
-const SPINS: u32 = 200;
-const YIELDS: u32 = 2000;
-const NAP: Duration = Duration::from_micros(100);
+/// Helpers that have left are called again once the launch has lasted twice as long, and this more.
+const RECALL: Duration = Duration::from_millis(4);
+/// The most passes between two looks at the clock.
+const PASSES_PER_LOOK: u64 = 32;
 
 /// What a core keeps from launch to launch.
 #[derive(Default)]
@@ -47,7 +49,10 @@ struct Worker<'a> {
     taken: Range<u64>,
     /// Those of its idle blocks that have not been used in this launch. They come first.
     stale: usize,
-    idle_passes: u32,
+    /// How many blocks it takes next.
+    chunk: u64,
+    waits: Waits,
+    is_helper: bool,
 }
 
 /// Runs a launch on this thread, and on others too once that looks worth while.
@@ -55,15 +60,13 @@ pub fn lead(launch: &Launch<'_>) {
     let (start, order) = (Instant::now(), &launch.order);
     let help = |helper| Worker::new(launch, Some(helper)).run(|_| ());
     helpers::scope(&help, |helpers| {
-        let mut has_asked = false;
+        let mut next_call = Duration::ZERO;
         Worker::new(launch, None).run(|unstarted| {
-            let left = order.blocks - order.taken();
-            let begun = order.taken() - unstarted;
-            if !has_asked && left > 0 && is_worth_help(start.elapsed(), begun, left) {
-                has_asked = true;
-                let count = helpers::available().min(left as usize);
-                order.add_helpers(count);
-                helpers.call(count);
+            let (so_far, taken) = (start.elapsed(), order.taken());
+            let left = order.blocks - taken;
+            if so_far >= next_call && is_worth_help(so_far, taken - unstarted, left) {
+                next_call = 2 * so_far + RECALL;
+                helpers.call(order.add_helpers(|| helpers::available().min(left as usize)));
             }
         });
     });
@@ -86,7 +89,9 @@ impl<'a> Worker<'a> {
             resident: VecDeque::new(),
             taken: 0..0,
             stale,
-            idle_passes: 0,
+            chunk: CHUNK,
+            waits: Waits::new(),
+            is_helper: helper.is_some(),
         }
     }
 
@@ -94,10 +99,11 @@ impl<'a> Worker<'a> {
     /// of the blocks that it has taken it has not started.
     fn run(mut self, mut look_up: impl FnMut(u64)) {
         let _modes = DefaultFloatModes::enter();
+        let mut passes = 0u64;
         while self.launch.fault.get().is_none() && (!self.resident.is_empty() || self.admit()) {
-            let index = self.resident[0].state.index;
             self.pass();
-            if !self.resident.is_empty() || index.is_multiple_of(BLOCKS_PER_LOOK) {
+            passes += 1;
+            if passes.is_power_of_two() || passes.is_multiple_of(PASSES_PER_LOOK) {
                 look_up(self.taken.end - self.taken.start);
             }
         }
@@ -108,10 +114,16 @@ impl<'a> Worker<'a> {
         _ = SPARE.try_lock().map(|mut spare| spare.push(self.equipment));
     }
 
+    /// A helper that waits much for other cores costs more than it gains, so it takes no more blocks.
+    fn is_leaving(&self) -> bool {
+        self.is_helper && self.waits.are_wasteful() && !self.launch.order.is_waived()
+    }
+
     /// Starts the next block, if there is one.
     fn admit(&mut self) -> bool {
-        if self.taken.is_empty() {
-            self.taken = self.launch.order.take();
+        if self.taken.is_empty() && !self.is_leaving() {
+            self.taken = self.launch.order.take(self.chunk);
+            self.chunk = (2 * self.chunk).min(FREE_CHUNK);
         }
         let Some(index) = self.taken.next() else { return false };
         let is_used = self.equipment.idle.len() > self.stale;
@@ -137,10 +149,7 @@ impl<'a> Worker<'a> {
         while at < self.resident.len() {
             let progress = self.step(at);
             has_worked |= matches!(progress, Some(Progress::Busy | Progress::Ended));
-            if progress == Some(Progress::Spinning) {
-                is_stuck = true;
-                self.waive_order_for(at);
-            }
+            is_stuck |= progress == Some(Progress::Spinning);
             if progress == Some(Progress::Ended) { self.retire(at) } else { at += 1 }
         }
         let is_waiting =
@@ -153,9 +162,9 @@ impl<'a> Worker<'a> {
             0
         };
         if has_worked || self.resident.len() < room && self.admit() {
-            self.idle_passes = 0;
+            self.waits.end();
         } else if is_stuck || is_waiting {
-            self.idle(!is_stuck);
+            self.waits.wait(!is_stuck);
         }
     }
 
@@ -166,9 +175,15 @@ impl<'a> Worker<'a> {
             return None;
         }
         match block.fault.take() {
-            Some(fault) => _ = self.launch.fault.set(fault),
+            Some(fault) => _ = self.launch.fault.set(*fault),
             None if self.launch.fault.get().is_some() => {}
-            None => return Some(block.run(self.launch, &mut self.equipment.regions)),
+            None => {
+                let progress = block.run(self.launch, &mut self.equipment.regions);
+                if block.state.has_turn || progress == Progress::AwaitsTurn {
+                    self.chunk = CHUNK;
+                }
+                return Some(progress);
+            }
         }
         None
     }
@@ -178,21 +193,5 @@ impl<'a> Worker<'a> {
         block.end();
         self.equipment.idle.push(block);
         self.publish();
-    }
-
-    /// If the earliest block waits for a later one, that must not wait for it in turn.
-    fn waive_order_for(&self, at: usize) {
-        if self.launch.order.has_turn(self.resident[at].state.index) {
-            self.launch.order.waive();
-        }
-    }
-
-    fn idle(&mut self, may_sleep: bool) {
-        self.idle_passes = self.idle_passes.saturating_add(1);
-        match self.idle_passes {
-            ..SPINS => std::hint::spin_loop(),
-            YIELDS.. if may_sleep => std::thread::sleep(NAP),
-            _ => std::thread::yield_now(),
-        }
     }
 }

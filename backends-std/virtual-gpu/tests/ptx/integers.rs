@@ -149,3 +149,31 @@ fn a_guard_picks_lanes() {
         "mov.b32 %r0, 7; setp.lt.u32 %p0, %t, 5; @%p0 mov.b32 %r0, 1; @!%p0 add.s32 %r0, %r0, %t;";
     check_threads("", body, 40, |t| if t < 5 { 1 } else { 7 + t });
 }
+
+/// The lowering joins such runs, but not past a write of what they read.
+#[test]
+fn runs_of_instructions_compute_what_each_does() {
+    let halves = "cvt.u64.u32 %rd1, %r1; shl.b64 %rd2, %rd1, 32; cvt.u64.u32 %rd3, %r2;";
+    let product = "mul.wide.s32 %rd1, %r1, 8;";
+    let start = "mov.b64 %rd0, 100; mov.b32 %r1, -2; mov.b32 %r2, 7; mov.pred %p1, 0;";
+    for (code, expected) in [
+        (format!("{halves} or.b64 %rd0, %rd2, %rd3"), 0xffff_fffe_0000_0007),
+        (format!("{halves} mov.b32 %r1, 0; or.b64 %rd0, %rd3, %rd2"), 0xffff_fffe_0000_0007),
+        (format!("{} or.b64 %rd0, %rd2, %rd3", halves.replace(", 32", ", 4")), 0xf_ffff_ffe7),
+        (format!("{product} add.s64 %rd0, %rd0, %rd1"), 84),
+        (format!("{product} add.s64 %rd0, %rd1, 20"), 4),
+        (format!("{product} add.s64 %rd0, %rd1, 0x100000010"), 1 << 32),
+        (format!("{product} add.s64 %rd0, %rd1, %rd1"), -32i64 as u64),
+        (format!("{product} mov.b32 %r1, 0; add.s64 %rd0, %rd0, %rd1"), 84),
+        (format!("{product} @%p1 add.s64 %rd0, %rd0, %rd1"), 100),
+        ("mul.wide.u32 %rd1, %r1, 2; add.s64 %rd0, %rd0, %rd1".into(), 0x2_0000_0060),
+    ] {
+        check(&[(&format!("{start} {code}"), expected)]);
+    }
+}
+
+#[test]
+fn a_basic_block_may_be_of_any_length() {
+    let step = "ld.global.u32 %r1, [%data]; add.u32 %r0, %r1, 1; st.global.u32 [%data], %r0;";
+    check_threads("", &step.repeat(500), 32, |_| 500);
+}

@@ -1,4 +1,4 @@
-use crate::{check, check_threads};
+use crate::{check, check_threads, run_grid};
 
 #[test]
 fn narrow_loads_extend_and_narrow_stores_cut() {
@@ -76,4 +76,23 @@ fn alloca_gives_each_lane_its_size() {
         call scribble, (); ld.local.u32 %r0, [%rd2]; ld.local.u32 %r1, [%rd3]; add.u32 %r0, %r0, %r1;
         stackrestore.u64 %rd4; add.u32 %r3, %r3, 1; setp.lt.u32 %p0, %r3, 100; @%p0 bra again;";
     check_threads(callee, body, 32, |t| 1000 + t);
+}
+
+/// Together they take more than a stack has.
+#[test]
+fn each_block_gets_back_what_the_last_took_with_alloca() {
+    let body = "stacksave.u64 %rd0; alloca.u64 %rd1, 512, 8; st.local.u64 [%rd1+504], %rd0;";
+    let starts = run_grid("", body, 40, 1);
+    assert!(starts.iter().all(|start| *start == starts[0]), "{starts:?}");
+}
+
+#[test]
+fn lanes_gather_in_any_order_up_to_the_ends_of_a_variable() {
+    let body = "mov.u64 %rd1, table; mad.wide.u32 %rd2, %t, 4, %rd1; st.shared.u32 [%rd2], %t;
+        bar.sync 0; mul.lo.u32 %r1, %t, 7; and.b32 %r1, %r1, 31; mad.wide.u32 %rd2, %r1, 4, %rd1;
+        ld.shared.u32 %r0, [%rd2];
+        setp.gt.u32 %p0, %t, 20; selp.b64 %rd2, -1, %rd2, %p0; @!%p0 ld.shared.u32 %r2, [%rd2];
+        @!%p0 add.u32 %r0, %r0, %r2;";
+    let expected = |t| t * 7 % 32 * if t > 20 { 1 } else { 2 };
+    check_threads(".shared .align 4 .u32 table[32];", body, 32, expected);
 }

@@ -167,3 +167,35 @@ fn a_long_loop_with_atomic_reads_is_no_spin() {
         atom.add.u32 %r2, [count], 1; cvt.u64.u32 %rd0, %r2;";
     assert_eq!(run_grid(COUNTER, body, 4, 1), [0, 1, 2, 3]);
 }
+
+/// Its registers are the same each time round, as those of unoptimised code may be.
+#[test]
+fn a_loop_that_counts_in_memory_is_no_spin() {
+    for space in ["local", "shared"] {
+        let body = format!(
+            ".{space} .u32 left; sub.u32 %r1, 4, %t; mul.lo.u32 %r1, %r1, 20000;
+            st.{space}.u32 [left], %r1;
+            work: ld.volatile.global.u32 %r2, [lock];
+            ld.{space}.u32 %r1, [left]; sub.s32 %r1, %r1, 1; st.{space}.u32 [left], %r1;
+            setp.gt.s32 %p0, %r1, 0; mov.b32 %r1, 0; @%p0 bra work;
+            atom.add.u32 %r2, [count], 1; cvt.u64.u32 %rd0, %r2;"
+        );
+        assert_eq!(run_grid(COUNTER, &body, 4, 1), [0, 1, 2, 3], "{space}");
+    }
+}
+
+/// Helpers leave such a launch, since they mostly wait, and are called back.
+#[test]
+fn many_short_blocks_draw_tickets_in_order() {
+    let body = "atom.add.u32 %r2, [count], 1; cvt.u64.u32 %rd0, %r2;";
+    assert!(run_grid(COUNTER, body, 50_000, 1).into_iter().eq(0..50_000));
+}
+
+/// A block that waits for its turn stops while most of its lanes are skipping the instruction.
+#[test]
+fn lanes_that_skip_a_ticket_go_on_after_the_wait() {
+    let body = "and.b32 %r1, %t, 31; setp.eq.u32 %p0, %r1, 5; mov.b32 %r2, 0;
+        @%p0 atom.add.u32 %r2, [count], 1; add.u32 %r2, %r2, 1; cvt.u64.u32 %rd0, %r2;";
+    let expected = (0..5000 * 32).map(|t| if t % 32 == 5 { t / 32 + 1 } else { 1 });
+    assert!(run_grid(COUNTER, body, 5000, 32).into_iter().eq(expected));
+}
