@@ -30,9 +30,10 @@ Stream &own(CUstream handle) {
   REQUIRE(get<Stream>(handle).device == device());
   return get<Stream>(handle);
 }
+// Launches, waits and events go by their stream's context, whichever is current.
+Stream &any(CUstream handle) { return device(), get<Stream>(handle); }
 CUresult health() { return value("dead") ? CUDA_ERROR_ILLEGAL_ADDRESS : SUCCESS; }
-CUresult queue(CUstream handle, std::function<void()> run) {
-  Stream &stream = own(handle);
+CUresult queue(Stream &stream, std::function<void()> run) {
   if (health() == SUCCESS) stream.last = enqueue(stream.last, std::move(run));
   return health();
 }
@@ -187,11 +188,11 @@ CUresult cuPointerGetAttributes(unsigned count, CUpointer_attribute *attributes,
 
 CUresult cuMemcpyAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
   DRIVER("copy");
-  if (region_of(to, 1) && region_of(from, 1)) return queue(stream, copying(device(), {to, from, size}));
+  if (region_of(to, 1) && region_of(from, 1)) return queue(own(stream), copying(device(), {to, from, size}));
   // A copy of pageable memory may return only when it is done.
   reachable(device(), region_of(to, 1) ? to : from, size), value("pageable")++;
-  queue(stream, [=] { memcpy((void *)to, (void *)from, size); });
-  return complete(own(stream).last), health();
+  queue(own(stream), [=] { memcpy((void *)to, (void *)from, size); });
+  return await(own(stream).last, own(stream).kernel, false);
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
@@ -201,12 +202,12 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *copy, CUstream stream) {
   auto on_device = [](CUdeviceptr at) { return reachable(device(), at, 1).on_device(); };
   // The manual lets a copy within a device refuse a pitch that cuMemAllocPitch would not choose.
   if (on_device(copy->srcDevice) && on_device(copy->dstDevice) && (copy->srcPitch | copy->dstPitch) % 32) return CUDA_ERROR_INVALID_VALUE;
-  return queue(stream, copying(device(), {copy->dstDevice, copy->srcDevice, copy->WidthInBytes, copy->Height, copy->dstPitch, copy->srcPitch}));
+  return queue(own(stream), copying(device(), {copy->dstDevice, copy->srcDevice, copy->WidthInBytes, copy->Height, copy->dstPitch, copy->srcPitch}));
 }
 
 CUresult cuMemsetD32Async(CUdeviceptr at, unsigned word, size_t count, CUstream stream) {
   DRIVER("fill");
-  return queue(stream, filling(device(), at, word, count));
+  return queue(own(stream), filling(device(), at, word, count));
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
@@ -221,8 +222,17 @@ CUresult cuStreamDestroy(CUstream stream) {
   return destroy<Stream>(stream), status;
 }
 
-CUresult cuStreamQuery(CUstream stream) { DRIVER("poll"); return poll(own(stream).last) ? health() : CUDA_ERROR_NOT_READY; }
-CUresult cuStreamSynchronize(CUstream stream) { DRIVER("wait"); return await(own(stream).last, own(stream).kernel, false); }
+// The poll that finds the work done counts as a wait, but only a real wait prints kernels' output.
+CUresult cuStreamQuery(CUstream stream) {
+  DRIVER("poll");
+  return poll(any(stream).last) ? (value("wait")++, health()) : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  DRIVER("wait");
+  return value("flushed")++, await(any(stream).last, any(stream).kernel, false);
+}
+
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   DRIVER("event");
   return *event = (CUevent)create(Event{device(), !(flags & CU_EVENT_DISABLE_TIMING), bool(flags & CU_EVENT_BLOCKING_SYNC)}), SUCCESS;
@@ -237,10 +247,10 @@ CUresult cuEventSynchronize(CUevent handle) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   DRIVER("event");
-  REQUIRE(get<Event>(event).device == device());
-  if (get<Event>(event).timed) queue(stream, [] {});
-  get<Event>(event).kernel = own(stream).kernel;
-  return get<Event>(event).work = own(stream).last, SUCCESS;
+  REQUIRE(get<Event>(event).device == any(stream).device);
+  if (get<Event>(event).timed) queue(any(stream), [] {});
+  get<Event>(event).kernel = any(stream).kernel;
+  return get<Event>(event).work = any(stream).last, SUCCESS;
 }
 
 #undef cuEventElapsedTime
@@ -310,7 +320,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
                         unsigned shared, CUstream stream, void **parameters, void **extra) {
   DRIVER("launch");
   Function &function = get<Function>(handle);
-  REQUIRE(!parameters && function.image->device == device());
+  REQUIRE(!parameters && function.image->device == any(stream).device);
   REQUIRE(int(shared) <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
   Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}, shared};
   size_t size = extra ? *(size_t *)extra[3] : 0;
@@ -324,6 +334,6 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
   REQUIRE(size == function.image->parameter_bytes(function.name));
   if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
-  CUresult status = queue(stream, function.image->launching(launch));
-  return own(stream).kernel = own(stream).last, status;
+  CUresult status = queue(any(stream), function.image->launching(launch));
+  return any(stream).kernel = any(stream).last, status;
 }

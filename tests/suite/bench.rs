@@ -31,7 +31,9 @@ fn the_workloads_compile_without_warnings() {
 #[test]
 fn both_runtimes_run_on_the_null_driver_and_lighter_makes_no_more_calls() {
     let program = Clang::V22.nvidia("bench/overhead.c", "sm_90").flags(["-DNULL_DRIVER"]).compile();
-    for workload in ["launch_present8", "launch_copy8", "launch_attach", "launch_reduce"] {
+    for workload in
+        ["launch_empty", "launch_present8", "launch_copy8", "launch_attach", "launch_reduce"]
+    {
         let [ours, theirs] = [on_lighter(&program), on_llvm(&program)].map(|mut run| {
             null_driver(run.args([workload, "calls"]));
             run.finish().succeeds().stdout.trim().parse::<f64>().unwrap()

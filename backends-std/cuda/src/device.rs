@@ -1,5 +1,6 @@
 //! One GPU, in its primary context, which the CUDA runtime and its libraries use too.
 
+use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -22,8 +23,13 @@ const LIMITS: [(&str, CUlimit); 2] = [
     ("LIBOMPTARGET_HEAP_SIZE", CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE),
 ];
 
-/// From this size, a coherent GPU copies pageable memory in place.
-const COHERENT_BYTES: usize = 1 << 20;
+/// From this size, pageable memory may be handed to the driver, which stages it on one thread.
+pub const PAGEABLE_BYTES: usize = 1 << 20;
+/// The fewest threads that stage a range faster than that. A core often counts as two.
+const STAGING_THREADS: usize = 3;
+
+// The context that lighter last made current on this thread.
+thread_local!(static ENTERED: Cell<Handle> = const { Cell::new(0) });
 
 pub struct Cuda {
     pub api: &'static Api,
@@ -108,7 +114,14 @@ impl Driver for Cuda {
     /// The program may have changed the thread's context since the last call.
     fn enter(&self) -> Result {
         // SAFETY: the context is never released.
-        unsafe { self.api.cuCtxSetCurrent(self.context()) }
+        unsafe { self.api.cuCtxSetCurrent(self.context()) }?;
+        ENTERED.set(self.context());
+        Ok(())
+    }
+
+    /// Launches and waits go by their stream's context, so it does no harm if the program has.
+    fn enter_for_launch(&self) -> Result {
+        if ENTERED.get() == self.context() { Ok(()) } else { self.enter() }
     }
 
     fn allocate(&self, memory: Memory, size: usize) -> Result<usize> {
@@ -143,10 +156,11 @@ impl Driver for Cuda {
         pins::unpin(self.api, addr)
     }
 
-    fn host_access(&self, range: HostRange, _threads: usize) -> HostAccess {
+    fn host_access(&self, range: HostRange, threads: usize) -> HostAccess {
         // The driver refuses a range that starts in one of its buffers and leaves it.
         let is_pageable = || pins::buffer(self.api, range.begin.0).is_none();
-        let skips_staging = self.properties.is_coherent && range.size() >= COHERENT_BYTES;
+        let driver_is_faster = self.properties.is_coherent || threads < STAGING_THREADS;
+        let skips_staging = driver_is_faster && range.size() >= PAGEABLE_BYTES;
         match skips_staging && is_pageable() || pins::is_one_buffer(self.api, range) {
             true => HostAccess::Direct(range.begin.0),
             false => HostAccess::Staged,

@@ -20,6 +20,8 @@ const LOG_BYTES: usize = 2048;
 pub struct Module {
     api: &'static Api,
     handle: Handle,
+    /// Whether its kernels may call the driver's `printf`.
+    prints: bool,
     /// With lazy loading, the driver may read the image at a kernel's first use.
     _image: Vec<u8>,
 }
@@ -28,6 +30,7 @@ impl Module {
     pub fn load(api: &'static Api, image: &Image<'_>) -> Result<Self, Error> {
         // PTX must end in a zero.
         let bytes = [image.bytes(), &[0]].concat();
+        let prints = memchr::memmem::find(&bytes, b"vprintf").is_some();
         let mut log = [0; LOG_BYTES];
         let mut options = [
             CUjit_option::CU_JIT_ERROR_LOG_BUFFER,
@@ -45,7 +48,7 @@ impl Module {
             )
         });
         match (loaded, text(&log)) {
-            (Ok(handle), _) => Ok(Self { api, handle, _image: bytes }),
+            (Ok(handle), _) => Ok(Self { api, handle, prints, _image: bytes }),
             (Err(error), log) if log.is_empty() => Err(error.into()),
             (Err(error), log) => Err(Error::Other(format!("{error}: {log}"))),
         }
@@ -64,6 +67,7 @@ impl Code<Kernel> for Module {
         let spare_shared_bytes = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         Ok(Some(Kernel {
             handle,
+            prints: self.prints,
             max_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
             spare_shared_bytes,
             shared_limit: Mutex::new(spare_shared_bytes),
@@ -90,6 +94,7 @@ impl Drop for Module {
 
 pub struct Kernel {
     pub handle: Handle,
+    pub prints: bool,
     max_threads: u32,
     /// The most dynamic shared memory that the driver allowed it at first, and allows it now.
     spare_shared_bytes: u32,

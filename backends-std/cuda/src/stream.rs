@@ -7,11 +7,11 @@ use lighter_core::device::{Convention, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{MARKS, Move, Result, SPIN, Stream as _};
+use lighter_gpu::{Direction, Driver, MARKS, Move, Result, SPIN, Stream as _};
 use lighter_host::log::Component;
 
 use crate::api::*;
-use crate::device::Cuda;
+use crate::device::{Cuda, PAGEABLE_BYTES};
 use crate::module::Kernel;
 
 /// The events around a timed kernel.
@@ -24,24 +24,34 @@ const POLLS: usize = 16;
 
 pub struct Stream {
     api: &'static Api,
+    device: &'static Cuda,
     pub handle: Handle,
-    max_pitch: usize,
     /// Those of the marks, then [`BEFORE`], [`AFTER`] and [`WAKING`]. Zero until first used.
     events: [Handle; WAKING + 1],
     /// Whether a kernel may still be running.
     has_kernel: bool,
+    /// Whether the driver may hold a kernel's output, which a wait prints and a poll does not.
+    has_output: bool,
+    /// Whether anything has been queued since the stream was last found idle.
+    has_work: bool,
 }
 
 impl Stream {
-    pub fn new(device: &Cuda) -> Result<Self> {
-        let (api, max_pitch) = (device.api, device.properties.max_pitch);
-        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING;
+    pub fn new(device: &'static Cuda) -> Result<Self> {
+        let (api, flags) = (device.api, CUstream_flags::CU_STREAM_NON_BLOCKING);
         // SAFETY: the result has a place.
         let handle = output(|stream| unsafe { api.cuStreamCreate(stream, flags) })?;
-        Ok(Self { api, handle, max_pitch, events: [0; _], has_kernel: false })
+        let (has_kernel, has_output, has_work) = Default::default();
+        Ok(Self { api, device, handle, events: [0; _], has_kernel, has_output, has_work })
     }
 
-    fn dispatch(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
+    /// The handle, for a call that queues work.
+    fn queue(&mut self) -> Handle {
+        self.has_work = true;
+        self.handle
+    }
+
+    fn dispatch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
         let Launch { grid, shared_bytes: shared, arguments: words, .. } = *launch;
         if shared > 0 {
             kernel.allow_shared(self.api, shared)?;
@@ -59,7 +69,9 @@ impl Stream {
         ];
         let extra = if size == 0 { null() } else { block.as_ptr() };
         let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
-        let (function, stream) = (kernel.handle, self.handle);
+        let (function, stream) = (kernel.handle, self.queue());
+        self.has_kernel = true;
+        self.has_output |= kernel.prints;
         // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.
         unsafe {
             self.api.cuLaunchKernel(
@@ -79,26 +91,29 @@ impl Stream {
     }
 
     fn record(&mut self, index: usize, flags: CUevent_flags) -> Result {
-        let (api, event) = (self.api, &mut self.events[index]);
+        let (api, stream, event) = (self.api, self.queue(), &mut self.events[index]);
         // SAFETY: the result has a place, and the event and the stream are of one context.
         unsafe {
             if *event == 0 {
+                self.device.enter()?;
                 *event = output(|out| api.cuEventCreate(out, flags))?;
             }
-            api.cuEventRecord(*event, self.handle)
+            api.cuEventRecord(*event, stream)
         }
     }
 
     /// Waits for a kernel, asleep if it runs long. The driver's own waits spin to the end unless
     /// the whole context is set to block, which slows every short wait and the program's own.
     fn await_kernel(&mut self) -> Result {
-        let start = std::mem::take(&mut self.has_kernel).then(Instant::now);
-        let Some(start) = start else { return Ok(()) };
+        if !std::mem::take(&mut self.has_kernel) {
+            return Ok(());
+        }
+        let mut start = None;
         for poll in 1.. {
             if self.is_idle()? {
                 return Ok(());
             }
-            if poll % POLLS == 0 && start.elapsed() > SPIN {
+            if poll % POLLS == 0 && start.get_or_insert_with(Instant::now).elapsed() > SPIN {
                 break;
             }
         }
@@ -106,16 +121,27 @@ impl Stream {
         // SAFETY: the event has just been recorded.
         unsafe { self.api.cuEventSynchronize(self.events[WAKING]) }
     }
+
+    fn synchronize(&mut self) -> Result {
+        // SAFETY: the stream is alive.
+        unsafe { self.api.cuStreamSynchronize(self.handle) }?;
+        (self.has_work, self.has_output) = (false, false);
+        Ok(())
+    }
 }
 
 impl lighter_gpu::Stream<Kernel> for Stream {
-    fn copy(&mut self, Move { from, to, size, .. }: Move) -> Result {
+    fn copy(&mut self, Move { direction, from, to, size }: Move) -> Result {
+        // A copy to pageable memory returns when it is done, and spins until then.
+        if direction == Direction::Download && size >= PAGEABLE_BYTES {
+            self.await_kernel()?;
+        }
         // SAFETY: both ends are valid until the stream has been waited for.
-        unsafe { self.api.cuMemcpyAsync(to, from, size, self.handle) }
+        unsafe { self.api.cuMemcpyAsync(to, from, size, self.queue()) }
     }
 
     fn copy_rows(&mut self, first: Move, rows: Dim) -> Result<bool> {
-        if rows.from_pitch.max(rows.to_pitch) > self.max_pitch {
+        if rows.from_pitch.max(rows.to_pitch) > self.device.properties.max_pitch {
             return Ok(false);
         }
         let copy = CUDA_MEMCPY2D {
@@ -137,18 +163,17 @@ impl lighter_gpu::Stream<Kernel> for Stream {
             Height: rows.count,
         };
         // SAFETY: as in `copy`.
-        let queued = unsafe { self.api.cuMemcpy2DAsync_v2(&copy, self.handle) };
+        let queued = unsafe { self.api.cuMemcpy2DAsync_v2(&copy, self.queue()) };
         // The driver may refuse a pitch that it did not choose.
         Ok(unless(CUresult::CUDA_ERROR_INVALID_VALUE as u32, queued)?.is_some())
     }
 
     fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {
         // SAFETY: as in `copy`.
-        unsafe { self.api.cuMemsetD32Async(addr, word, count, self.handle) }
+        unsafe { self.api.cuMemsetD32Async(addr, word, count, self.queue()) }
     }
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
-        self.has_kernel = true;
         if !timed {
             return self.dispatch(kernel, launch);
         }
@@ -177,14 +202,21 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     fn is_idle(&mut self) -> Result<bool> {
         // SAFETY: the stream is alive.
         let status = unsafe { self.api.cuStreamQuery(self.handle) };
-        Ok(unless(CUresult::CUDA_ERROR_NOT_READY as u32, status)?.is_some())
+        let is_idle = unless(CUresult::CUDA_ERROR_NOT_READY as u32, status)?.is_some();
+        if is_idle {
+            (self.has_work, self.has_kernel) = (false, false);
+        }
+        Ok(is_idle)
     }
 
     fn wait(&mut self) -> Result {
         self.await_kernel()?;
-        // Only a wait, and no poll, makes the driver print a kernel's output.
-        // SAFETY: the stream is alive.
-        unsafe { self.api.cuStreamSynchronize(self.handle) }
+        if self.has_work || self.has_output { self.synchronize() } else { Ok(()) }
+    }
+
+    fn wait_for_foreign(&mut self) -> Result {
+        self.await_kernel()?;
+        self.synchronize()
     }
 }
 

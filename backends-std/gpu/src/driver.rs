@@ -67,6 +67,11 @@ pub trait Driver: Send + Sync + Sized + 'static {
         Ok(())
     }
 
+    /// Does as much of [`enter`](Self::enter) as a launch or a wait needs.
+    fn enter_for_launch(&self) -> Result {
+        self.enter()
+    }
+
     /// Allocates memory, aligned to [`ALIGNMENT`].
     fn allocate(&self, memory: Memory, size: usize) -> Result<usize>;
 

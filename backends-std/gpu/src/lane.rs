@@ -50,9 +50,7 @@ pub struct Lane<D: Driver> {
 }
 
 impl<D: Driver> Gpu<D> {
-    /// Borrows a lane, and directs this thread to the device.
     fn lane(self) -> Result<Box<Lane<D>>> {
-        self.driver().enter()?;
         self.state().lanes.take().map_or_else(|| Lane::new(self), Ok)
     }
 
@@ -64,6 +62,7 @@ impl<D: Driver> Gpu<D> {
         queue: impl FnOnce(&mut Pipe<D>) -> Result,
     ) -> Result {
         let mut lane = self.lane()?;
+        self.driver().enter()?;
         lane.pipe.open(copies, bytes)?;
         queue(&mut lane.pipe)?;
         lane.pipe.finish(downloads)?;
@@ -200,6 +199,7 @@ fn in_parallel(
 
 impl<D: Driver> Lane<D> {
     fn new(gpu: Gpu<D>) -> Result<Box<Self>> {
+        gpu.driver().enter()?;
         Ok(Box::new(Self {
             gpu,
             pipe: Pipe::new(gpu.driver())?,
@@ -215,6 +215,11 @@ impl<D: Driver> Lane<D> {
         }))
     }
 
+    /// Directs this thread to the device.
+    fn enter(&self, will_copy: bool) -> Result {
+        if will_copy { self.gpu.driver().enter() } else { self.gpu.driver().enter_for_launch() }
+    }
+
     /// Queues the uploads and the launch.
     fn start(&mut self, batch: &Batch<'_>) -> Result {
         self.plan(batch);
@@ -222,10 +227,10 @@ impl<D: Driver> Lane<D> {
         let launch = batch.launch.as_ref().map(|l| (l, unsafe { Kernel::<D>::of(l.kernel) }));
         let environment = launch.and_then(|(l, k)| environment::needs(k.environment.as_ref()?, l));
         let extra = usize::from(environment.is_some());
-        self.pipe.open(
-            self.uploads.spans.len() + self.downloads.spans.len() + extra,
-            self.uploads.size() + self.downloads.size() + extra * environment::SIZE,
-        )?;
+        let copies = self.uploads.spans.len() + self.downloads.spans.len() + extra;
+        let bytes = self.uploads.size() + self.downloads.size() + extra * environment::SIZE;
+        self.enter(copies > 0)?;
+        self.pipe.open(copies, bytes)?;
         self.deferred = true;
         self.gpu.upload(&mut self.pipe, &self.uploads)?;
         launch.map_or(Ok(()), |(launch, kernel)| self.launch(launch, kernel))
@@ -297,7 +302,7 @@ impl<D: Driver> Lane<D> {
 
 impl<D: Driver> Running for Lane<D> {
     fn poll(mut self: Box<Self>) -> Progress {
-        self.gpu.driver().enter()?;
+        self.enter(self.deferred)?;
         if self.pipe.stream.is_idle()? { self.finish().map(|()| None) } else { Ok(Some(self)) }
     }
 }

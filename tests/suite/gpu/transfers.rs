@@ -25,7 +25,7 @@ on_each!(
 on_each!([cuda = Nvidia]:
     devices_share_what_is_pinned,
     memory_that_the_program_has_pinned_is_not_staged,
-    a_coherent_gpu_copies_pageable_memory_in_place,
+    one_thread_leaves_a_long_copy_to_the_driver,
 );
 
 /// Short and long ranges, many of which touch the ends.
@@ -264,15 +264,15 @@ fn memory_that_the_program_has_pinned_is_not_staged(bench: &Bench) {
     let (buffer, mut back) = (Buffer::new(device, size).unwrap(), vec![0u8; size]);
     let uploads = &[send(own, buffer.at)];
     let run = |batch| device.run(&batch).unwrap();
-    assert_eq!(bench.count([c"copy"], || run(Batch { uploads, ..Batch::default() })), [1]);
+    let upload = || run(Batch { uploads, ..Batch::default() });
+    assert_eq!(bench.count([c"copy", c"pageable"], upload), [1, 0]);
     let downloads = &[fetch(&mut back, buffer.at)];
-    assert_eq!(bench.count([c"copy"], || run(Batch { downloads, ..Batch::default() })), [3]);
+    run(Batch { downloads, ..Batch::default() });
     assert!(back == *own);
 }
 
-fn a_coherent_gpu_copies_pageable_memory_in_place(bench: &Bench) {
+fn one_thread_leaves_a_long_copy_to_the_driver(bench: &Bench) {
     static CONSTANT: [u8; 1 << 20] = [7; _];
-    bench.set(c"coherent", 1);
     let ([device, _], mut back) = (bench.devices(), vec![0u8; CONSTANT.len()]);
     let buffer = Buffer::new(device, back.len()).unwrap();
     let uploads = &[send(&CONSTANT, buffer.at)];
