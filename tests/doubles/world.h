@@ -114,7 +114,7 @@ inline Region *region_of(uintptr_t at, size_t size) {
   auto after = forever<Regions>().upper_bound(at);
   if (after == forever<Regions>().begin()) return nullptr;
   auto &[begin, region] = *--after;
-  return at + size <= begin + region.size ? &region : nullptr;
+  return size <= region.size && at - begin <= region.size - size ? &region : nullptr;
 }
 
 inline Region &reachable(int device, uintptr_t at, size_t size) {
