@@ -19,6 +19,7 @@ pub mod rank;
 pub mod settings;
 pub mod source;
 pub mod spans;
+pub mod streams;
 pub mod threads;
 pub mod tool;
 

@@ -8,7 +8,7 @@ use std::sync::OnceLock;
 use lighter_host::descriptor::FileId;
 use lighter_host::output::Output;
 use lighter_host::settings::Form;
-use lighter_host::{log, rank, settings};
+use lighter_host::{log, rank, settings, streams};
 
 /// The names of the settings.
 pub mod variable {
@@ -112,11 +112,9 @@ fn open(path: &Path) -> io::Result<Output> {
 
 fn refuse(path: &Path, variable: &str, error: &io::Error) -> ! {
     log::error(format_args!("cannot write {path:?}, which {variable} names: {error}"));
-    // SAFETY: a null stream means all of them. Exit handlers might wait for this very call.
-    unsafe {
-        libc::fflush(std::ptr::null_mut());
-        libc::_exit(REFUSED)
-    }
+    streams::flush_before_end();
+    // SAFETY: it has no preconditions. Exit handlers might wait for this very call.
+    unsafe { libc::_exit(REFUSED) }
 }
 
 /// Empties the file, or takes one beside it if another process has that one.

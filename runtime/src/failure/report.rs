@@ -27,8 +27,7 @@ pub fn fatal(text: impl Display) -> ! {
 /// What the program has printed so far is not lost.
 fn abort() -> ! {
     let _deferred = lighter_host::cancellation::defer();
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(std::ptr::null_mut()) };
+    lighter_host::streams::flush_before_end();
     crate::tool::each(|tool| tool.end(lighter_host::tool::Ending::Abort));
     std::process::abort()
 }

@@ -38,12 +38,16 @@ impl Requests {
     }
 
     fn run(&self, case: &str) -> Outcome {
+        self.run_with(case, &[])
+    }
+
+    fn run_with(&self, case: &str, settings: &[(&str, &str)]) -> Outcome {
         let (mut command, folder) = (on_lighter(&self.program), scratch());
         match self.vendor {
             Vendor::Amd => self.vendor.install(command.arg("64"), &self.twins),
             _ => _ = command.arg("32").env("LIGHTER_VIRTUAL_GPU", "1"),
         }
-        command.arg(case).current_dir(&folder).finish()
+        command.arg(case).envs(settings.iter().copied()).current_dir(&folder).finish()
     }
 
     fn are_served(&self) {
@@ -69,6 +73,15 @@ fn every_opcode_is_served_on_cuda() {
 fn every_opcode_is_served_on_hsa() {
     for version in [22, 23] {
         Requests::new(Vendor::Amd, version).are_served();
+    }
+}
+
+#[test]
+fn a_large_heap_is_not_allocated_twice_on_cuda() {
+    let settings = [("LIBOMPTARGET_HEAP_SIZE", "1073741824"), ("LIBOMPTARGET_DEBUG", "Alloc:2")];
+    for (version, bytes) in [(19, 1 << 30), (22, 64 << 20)] {
+        let outcome = Requests::new(Vendor::Nvidia, version).run_with("memory", &settings);
+        outcome.succeeds().prints(&format!("Allocated {bytes} bytes of Device memory"));
     }
 }
 

@@ -2,9 +2,9 @@
 
 use std::sync::Once;
 
-use lighter_host::log;
 use lighter_host::settings::Form;
 use lighter_host::tool::Ending;
+use lighter_host::{log, streams};
 
 use super::{Reports, render};
 use crate::ledger;
@@ -50,17 +50,11 @@ impl Reports {
 
     /// Ends a run that has had an error.
     pub fn stop(&mut self) -> ! {
-        // SAFETY: it takes no argument. As `exit` does, it flushes each stream without waiting
-        // for a thread that holds one.
-        unsafe { fcloseall() };
+        streams::flush_before_end();
         self.conclude(Ending::Exit);
         // SAFETY: it has no preconditions.
         unsafe { libc::_exit(FAILED) }
     }
-}
-
-unsafe extern "C" {
-    fn fcloseall() -> i32;
 }
 
 /// A program may well crash on the values that a finding is about. It still gets its summary.

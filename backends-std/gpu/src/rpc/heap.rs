@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use lighter_host::settings;
 use range_alloc::RangeAllocator;
 
+use super::client::Version;
 use super::fatal;
 use crate::memory::Block;
 use crate::{Driver, Memory, Result};
@@ -15,6 +16,9 @@ const SLAB: usize = 2 << 20;
 const MIN_ALIGNMENT: usize = 16;
 /// As much as NVIDIA's driver gives to its own `malloc`.
 const DEFAULT_ARENA_BYTES: usize = 8 << 20;
+/// After LLVM 19 only `calloc` asks the host there. `malloc` has the driver's heap, for which the
+/// setting is meant, and a second one of that size might not fit.
+const MOST_ARENA_BYTES_AFTER_19: usize = 64 << 20;
 
 /// Each map has the live allocations, by their address.
 pub enum Heap<D: Driver> {
@@ -25,11 +29,13 @@ pub enum Heap<D: Driver> {
 }
 
 impl<D: Driver> Heap<D> {
-    pub fn new(driver: &'static D) -> Result<Self> {
+    pub fn new(driver: &'static D, version: Version) -> Result<Self> {
         if D::ALLOCATES_BESIDE_KERNELS {
             return Ok(Self::Direct(driver, HashMap::new()));
         }
-        let size = settings::bytes("LIBOMPTARGET_HEAP_SIZE").unwrap_or(DEFAULT_ARENA_BYTES).max(1);
+        let wanted = settings::bytes("LIBOMPTARGET_HEAP_SIZE").unwrap_or(DEFAULT_ARENA_BYTES);
+        let most = if version == Version::Llvm19 { usize::MAX } else { MOST_ARENA_BYTES_AFTER_19 };
+        let size = wanted.clamp(1, most);
         let block = Block::own(driver, Memory::Device, size)?;
         let free = RangeAllocator::new(block.addr..block.addr + size);
         Ok(Self::Arena { _block: block, free, ends: HashMap::new() })

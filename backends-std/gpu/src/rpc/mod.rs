@@ -7,6 +7,7 @@
 
 mod callbacks;
 mod client;
+mod futex;
 mod heap;
 mod opcodes;
 mod pace;
@@ -19,7 +20,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub use callbacks::{Callback, register_callback};
-use lighter_host::{Error, log};
+use lighter_host::{Error, log, streams};
 use lighter_image::Image;
 pub(crate) use service::{Attendance, Service};
 
@@ -66,7 +67,7 @@ fn wave_size<D: Driver>(gpu: Gpu<D>, image: &Image<'_>) -> Result<usize, Error> 
 /// Ends the program for a request that cannot be served. Its kernel waits for an answer, so no
 /// construct would ever return an error.
 fn fatal(text: impl Display) -> ! {
-    stdio::flush_all();
+    streams::flush_before_end();
     log::line(format_args!("omptarget fatal error 1: {text}"));
     std::process::abort()
 }

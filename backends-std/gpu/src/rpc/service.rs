@@ -16,6 +16,7 @@ use lighter_host::threads::{self, Thread};
 use lighter_host::{cancellation, fork};
 
 use super::client::Version;
+use super::futex::{sleep, wake};
 use super::heap::Heap;
 use super::opcodes::{self, Effects, Opcode};
 use super::pace::Pace;
@@ -55,7 +56,7 @@ impl<D: Driver> Service<D> {
             // SAFETY: the block has that size, and lives as long.
             ports: unsafe { Ports::new(memory.addr, lanes) },
             _memory: memory,
-            heap: Mutex::new(Heap::new(driver)?),
+            heap: Mutex::new(Heap::new(driver, version)?),
             effects: Effects::default(),
             begun: AtomicU32::new(0),
             ended: AtomicU32::new(0),
@@ -204,20 +205,4 @@ fn count_forks() {
     static COUNTING: Once = Once::new();
     // SAFETY: the handler has no preconditions, and this library is never unloaded.
     COUNTING.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(in_child)) });
-}
-
-/// Sleeps for `time` or until it is woken, unless `word` has changed from `value`.
-fn sleep(word: &AtomicU32, value: u32, time: Option<Duration>) {
-    let time = time.map(|time| libc::timespec {
-        tv_sec: time.as_secs().cast_signed(),
-        tv_nsec: time.subsec_nanos().into(),
-    });
-    let operation = libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG;
-    // SAFETY: the call only reads the word and the time, which may be null.
-    unsafe { libc::syscall(libc::SYS_futex, word, operation, value, time.as_ref()) };
-}
-
-fn wake(word: &AtomicU32) {
-    // SAFETY: the call only takes the word's address.
-    unsafe { libc::syscall(libc::SYS_futex, word, libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG, 1) };
 }

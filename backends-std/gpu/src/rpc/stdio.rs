@@ -75,11 +75,6 @@ pub fn flush_printed(has_printed: &AtomicBool) {
     }
 }
 
-pub fn flush_all() {
-    // SAFETY: a null stream means all of them.
-    unsafe { libc::fflush(null_mut()) };
-}
-
 pub fn write(port: &mut Port<'_>, streams: &[Stream<'_>], ending: &[u8]) -> Result {
     let texts = port.receive_bytes()?;
     port.reply(

@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use lighter_host::log;
+use lighter_host::{log, streams};
 
 use super::libomp::{self, Libomp};
 use super::proxy;
@@ -78,11 +78,9 @@ pub fn region(origin: Origin, work: impl FnOnce() + Send) {
 /// process ends here instead.
 extern "C" fn end_if_helper_waits(status: c_int, _: *mut c_void) {
     if team::current().origin.holds_helper && BUSY.load(Relaxed) > 0 {
-        // SAFETY: null stands for every stream.
-        unsafe {
-            libc::fflush(null_mut());
-            libc::_exit(status)
-        }
+        streams::flush_before_end();
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(status) }
     }
 }
 
