@@ -100,7 +100,9 @@ impl Reservation {
         launch: impl for<'a> FnOnce(&'a [usize]) -> Result<Option<Launch<'a>>, DeviceError>,
     ) -> Result<(), Failure> {
         let begin = |launch| device.accelerator().begin(&construct.batch(launch));
-        let running = match launch(construct.addresses()).and_then(begin) {
+        // Work that is done already, or is none, saves libomp a round of queueing the task.
+        let poll = |begun: Option<Box<dyn Running>>| begun.map_or(Ok(None), Running::poll);
+        let running = match launch(construct.addresses()).and_then(begin).and_then(poll) {
             Ok(Some(running)) => running,
             done => return finish(device, construct, done.map(drop), kernel),
         };
