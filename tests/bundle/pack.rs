@@ -13,7 +13,8 @@ use lighter_tests::{
 const MOST_BYTES: u64 = 60 << 20;
 const RUNTIME: &str = "libomptarget.so.22.1";
 /// Programs that only the real driver can judge.
-const FIXTURES: [&str; 2] = ["fixtures/gpu/endings.cpp", "fixtures/gpu/structors.cpp"];
+const FIXTURES: [&str; 3] =
+    ["fixtures/gpu/contexts.c", "fixtures/gpu/endings.cpp", "fixtures/gpu/structors.cpp"];
 /// What every Linux machine has, and must not get from another.
 const SYSTEM: [&str; 4] = ["libc.so", "libm.so", "libstdc++.so", "libgcc_s.so"];
 
@@ -44,7 +45,7 @@ fn main() {
     );
     fs::write(root.join("expected/heat"), "^every cell is within\n").unwrap();
     let overhead = Clang::V22.nvidia("bench/overhead.c", &architectures);
-    add(&overhead.flags(["-g0", "-O2", "-fopenmp-version=52"]).compile(), "bench/overhead");
+    add(&overhead.flags(["-O2", "-fopenmp-version=52"]).compile(), "bench/overhead");
     let with_driver = |build: Build| {
         let build = build.flags(["-O2", "-fopenmp", "-isystem", &gpu_tool("cuda/include")]);
         build.depends_on("bench/workload.h").flags([Vendor::Nvidia.double()]).compile()

@@ -30,8 +30,6 @@ Stream &own(CUstream handle) {
   REQUIRE(get<Stream>(handle).device == device());
   return get<Stream>(handle);
 }
-// Launches, waits and events go by their stream's context, whichever is current.
-Stream &any(CUstream handle) { return device(), get<Stream>(handle); }
 CUresult health() { return value("dead") ? CUDA_ERROR_ILLEGAL_ADDRESS : SUCCESS; }
 CUresult queue(Stream &stream, std::function<void()> run) {
   if (health() == SUCCESS) stream.last = enqueue(stream.last, std::move(run));
@@ -58,6 +56,10 @@ int attribute_of(const Function &function, CUfunction_attribute attribute) {
 
 // Like the real driver, it stops serving in an exit handler that cuInit registers.
 #define DRIVER(kind) CALL(kind); if (shut_down) return CUDA_ERROR_DEINITIALIZED
+
+// The manual does not promise to serve a stream under another context than its own.
+#define ON(stream, kind) DRIVER(kind); \
+  if (current != &contexts[get<Stream>(stream).device]) return current ? CUDA_ERROR_INVALID_HANDLE : CUDA_ERROR_INVALID_CONTEXT
 
 CUresult cuInit(unsigned flags) {
   CALL("query");
@@ -131,7 +133,8 @@ CUresult cuDevicePrimaryCtxRelease(CUdevice device) { RELEASE; REQUIRE(contexts[
 CUresult cuCtxSetCurrent(CUcontext context) {
   current = (Context *)context;
   DRIVER("context");
-  return device(), SUCCESS;
+  if (context) device();
+  return SUCCESS;
 }
 
 CUresult cuCtxSetLimit(CUlimit limit, size_t bytes) {
@@ -224,13 +227,13 @@ CUresult cuStreamDestroy(CUstream stream) {
 
 // The poll that finds the work done counts as a wait, but only a real wait prints kernels' output.
 CUresult cuStreamQuery(CUstream stream) {
-  DRIVER("poll");
-  return poll(any(stream).last) ? (value("wait")++, health()) : CUDA_ERROR_NOT_READY;
+  ON(stream, "poll");
+  return poll(own(stream).last) ? (value("wait")++, health()) : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  DRIVER("wait");
-  return value("flushed")++, await(any(stream).last, any(stream).kernel, false);
+  ON(stream, "wait");
+  return value("flushed")++, await(own(stream).last, own(stream).kernel, false);
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
@@ -246,11 +249,11 @@ CUresult cuEventSynchronize(CUevent handle) {
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  DRIVER("event");
-  REQUIRE(get<Event>(event).device == any(stream).device);
-  if (get<Event>(event).timed) queue(any(stream), [] {});
-  get<Event>(event).kernel = any(stream).kernel;
-  return get<Event>(event).work = any(stream).last, SUCCESS;
+  ON(stream, "event");
+  REQUIRE(get<Event>(event).device == own(stream).device);
+  if (get<Event>(event).timed) queue(own(stream), [] {});
+  get<Event>(event).kernel = own(stream).kernel;
+  return get<Event>(event).work = own(stream).last, SUCCESS;
 }
 
 #undef cuEventElapsedTime
@@ -318,9 +321,9 @@ CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t *offset, s
 
 CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz, unsigned tx, unsigned ty, unsigned tz,
                         unsigned shared, CUstream stream, void **parameters, void **extra) {
-  DRIVER("launch");
+  ON(stream, "launch");
   Function &function = get<Function>(handle);
-  REQUIRE(!parameters && function.image->device == any(stream).device);
+  REQUIRE(!parameters && function.image->device == own(stream).device);
   REQUIRE(int(shared) <= attribute_of(function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES));
   Launch launch{function.name, {}, {bx, by, bz}, {tx, ty, tz}, shared};
   size_t size = extra ? *(size_t *)extra[3] : 0;
@@ -334,6 +337,6 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned bx, unsigned by, unsigned bz
   REQUIRE(size == function.image->parameter_bytes(function.name));
   if (lacks_scratch()) return CUDA_ERROR_OUT_OF_MEMORY;
   value("shared") = shared;
-  CUresult status = queue(any(stream), function.image->launching(launch));
-  return any(stream).kernel = any(stream).last, status;
+  CUresult status = queue(own(stream), function.image->launching(launch));
+  return own(stream).kernel = own(stream).last, status;
 }

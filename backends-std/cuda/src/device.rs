@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use lighter_core::HostRange;
+use lighter_core::{DeviceError, HostRange};
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{Description, Driver, HostAccess, Memory, Result};
 use lighter_host::accesses::AccessObserver;
@@ -21,6 +21,12 @@ use crate::{exit, pins};
 const LIMITS: [(&str, CUlimit); 2] = [
     ("LIBOMPTARGET_STACK_SIZE", CUlimit::CU_LIMIT_STACK_SIZE),
     ("LIBOMPTARGET_HEAP_SIZE", CUlimit::CU_LIMIT_MALLOC_HEAP_SIZE),
+];
+
+const WRONG_CONTEXT: [CUresult; 3] = [
+    CUresult::CUDA_ERROR_INVALID_HANDLE,
+    CUresult::CUDA_ERROR_INVALID_CONTEXT,
+    CUresult::CUDA_ERROR_CONTEXT_IS_DESTROYED,
 ];
 
 /// From this size, pageable memory may be handed to the driver, which stages it on one thread.
@@ -50,6 +56,17 @@ impl Cuda {
 
     fn context(&self) -> Handle {
         self.context.load(Ordering::Acquire)
+    }
+
+    /// Makes a call on a stream again if the driver refuses it under the program's context.
+    pub fn in_context<T>(&self, call: impl Fn() -> Result<T>) -> Result<T> {
+        let is_about_context = |code| WRONG_CONTEXT.iter().any(|&wrong| wrong as i64 == code);
+        match call() {
+            Err(DeviceError::Driver(error)) if is_about_context(error.code) => {
+                self.enter().and_then(|()| call())
+            }
+            result => result,
+        }
     }
 
     fn set_limits(&self) -> Result {
@@ -119,7 +136,7 @@ impl Driver for Cuda {
         Ok(())
     }
 
-    /// Launches and waits go by their stream's context, so it does no harm if the program has.
+    /// If it has, a launch or a wait finds out: see [`Cuda::in_context`].
     fn enter_for_launch(&self) -> Result {
         if ENTERED.get() == self.context() { Ok(()) } else { self.enter() }
     }

@@ -51,7 +51,7 @@ impl Stream {
         self.handle
     }
 
-    fn dispatch(&mut self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
+    fn dispatch(&self, kernel: &Kernel, launch: &Launch<'_>) -> Result {
         let Launch { grid, shared_bytes: shared, arguments: words, .. } = *launch;
         if shared > 0 {
             kernel.allow_shared(self.api, shared)?;
@@ -69,9 +69,7 @@ impl Stream {
         ];
         let extra = if size == 0 { null() } else { block.as_ptr() };
         let Grid { blocks: [bx, by, bz], threads: [tx, ty, tz] } = grid;
-        let (function, stream) = (kernel.handle, self.queue());
-        self.has_kernel = true;
-        self.has_output |= kernel.prints;
+        let (function, stream) = (kernel.handle, self.handle);
         // SAFETY: the kernel's module is loaded, and the driver copies the arguments at once.
         unsafe {
             self.api.cuLaunchKernel(
@@ -98,7 +96,7 @@ impl Stream {
                 self.device.enter()?;
                 *event = output(|out| api.cuEventCreate(out, flags))?;
             }
-            api.cuEventRecord(*event, stream)
+            self.device.in_context(|| api.cuEventRecord(*event, stream))
         }
     }
 
@@ -124,7 +122,7 @@ impl Stream {
 
     fn synchronize(&mut self) -> Result {
         // SAFETY: the stream is alive.
-        unsafe { self.api.cuStreamSynchronize(self.handle) }?;
+        self.device.in_context(|| unsafe { self.api.cuStreamSynchronize(self.handle) })?;
         (self.has_work, self.has_output) = (false, false);
         Ok(())
     }
@@ -174,12 +172,13 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
-        if !timed {
-            return self.dispatch(kernel, launch);
+        (self.has_work, self.has_kernel) = (true, true);
+        self.has_output |= kernel.prints;
+        if timed {
+            self.record(BEFORE, CUevent_flags::CU_EVENT_DEFAULT)?;
         }
-        self.record(BEFORE, CUevent_flags::CU_EVENT_DEFAULT)?;
-        self.dispatch(kernel, launch)?;
-        self.record(AFTER, CUevent_flags::CU_EVENT_DEFAULT)
+        self.device.in_context(|| self.dispatch(kernel, launch))?;
+        if timed { self.record(AFTER, CUevent_flags::CU_EVENT_DEFAULT) } else { Ok(()) }
     }
 
     fn kernel_time(&self) -> Result<u64> {
@@ -201,7 +200,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
 
     fn is_idle(&mut self) -> Result<bool> {
         // SAFETY: the stream is alive.
-        let status = unsafe { self.api.cuStreamQuery(self.handle) };
+        let status = self.device.in_context(|| unsafe { self.api.cuStreamQuery(self.handle) });
         let is_idle = unless(CUresult::CUDA_ERROR_NOT_READY as u32, status)?.is_some();
         if is_idle {
             (self.has_work, self.has_kernel) = (false, false);

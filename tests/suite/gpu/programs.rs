@@ -85,6 +85,11 @@ fn the_stack_and_the_heap_are_set() {
 }
 
 #[test]
+fn the_program_may_change_its_cuda_context() {
+    Vendor::Nvidia.judge(Clang::V22, "fixtures/gpu/contexts.c");
+}
+
+#[test]
 fn kernels_print_on_cuda() {
     for clang in [Clang::V19, Clang::V22] {
         Vendor::Nvidia.judge(clang, "fixtures/gpu/printf.c");
