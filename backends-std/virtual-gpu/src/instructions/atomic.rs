@@ -115,6 +115,7 @@ impl Atomic {
         }
         machine.block.has_progressed |= has_changed;
         machine.warp.polls += u32::from(!has_changed);
+        machine.warp.has_synchronised = true;
         Ok(())
     }
 }

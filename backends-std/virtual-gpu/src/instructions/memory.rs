@@ -71,7 +71,10 @@ fn synchronise(at: &mut Lowering<'_>, site: Site) {
     let is_volatile = at.has("volatile") | at.has("mmio");
     let is_atomic =
         at.one_of(&["relaxed", "acquire", "release"]).is_some() && at.one_of(&SCOPES).is_some();
-    // A block's warps share a core, so a volatile access of its shared memory is like any other.
+    if (is_atomic || is_volatile) && !site.writes {
+        note_synchronisation(at);
+    }
+    // A block's warps share a core, so a volatile access of its shared memory needs no more.
     if is_atomic || is_volatile && !site.is_in(Window::Shared) {
         at.emit(move |machine| {
             let is_global = is_global(machine, &site);
@@ -83,6 +86,13 @@ fn synchronise(at: &mut Lowering<'_>, site: Site) {
             Ok(())
         });
     }
+}
+
+fn note_synchronisation(at: &mut Lowering<'_>) {
+    at.emit(|machine| {
+        machine.warp.has_synchronised = true;
+        Ok(())
+    });
 }
 
 pub fn load(at: &mut Lowering<'_>) -> Result {
@@ -217,6 +227,7 @@ pub fn prefetch(at: &mut Lowering<'_>) -> Result {
 pub fn fence(at: &mut Lowering<'_>) -> Result {
     at.one_of(&["sc", "acq_rel", "acquire", "release"]);
     let scope = at.one_of(&SCOPES).or_else(|| at.one_of(&["gl"])).ok_or(Refusal::Unsupported)?;
+    note_synchronisation(at);
     if scope != "cta" {
         at.emit(|_| {
             atomic::fence(Ordering::SeqCst);

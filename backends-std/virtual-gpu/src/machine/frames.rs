@@ -98,6 +98,7 @@ impl<'a> Machine<'a> {
     #[inline]
     pub fn start(&mut self) -> Step {
         (self.warp.living, self.warp.sidelined, self.warp.polls) = (self.active, 0, 0);
+        self.warp.has_synchronised = false;
         if !self.warp.is_prepared {
             return self.prepare();
         }

@@ -90,6 +90,9 @@ pub struct WarpState {
     pub votes: Votes,
     /// How often it has found that memory has not changed, since the scheduler last looked.
     pub polls: u32,
+    /// Whether it has had a fence, an atomic operation or a volatile load since then. A loop without
+    /// any cannot wait for another thread, unless by a data race.
+    pub has_synchronised: bool,
 }
 
 /// How many threads brought a true predicate to a barrier, and how many a false one.

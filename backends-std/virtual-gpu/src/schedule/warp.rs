@@ -1,8 +1,10 @@
 //! The lanes of a warp. Those at one place in one frame form a group, and run together.
 //!
 //! The group in the newest frame with the lowest label runs first. So it catches up with those
-//! ahead of it, and joins them. A group that has looped for long ends the warp's turn. If it does so
-//! again it lets the others run, since it may be waiting for a lock that one of them holds.
+//! ahead of it, and joins them. A group that has looped for long ends the warp's turn. It lets the
+//! others go ahead only if it seems to wait for one of them, as for a lock.
+
+use std::mem::take;
 
 use lighter_host::accesses::KernelThread;
 
@@ -15,6 +17,8 @@ use crate::ops::Stopped;
 /// How many times a group may go round loops in a turn, and how often it may poll in them.
 const ITERATIONS: u32 = 4096;
 const POLLS: u32 = 16;
+/// A loop of plain loads waits only by a data race. It holds up other lanes for so many turns.
+const PATIENCE: u32 = 1024;
 
 #[derive(Clone, Copy)]
 struct Group {
@@ -60,8 +64,10 @@ pub struct Lanes {
     ready: Vec<Group>,
     /// They run again in the next turn.
     deferred: Vec<Group>,
-    /// The lanes that were ready when a loop ended a turn, and have gone round none since.
+    /// The lanes that have not run since a loop ended a turn, and how many turns in a row have
+    /// ended with such lanes ready.
     held_up: u32,
+    turns_held_up: u32,
     /// Their labels are those of the basic blocks at whose exits they wait. Each has what it
     /// brings to the barrier, or the members that it waits for.
     at_barrier: Vec<(Group, Arrival)>,
@@ -87,7 +93,7 @@ impl Lanes {
     fn reset(&mut self) {
         self.ready.clear();
         self.deferred.clear();
-        self.held_up = 0;
+        (self.held_up, self.turns_held_up) = (0, 0);
         self.at_barrier.clear();
         self.at_collective.clear();
         self.synchronising = None;
@@ -104,16 +110,18 @@ impl Lanes {
         }
     }
 
-    /// Defers the ready groups along with one that loops, unless it has held them up before. So a
-    /// short loop at which a turn happens to end does not split the warp. It would not on a GPU,
-    /// and LLVM's RPC client relies on that between filling a port and handing it over.
-    #[cold]
-    fn hold_up_others(&mut self) {
-        let before = self.held_up;
-        for group in self.ready.extract_if(.., |group| group.lanes & before == 0) {
-            self.held_up |= group.lanes;
-            self.deferred.push(group);
-        }
+    /// Defers the ready groups along with lanes whose loop ends the turn, so that the warp converges
+    /// after the loop as on a GPU. LLVM's RPC client relies on that: each lane measures its string and
+    /// fills its slot, and the port is handed over with no barrier.
+    ///
+    /// Groups that have been held up for a whole turn stay ready if the loop may wait for them.
+    fn hold_up_others(&mut self, looping: u32, may_wait: bool) {
+        let ready = self.ready.iter().fold(0, |all, group| all | group.lanes);
+        let overdue = ready & self.held_up;
+        self.turns_held_up = if overdue == 0 { 0 } else { self.turns_held_up.saturating_add(1) };
+        let released = if may_wait || self.turns_held_up >= PATIENCE { overdue } else { 0 };
+        self.deferred.extend(self.ready.extract_if(.., |group| group.lanes & released == 0));
+        self.held_up |= ready | looping;
     }
 
     fn add_behind(&mut self, group: Group) {
@@ -157,7 +165,7 @@ impl<'a> Turn<'_, 'a> {
             }
             next = self.lanes.ready.pop();
         }
-        Ok(std::mem::take(&mut self.lanes.pause))
+        Ok(take(&mut self.lanes.pause))
     }
 
     /// Goes on where the last turn was interrupted, or else with the groups that can. Returns the
@@ -187,6 +195,7 @@ impl<'a> Turn<'_, 'a> {
     fn run_group(&mut self, mut group: Group, resume: Option<usize>) -> Step<Option<Group>> {
         let code = self.enter(group);
         self.machine.horizon = self.lanes.horizon(group.frame());
+        self.lanes.held_up &= !group.lanes;
         if resume.is_some() {
             self.machine.active &= !self.machine.warp.sidelined;
         }
@@ -254,22 +263,24 @@ impl<'a> Turn<'_, 'a> {
     fn jump(&mut self, from: Group, label: Label, lanes: u32) -> Option<Group> {
         if label <= from.label() {
             self.lanes.iterations += 1;
-            self.lanes.held_up &= !lanes;
-            let is_polling = self.machine.warp.polls >= POLLS;
-            if is_polling || self.lanes.iterations >= ITERATIONS {
-                (self.lanes.iterations, self.machine.warp.polls) = (0, 0);
-                self.lanes.hold_up_others();
-                self.defer(
-                    from.at(label, lanes),
-                    if is_polling { Pause::Polling } else { Pause::Busy },
-                );
+            if self.machine.warp.polls >= POLLS || self.lanes.iterations >= ITERATIONS {
+                self.end_turn_in_loop(from.at(label, lanes));
                 return None;
             }
         }
         Some(from.at(label, lanes))
     }
 
-    /// The same for lanes that do not run at once.
+    #[cold]
+    fn end_turn_in_loop(&mut self, group: Group) {
+        let polls = take(&mut self.machine.warp.polls);
+        let may_wait = take(&mut self.machine.warp.has_synchronised) || polls > 0;
+        self.lanes.iterations = 0;
+        self.lanes.hold_up_others(group.lanes, may_wait);
+        self.defer(group, if polls >= POLLS { Pause::Polling } else { Pause::Busy });
+    }
+
+    /// Like [`jump`](Self::jump), for lanes that do not run at once.
     #[inline(always)]
     fn send(&mut self, from: Group, label: Label, lanes: u32) {
         if let Some(group) = self.jump(from, label, lanes) {

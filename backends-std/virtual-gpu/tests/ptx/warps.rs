@@ -59,6 +59,42 @@ fn lanes_converge_after_a_loop_in_which_a_turn_ends() {
     check_threads("", body, 32, |_| u32::MAX);
 }
 
+/// Lane 5 loops for many turns, as in the `strlen` of a long string that is sent to the host. In the
+/// second case lane 0 polls meanwhile, for what lane 5 stores last.
+#[test]
+fn lanes_converge_after_a_long_loop_that_waits_for_nothing() {
+    let work = "mov.b32 %r1, 0; setp.eq.u32 %p0, %t, 5; selp.b32 %r2, 50000, 3, %p0;
+        again: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, %r2; @%p0 bra again;
+        activemask.b32 %r0;";
+    check_threads("", &format!("nanosleep.u32 1; {work}"), 32, |_| u32::MAX);
+    let body = format!(
+        "mov.b32 %r0, 0; setp.ne.u32 %p0, %t, 0; @%p0 bra work;
+        wait: ld.volatile.global.u32 %r1, [count]; setp.eq.u32 %p0, %r1, 0; @%p0 bra wait; bra done;
+        work: {work} st.global.u32 [count], 1; done:"
+    );
+    check_threads(COUNTER, &body, 32, |t| if t == 0 { 0 } else { !1 });
+}
+
+/// Lane 0 counts its tries until lane 1, which is behind it, has set a flag. A plain load looks like
+/// work, so only that takes many.
+#[test]
+fn a_lane_may_wait_for_another_of_its_warp() {
+    for (look, is_prompt) in [
+        ("ld.volatile.shared.u32 %r1, [flag];", true),
+        ("fence.sc.cta; ld.shared.u32 %r1, [flag];", true),
+        ("atom.shared.xor.b32 %r1, [flag], 2; and.b32 %r1, %r1, 1;", true),
+        ("ld.shared.u32 %r1, [flag];", false),
+    ] {
+        let body = format!(
+            "st.shared.u32 [flag], 0; setp.ne.u32 %p0, %t, 0; @%p0 bra set;
+            wait: add.u64 %rd0, %rd0, 1; {look} setp.eq.u32 %p0, %r1, 0; @%p0 bra wait;
+            set: st.shared.u32 [flag], 1;"
+        );
+        let tries = run_grid(".shared .u32 flag;", &body, 1, 2)[0];
+        assert_eq!(tries < 100_000, is_prompt, "{look} took {tries} tries");
+    }
+}
+
 #[test]
 fn a_table_sends_each_lane_its_own_way() {
     let body = "rem.u32 %r1, %t, 3; table: .branchtargets a, b, a; brx.idx %r1, table;
@@ -88,12 +124,12 @@ fn barriers_take_a_count_and_votes() {
     check_threads(".shared .u32 cell;", body, 96, |t| if t < 64 { 9 } else { 0 });
 }
 
-/// Lane 0 loops for long enough to lose its turn, and then meets lane 1 at a barrier of their own.
+/// Lane 0 polls for long enough to let the others go ahead, and then meets lane 1 at a barrier of their own.
 #[test]
 fn a_collective_waits_for_lanes_that_are_at_another() {
     let body = "mov.b32 %r1, 0; setp.ge.u32 %p0, %t, 2; @%p0 bra all;
         setp.eq.u32 %p0, %t, 1; @%p0 bra pair;
-        work: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
+        work: nanosleep.u32 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
         pair: bar.warp.sync 3;
         all: shfl.sync.idx.b32 %r0, %r1, 0, 31, -1;";
     check_threads("", body, 32, |_| 20000);
@@ -103,7 +139,7 @@ fn a_collective_waits_for_lanes_that_are_at_another() {
 fn halves_of_a_warp_have_collectives_of_their_own() {
     let body = "mov.b32 %r1, %t; setp.lt.u32 %p0, %t, 16; selp.b32 %r2, 0xffff, 0xffff0000, %p0;
         setp.ne.u32 %p0, %t, 0; @%p0 bra meet;
-        work: add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
+        work: nanosleep.u32 1; add.u32 %r1, %r1, 1; setp.lt.u32 %p0, %r1, 20000; @%p0 bra work;
         meet: shfl.sync.idx.b32 %r0, %r1, 0, 0x101f, %r2;";
     check_threads("", body, 32, |t| if t < 16 { 20000 } else { 16 });
 }
