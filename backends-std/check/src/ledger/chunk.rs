@@ -37,8 +37,10 @@ pub fn examine(block: &Span) -> Verdict {
 /// `None` if the word before the block is not the size that glibc would have given it.
 fn usable_end(block: &Span) -> Option<usize> {
     let header = shadow::word(block.start.checked_sub(WORD)?)?;
+    // A block with pages of its own keeps those that were added so that it could be aligned.
+    let alignment = 1 << block.start.trailing_zeros();
     let (overhead, slack) =
-        if header & IS_MMAPPED == 0 { (WORD, SLACK) } else { (2 * WORD, 2 * PAGE) };
+        if header & IS_MMAPPED == 0 { (WORD, SLACK) } else { (2 * WORD, 2 * PAGE + alignment) };
     let usable = (header & !FLAGS).checked_sub(overhead)?;
     (usable.checked_sub(block.len())? < slack).then(|| block.start + usable)
 }
