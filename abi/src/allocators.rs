@@ -1,9 +1,9 @@
 //! LLVM's `llvm_omp_target_*` routines, on which libomp builds its target and pinned allocators.
 
 use lighter_core::HostAddr;
-use lighter_host::HostKind;
-use lighter_host::tool::Caller;
+use lighter_device_api::HostKind;
 use lighter_runtime::memory::Place;
+use lighter_tool_api::tool::Caller;
 
 use crate::memory::{length, or_report};
 

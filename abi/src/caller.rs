@@ -3,7 +3,7 @@
 //! A stub of two instructions passes it in the first floating-point register, where it moves none
 //! of the caller's arguments.
 
-use lighter_host::tool::Caller;
+use lighter_tool_api::tool::Caller;
 
 /// The stub's argument.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@ use std::ffi::{CStr, CString, c_char};
 use std::ptr::null;
 use std::sync::OnceLock;
 
-use lighter_host::MOST_DEVICES;
+use lighter_device_api::MOST_DEVICES;
 use lighter_runtime::{info, roster};
 
 const HOST_UID: &CStr = c"HOST";

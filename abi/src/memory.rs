@@ -2,10 +2,10 @@
 
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::{DeviceAddr, HostAddr};
-use lighter_host::tool::Caller;
-use lighter_host::{cancellation, log};
+use lighter_os::{cancellation, log};
 use lighter_runtime::memory::{self, Place};
 use lighter_runtime::{Failure, device};
+use lighter_tool_api::tool::Caller;
 
 pub(crate) const FAILED: i32 = -1;
 

@@ -3,9 +3,9 @@
 use std::ffi::{CStr, c_char};
 
 use lighter_core::HostAddr;
-use lighter_host::tool::Caller;
 use lighter_runtime::library::{self, Contents};
 use lighter_runtime::requires::Requirements;
+use lighter_tool_api::tool::Caller;
 
 const INDIRECT: u32 = 0x8;
 const REQUIRES: u32 = 0x10;

@@ -2,7 +2,7 @@
 
 use lighter_core::strided::Strided;
 use lighter_core::{Entry, Error, HostAddr, MapType};
-use lighter_host::pages;
+use lighter_os::pages;
 use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 

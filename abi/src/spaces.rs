@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 
-use lighter_host::HostKind;
+use lighter_device_api::HostKind;
 use lighter_runtime::lock;
 use lighter_runtime::memory::Place;
 use lighter_runtime::{Failure, roster};

@@ -6,7 +6,8 @@ use std::process::Command;
 use std::{env, fs};
 
 /// What the libraries are built from.
-const SOURCES: [&str; 6] = ["Cargo.lock", "Cargo.toml", "abi", "backends-std", "core", "runtime"];
+const SOURCES: [&str; 8] =
+    ["Cargo.lock", "Cargo.toml", "abi", "backends-std", "core", "os", "runtime", "tools"];
 
 fn main() {
     println!("cargo::rustc-check-cfg=cfg(carried)");

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use lighter_host::output::Output;
-use lighter_host::rank;
+use lighter_os::output::Output;
+use lighter_tool_api::rank;
 use rustix::fs::Access;
 
 /// Makes this rank's file for each path and, if all may be written, empties them.

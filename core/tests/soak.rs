@@ -5,9 +5,9 @@
 use std::time::{Duration, Instant};
 
 use lighter_core::lock::{Locking, Spin};
-use lighter_host::lock::HostLock;
 use lighter_model::crowd::{self, Member};
 use lighter_model::{Dice, Mode, Rig};
+use lighter_os::lock::HostLock;
 
 const ROUNDS: u32 = 8;
 /// What the process may gain after the first two rounds, for the allocator's own reasons.

@@ -7,8 +7,8 @@ use lighter_core::event::Audience;
 use lighter_core::geometry::Request;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Directive, Entry, HostAddr, Site};
-pub use lighter_host::tool::Call;
-use lighter_host::{cancellation, debug, log};
+use lighter_os::{cancellation, debug, log};
+pub use lighter_tool_api::tool::Call;
 
 use crate::device::{self, Device};
 use crate::job::Job;

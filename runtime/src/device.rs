@@ -5,9 +5,10 @@ use std::sync::{Mutex, OnceLock};
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::{Config, Engine, PoolLimits};
-pub use lighter_host::tool::Hosted;
-use lighter_host::tool::Watched;
-use lighter_host::{Accelerator, Backend, Character, Error, debug, settings};
+use lighter_device_api::{Accelerator, Backend, Character, Error};
+use lighter_os::{debug, settings};
+pub use lighter_tool_api::tool::Hosted;
+use lighter_tool_api::tool::Watched;
 
 use crate::loader::Slots;
 use crate::roster::{self, Listed, MOST_DEVICES};
@@ -105,7 +106,7 @@ impl Device {
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
         accelerator.set_number(number);
-        lighter_host::TRIM_ALL.get_or_init(|| trim_all);
+        lighter_device_api::TRIM_ALL.get_or_init(|| trim_all);
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {

@@ -3,8 +3,9 @@
 use std::sync::Mutex;
 
 use lighter_core::info::{DeviceInfo, DeviceType};
-use lighter_host::{Accelerator, Character, Error, Module, debug};
+use lighter_device_api::{Accelerator, Character, Error, Module};
 use lighter_image::Image;
+use lighter_os::debug;
 
 use crate::device::{self, Device};
 use crate::roster::{self, Listed};

@@ -6,8 +6,8 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use lighter_core::text::source::Text;
-use lighter_host::log::{self, Component, Topic};
-use lighter_host::settings;
+use lighter_os::log::{self, Component, Topic};
+use lighter_os::settings;
 
 use crate::library::Contents;
 

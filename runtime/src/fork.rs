@@ -10,7 +10,7 @@ use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_core::Frozen;
-use lighter_host::fork::{self, Exclusive};
+use lighter_os::fork::{self, Exclusive};
 
 use crate::device::{self, Device, Hosted};
 use crate::{direct, helper_tasks, helper_threads, thread};
@@ -45,7 +45,7 @@ pub(crate) fn install_first() {
 
 extern "C" fn before() {
     // A lock can then be held only by this thread, if it forks in a signal handler.
-    if lighter_host::lock::is_single_threaded() {
+    if lighter_os::lock::is_single_threaded() {
         return;
     }
     let mut held = HELD.take().unwrap_or_else(|| {

@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicIsize, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
-use lighter_host::lock::back_off;
+use lighter_os::lock::back_off;
 
 /// What a task runs.
 pub type Entry = unsafe extern "C" fn(i32, *mut c_void) -> i32;

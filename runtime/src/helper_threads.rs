@@ -13,8 +13,8 @@ use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
 
-use lighter_host::got::Got;
-use lighter_host::{debug, dynamic_loader, settings};
+use lighter_os::got::Got;
+use lighter_os::{debug, dynamic_loader, settings};
 
 use crate::helper_tasks::{self, Entry};
 use crate::{libomp, roster};

@@ -1,8 +1,9 @@
 //! Host memory that a device reaches: pinned, managed, and locked by the program.
 
 use lighter_core::{DeviceAddr, HostAddr, HostRange};
-use lighter_host::tool::Caller;
-use lighter_host::{HostKind, SpecialMemory, debug};
+use lighter_device_api::{HostKind, SpecialMemory};
+use lighter_os::debug;
+use lighter_tool_api::tool::Caller;
 
 use crate::device::{self, Device};
 use crate::memory::{self, Place};

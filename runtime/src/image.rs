@@ -7,9 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner};
-use lighter_host::{Error, Module, debug, settings};
+use lighter_device_api::{Error, Module};
 use lighter_image::{Image, Target};
 use lighter_jit::Compiled;
+use lighter_os::{debug, settings};
 
 use crate::device::{self, Device};
 use crate::indirect::{self, Pair, Published};
@@ -127,7 +128,7 @@ impl Device {
         tool::each(|tool| {
             let mapping = |&addr| self.engine.mapping_at(addr);
             let globals = &loaded.globals.iter().filter_map(mapping).collect::<Vec<_>>();
-            tool.image_loaded(device.watched(), &lighter_host::tool::Loaded { image, globals });
+            tool.image_loaded(device.watched(), &lighter_tool_api::tool::Loaded { image, globals });
         });
     }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex};
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
 use lighter_core::{HostAddr, Name};
-use lighter_host::{Error, Module};
+use lighter_device_api::{Error, Module};
 
 use crate::device::Device;
 use crate::library::Contents;

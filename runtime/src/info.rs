@@ -11,9 +11,9 @@ use lighter_core::text::device_info::Report;
 use lighter_core::text::info::{self as text, Info, Sink};
 use lighter_core::text::source::{Location, Text, Variable};
 use lighter_core::{Entry, Mapping, Name};
-use lighter_host::log::{self, Component, Lines};
-use lighter_host::tool::{Launching, Watcher};
-use lighter_host::{debug, settings};
+use lighter_os::log::{self, Component, Lines};
+use lighter_os::{debug, settings};
+use lighter_tool_api::tool::{Launching, Watcher};
 
 use crate::construct::Call;
 use crate::device::{self, Device};
@@ -115,7 +115,7 @@ pub fn print_device(number: i64) -> bool {
 /// Writes through C's stdout, so that the text keeps its place among the program's own.
 fn print(text: &str) {
     let text = CString::new(text.replace('\0', " ")).unwrap_or_default();
-    let _deferred = lighter_host::cancellation::defer();
+    let _deferred = lighter_os::cancellation::defer();
     // SAFETY: the format takes one C string.
     unsafe { libc::printf(c"%s".as_ptr(), text.as_ptr()) };
 }

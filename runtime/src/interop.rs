@@ -3,7 +3,8 @@
 use std::sync::Mutex;
 
 use lighter_core::{DeviceError, Directive, Site};
-use lighter_host::{Handles, Interop, cancellation, debug};
+use lighter_device_api::{Handles, Interop};
+use lighter_os::{cancellation, debug};
 
 use crate::device::Device;
 use crate::{Failure, construct, failure, lock, lock_across_forks, source};

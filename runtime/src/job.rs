@@ -8,7 +8,7 @@ use lighter_core::event::Audience;
 use lighter_core::geometry::{self, Grid, Mode, Request};
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError, Entry, Error};
-use lighter_host::tool::{Call, Launching, Reached, Watcher};
+use lighter_tool_api::tool::{Call, Launching, Reached, Watcher};
 
 use crate::construct::{Clauses, Region};
 use crate::device::{self, Device};

@@ -34,8 +34,9 @@ mod tool;
 mod trace;
 pub mod virtual_gpu;
 
-pub use lighter_host::dynamic_loader;
-use lighter_host::{Backend, source};
+use lighter_device_api::Backend;
+pub use lighter_os::dynamic_loader;
+use lighter_tool_api::source;
 
 pub use failure::{Failure, fatal};
 pub use locks::{lock, lock_across_forks, uninterrupted};

@@ -27,7 +27,7 @@ pub fn first_call<R>(
     known: &AtomicPtr<c_void>,
     call: impl FnOnce(*mut c_void) -> R,
 ) -> R {
-    let _deferred = lighter_host::cancellation::defer();
+    let _deferred = lighter_os::cancellation::defer();
     call(symbol(name, known))
 }
 
@@ -36,7 +36,7 @@ pub fn first_call<R>(
 #[cold]
 fn symbol(name: &str, known: &AtomicPtr<c_void>) -> *mut c_void {
     let name = CStr::from_bytes_with_nul(name.as_bytes()).expect("one NUL");
-    let found = lighter_host::libomp::find(name).unwrap_or_else(|| {
+    let found = lighter_os::libomp::find(name).unwrap_or_else(|| {
         crate::fatal(format_args!("cannot find {name:?}: link the program with libomp (-fopenmp)"))
     });
     known.store(found, Release);

@@ -15,9 +15,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use lighter_core::{HostAddr, HostRange};
-use lighter_host::debug;
 use lighter_image::{Image, ImageError, Target};
 use lighter_jit::Compiled;
+use lighter_os::debug;
 use rustc_hash::FxHashMap;
 
 use crate::dynamic_loader::object_at;

@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::Release;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use lighter_core::{HostAddr, Name, Site};
-use lighter_host::{Error, Kernel, debug, log};
+use lighter_device_api::{Error, Kernel};
+use lighter_os::{debug, log};
 
 use crate::device::{self, Device};
 use crate::image::Loaded;

@@ -3,8 +3,8 @@
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use lighter_host::cancellation;
-use lighter_host::fork::{self, Postponed};
+use lighter_os::cancellation;
+use lighter_os::fork::{self, Postponed};
 
 /// A lock that is held. No `fork` copies it in that state.
 pub struct Guard<'a, T> {

@@ -4,8 +4,8 @@ use lighter_core::device::{Route, Transfer};
 use lighter_core::event::{Direction, Event, Found};
 use lighter_core::strided::Strided;
 use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Name, Owner};
-use lighter_host::debug;
-use lighter_host::tool::{Caller, Routine, Watched};
+use lighter_os::debug;
+use lighter_tool_api::tool::{Caller, Routine, Watched};
 
 use crate::device::{self, Device};
 use crate::libomp::{self, Policy};

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use lighter_host::{Backend, Devices, Error, log};
+use lighter_device_api::{Backend, Devices, Error};
 use lighter_image::{ImageError, Target};
+use lighter_os::log;
 
 use crate::library::{self, Library};
 use crate::roster;

@@ -11,7 +11,8 @@ use std::sync::{Mutex, MutexGuard, Once};
 use lighter_core::device::Launch;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError};
-use lighter_host::{Running, cancellation};
+use lighter_device_api::Running;
+use lighter_os::cancellation;
 
 use crate::construct::Call;
 use crate::device::Device;
@@ -56,7 +57,7 @@ pub(crate) fn enable() {
             let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
             libc::dlsym(program, c"__tgt_target_nowait_query".as_ptr())
         };
-        lighter_host::lock::while_waiting(advance_all);
+        lighter_os::lock::while_waiting(advance_all);
         ENABLED.store(!query.is_null(), Relaxed);
     });
 }

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 use std::sync::Mutex;
 
-use lighter_host::log;
+use lighter_os::log;
 
 use crate::library::Contents;
 use crate::lock;

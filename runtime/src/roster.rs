@@ -6,9 +6,10 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire, Ordering::Release};
 use std::sync::{Mutex, OnceLock};
 
-pub(crate) use lighter_host::MOST_DEVICES;
-use lighter_host::{Accelerator, Backend, Devices, Error, debug};
+pub(crate) use lighter_device_api::MOST_DEVICES;
+use lighter_device_api::{Accelerator, Backend, Devices, Error};
 use lighter_image::{Family, Target};
+use lighter_os::debug;
 
 use crate::libomp::{self, Policy};
 use crate::{BACKENDS, library, lock, virtual_gpu};

@@ -6,7 +6,7 @@
 
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::{DeviceAddr, DeviceError, HostAddr};
-use lighter_host::lock::back_off;
+use lighter_os::lock::back_off;
 
 use crate::device::Device;
 use crate::lock;

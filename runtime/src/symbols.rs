@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_core::{DeviceAddr, Error, HostAddr, HostRange, Name, Owner};
-use lighter_host::{log, pages};
+use lighter_os::{log, pages};
 
 use crate::device::Device;
 use crate::lock;

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use lighter_core::Construct;
 use lighter_core::event::{Event, Observer};
 use lighter_core::storage::Growing;
-use lighter_host::debug;
-use lighter_host::tool::{Caller, Ending, Launching, Reached, Routine, Tool, Watcher};
+use lighter_os::debug;
+use lighter_tool_api::tool::{Caller, Ending, Launching, Reached, Routine, Tool, Watcher};
 
 use crate::{Failure, libomp, roster};
 
@@ -34,7 +34,7 @@ pub(crate) fn start() {
         return;
     }
     // This may wait for the dynamic loader's lock, whose holder may be about to start them too.
-    let connect = lighter_host::libomp::find(c"ompt_libomp_connect");
+    let connect = lighter_os::libomp::find(c"ompt_libomp_connect");
     ACTIVE.get_or_init(|| {
         let tools = [connect.and_then(ompt), lighter_profile::start(), lighter_check::start()];
         let tools: Vec<_> = tools.into_iter().flatten().collect();
@@ -111,7 +111,7 @@ pub(crate) fn routine(
     caller: Caller,
     work: &mut dyn FnMut() -> Result<usize, Failure>,
 ) -> Result<usize, Failure> {
-    let _deferred = lighter_host::cancellation::defer();
+    let _deferred = lighter_os::cancellation::defer();
     let mut outcome = Ok(0);
     perform(active(), routine, caller, &mut || {
         outcome = work();

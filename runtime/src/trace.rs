@@ -3,8 +3,8 @@
 use lighter_core::event::{Direction, Event, Found};
 use lighter_core::text::source::{Location, Text};
 use lighter_core::{Entry, Mapping, Name};
-use lighter_host::debug;
-use lighter_host::tool::{Call, Launching};
+use lighter_os::debug;
+use lighter_tool_api::tool::{Call, Launching};
 
 use crate::source;
 

@@ -4,9 +4,10 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lighter_host::log::{self, Component};
-use lighter_host::{Backend, settings};
+use lighter_device_api::Backend;
 use lighter_image::{Family, Target};
+use lighter_os::log::{self, Component};
+use lighter_os::settings;
 
 /// The switch that asks for it, or forbids it.
 pub const VARIABLE: &str = "LIGHTER_VIRTUAL_GPU";

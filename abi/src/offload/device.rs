@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, OnceLock};
 
 use lighter_core::info::{DeviceInfo, DeviceType};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 use lighter_runtime::direct;
 use lighter_runtime::memory::Place;
 use lighter_runtime::roster::Listed;

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use lighter_core::text::source::Text;
 use lighter_core::{Cause, DeviceError};
-use lighter_host::debug;
+use lighter_os::debug;
 use lighter_runtime::{Failure, lock};
 
 /// Results are never freed, so beyond this many different ones only the code is kept.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use lighter_core::strided::Strided;
 use lighter_core::{DeviceError, HostAddr};
-use lighter_host::tool::Caller;
-use lighter_host::{HostKind, SpecialMemory};
+use lighter_device_api::{HostKind, SpecialMemory};
 use lighter_runtime::memory::{self, Place};
+use lighter_tool_api::tool::Caller;
 
 use super::device::Device;
 use super::error::{Code, Error, Out, Result, address, required, unknown};

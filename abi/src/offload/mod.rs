@@ -19,7 +19,7 @@ macro_rules! api {
 
             #[inline(never)]
             unsafe extern "C" fn located($($argument: $type,)* at: Option<&CodeLocation>) -> Status {
-                let _deferred = lighter_host::cancellation::defer();
+                let _deferred = lighter_os::cancellation::defer();
                 let call = || -> error::Result { $body };
                 error::status(stringify!($name), at, call())
             }

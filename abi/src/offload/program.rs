@@ -7,7 +7,8 @@ use std::sync::{Arc, Mutex};
 use lighter_core::DeviceRange;
 use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::geometry::Grid;
-use lighter_host::{Kernel, Module, debug, log};
+use lighter_device_api::{Kernel, Module};
+use lighter_os::{debug, log};
 use lighter_runtime::memory::Place;
 use lighter_runtime::{device, direct, lock};
 
@@ -63,9 +64,9 @@ impl Drop for Program {
 }
 
 /// A failure of the device keeps its own code.
-fn blame(code: Code) -> impl Fn(lighter_host::Error) -> Error {
+fn blame(code: Code) -> impl Fn(lighter_device_api::Error) -> Error {
     move |error| match error {
-        lighter_host::Error::Device(error) => error.into(),
+        lighter_device_api::Error::Device(error) => error.into(),
         _ => code.because(error),
     }
 }

@@ -5,12 +5,13 @@ use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lighter_core::{DeviceError, HostRange};
+use lighter_device_api::accesses::AccessObserver;
+use lighter_device_api::{Error, Handles};
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{Description, Driver, HostAccess, Memory, Result};
-use lighter_host::accesses::AccessObserver;
-use lighter_host::log::Component;
-use lighter_host::{Error, Handles, settings};
 use lighter_image::{Image, Target};
+use lighter_os::log::Component;
+use lighter_os::settings;
 
 use crate::api::*;
 use crate::module::{Kernel, Module};

@@ -7,11 +7,11 @@ mod pins;
 mod properties;
 mod stream;
 
+use lighter_device_api::{Backend, Devices, Error};
 use lighter_gpu::exit;
 use lighter_gpu::library::output;
-use lighter_host::log::Component;
-use lighter_host::{Backend, Devices, Error};
 use lighter_image::Target;
+use lighter_os::log::Component;
 
 use crate::api::Api;
 use crate::device::Cuda;

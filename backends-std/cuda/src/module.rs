@@ -4,11 +4,11 @@ use std::ffi::CStr;
 use std::sync::OnceLock;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange};
+use lighter_device_api::Error;
 use lighter_gpu::library::{function, output, text, tolerate, unless};
 use lighter_gpu::{Code, Function, Mutex, Result};
-use lighter_host::Error;
-use lighter_host::log::Component;
 use lighter_image::Image;
+use lighter_os::log::Component;
 
 use crate::api::CUfunction_attribute::*;
 use crate::api::{Api, CUjit_option, CUresult, Handle};

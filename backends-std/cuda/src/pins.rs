@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use lighter_core::HostRange;
 use lighter_gpu::library::{output, tolerate};
 use lighter_gpu::{Mutex, Result};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 

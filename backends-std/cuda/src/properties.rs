@@ -2,9 +2,9 @@
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::DeviceInfo;
+use lighter_device_api::Character;
 use lighter_gpu::library::{output, text, uid};
 use lighter_gpu::{Description, Result, gpu_info};
-use lighter_host::Character;
 use lighter_image::Target;
 
 use crate::api::CUdevice_attribute::*;

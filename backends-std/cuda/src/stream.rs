@@ -8,7 +8,7 @@ use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{Direction, Driver, MARKS, Move, Result, SPIN, Stream as _};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::device::{Cuda, PAGEABLE_BYTES};

@@ -2,7 +2,7 @@
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::{DeviceInfo, DeviceType, FloatCapability};
-use lighter_host::Character;
+use lighter_device_api::Character;
 
 /// All that the runtime asks about a GPU.
 #[allow(missing_docs)]

@@ -7,12 +7,12 @@ use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
-use lighter_host::accesses::AccessObserver;
-use lighter_host::spans::Spans;
-use lighter_host::{
+use lighter_device_api::accesses::AccessObserver;
+use lighter_device_api::{
     Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
 };
 use lighter_image::{Image, Target};
+use lighter_os::spans::Spans;
 use parking_lot::RwLock;
 
 use crate::lane::Lane;

@@ -6,10 +6,10 @@ use lighter_core::device::{DriverError, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_core::{DeviceError, DeviceRange, HostRange};
-use lighter_host::accesses::AccessObserver;
-use lighter_host::log::Component;
-use lighter_host::{Error, Handles};
+use lighter_device_api::accesses::AccessObserver;
+use lighter_device_api::{Error, Handles};
 use lighter_image::{Image, Target};
+use lighter_os::log::Component;
 
 use crate::Description;
 
@@ -22,7 +22,7 @@ pub const MARKS: usize = 4;
 /// Every allocation is aligned to this.
 pub const ALIGNMENT: usize = 256;
 
-/// One GPU. Addresses are followed without a check: see [`lighter_host::Backend::discover`].
+/// One GPU. Addresses are followed without a check: see [`lighter_device_api::Backend::discover`].
 pub trait Driver: Send + Sync + Sized + 'static {
     /// Its streams.
     type Stream: Stream<Self::Function>;
@@ -40,24 +40,24 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// Whether allocating and freeing are sure not to wait for a running kernel.
     const ALLOCATES_BESIDE_KERNELS: bool = false;
 
-    /// See [`lighter_host::Accelerator::accepted`].
+    /// See [`lighter_device_api::Accelerator::accepted`].
     fn accepted(&self) -> String;
 
-    /// See [`lighter_host::Accelerator::rank`].
+    /// See [`lighter_device_api::Accelerator::rank`].
     fn rank(&self, target: &Target) -> Option<u32>;
 
     /// Its properties.
     fn description(&self) -> &Description;
 
-    /// See [`lighter_host::Accelerator::start`]. A failure leaves nothing behind.
+    /// See [`lighter_device_api::Accelerator::start`]. A failure leaves nothing behind.
     fn start(&self) -> Result {
         Ok(())
     }
 
-    /// See [`lighter_host::Accelerator::share_host_memory`].
+    /// See [`lighter_device_api::Accelerator::share_host_memory`].
     fn share_host_memory(&self) {}
 
-    /// See [`lighter_host::Accelerator::observe_accesses`].
+    /// See [`lighter_device_api::Accelerator::observe_accesses`].
     fn observe_accesses(&self, _observer: &'static dyn AccessObserver) -> bool {
         false
     }

@@ -7,8 +7,9 @@ use std::thread;
 
 use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_host::pages::is_read_only;
-use lighter_host::{Progress, Running, threads};
+use lighter_device_api::{Progress, Running};
+use lighter_os::pages::is_read_only;
+use lighter_os::threads;
 
 use crate::device::Gpu;
 use crate::environment::{self, Environment};

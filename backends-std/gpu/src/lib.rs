@@ -11,7 +11,7 @@
 /// Writes a debug message of the back end for driver `D`, if the filter selects it.
 macro_rules! trace {
     ($topic:ident, $level:expr, $($text:tt)+) => {{
-        use lighter_host::log::{self, Topic};
+        use lighter_os::log::{self, Topic};
         if log::selected(D::COMPONENT, Topic::$topic, $level) {
             log::debug(D::COMPONENT, format_args!($($text)+));
         }

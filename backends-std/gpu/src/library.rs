@@ -3,8 +3,8 @@
 use std::ffi::CStr;
 
 use libloading::Library;
-use lighter_host::Error;
-use lighter_host::log::{self, Component, Topic};
+use lighter_device_api::Error;
+use lighter_os::log::{self, Component, Topic};
 
 /// Declares a table of a driver's functions, each of which returns a 32-bit status.
 ///
@@ -30,12 +30,12 @@ macro_rules! driver_api {
         #[allow(non_snake_case, clippy::too_many_arguments)]
         impl $table {
             /// Opens the driver for the life of the process, and finds every function.
-            pub fn open() -> Result<&'static Self, lighter_host::Error> {
+            pub fn open() -> Result<&'static Self, lighter_device_api::Error> {
                 Self::bind($crate::library::open($soname)?)
             }
 
             /// Finds every function among some that have the vendor's names and types.
-            pub fn bind(library: $crate::library::Symbols) -> Result<&'static Self, lighter_host::Error> {
+            pub fn bind(library: $crate::library::Symbols) -> Result<&'static Self, lighter_device_api::Error> {
                 // SAFETY: the types are those of the vendor's header.
                 let table = unsafe {
                     Self {

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
-use lighter_host::{HostKind, SpecialMemory, TRIM_ALL};
+use lighter_device_api::{HostKind, SpecialMemory, TRIM_ALL};
 
 use crate::device::Gpu;
 use crate::library::tolerate;

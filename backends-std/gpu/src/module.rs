@@ -7,8 +7,9 @@ use std::sync::Arc;
 use lighter_core::device::{Batch, Convention, KernelId, Launch};
 use lighter_core::geometry::{Grid, KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_host::{Error, Module, settings};
+use lighter_device_api::{Error, Module};
 use lighter_image::{Image, KernelEnvironment, Target};
+use lighter_os::settings;
 use parking_lot::Mutex;
 
 use crate::device::Gpu;
@@ -40,11 +41,11 @@ impl<D: Driver> Kernel<D> {
         unsafe { &*std::ptr::with_exposed_provenance(id.0) }
     }
 
-    fn describe(&self) -> lighter_host::Kernel {
+    fn describe(&self) -> lighter_device_api::Kernel {
         let bare = KernelBounds { mode: Mode::Bare, min_threads: None, max_threads: None };
         let bounds = self.environment.map_or(bare, |environment| environment.bounds);
         let max_threads = self.function.max_threads().min(bounds.max_threads.unwrap_or(u32::MAX));
-        lighter_host::Kernel {
+        lighter_device_api::Kernel {
             id: KernelId(std::ptr::from_ref(self).expose_provenance()),
             bounds: KernelBounds { max_threads: Some(max_threads), ..bounds },
         }
@@ -102,7 +103,7 @@ impl<D: Driver> Loaded<D> {
         Ok(Self { gpu, environments, structors, kernels, globals, heap, rpc, code })
     }
 
-    fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_host::Kernel>, Error> {
+    fn find_kernel(&self, name: &CStr) -> Result<Option<lighter_device_api::Kernel>, Error> {
         let mut kernels = self.kernels.lock();
         if !kernels.contains_key(name) {
             self.gpu.driver().enter()?;
@@ -181,7 +182,7 @@ impl<D: Driver> Loaded<D> {
 }
 
 impl<D: Driver> Module for Loaded<D> {
-    fn kernel(&self, name: &CStr) -> Result<lighter_host::Kernel, Error> {
+    fn kernel(&self, name: &CStr) -> Result<lighter_device_api::Kernel, Error> {
         let missing =
             || Error::Other(format!("the image has no kernel {}", name.to_string_lossy()));
         self.find_kernel(name)?.ok_or_else(missing)

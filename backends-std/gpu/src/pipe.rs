@@ -273,7 +273,7 @@ fn copy_host(from: usize, to: usize, size: usize) {
 
 fn copy_back(from: usize, to: usize, size: usize) {
     // SAFETY: as for `copy_host`.
-    if unsafe { lighter_host::pages::needs_copy_back(from, to, size) } {
+    if unsafe { lighter_os::pages::needs_copy_back(from, to, size) } {
         copy_host(from, to, size);
     }
 }

@@ -3,8 +3,8 @@
 use std::ffi::{c_char, c_void};
 
 use lighter_core::DeviceError;
+use lighter_device_api::Error;
 use lighter_gpu::{Result, Severity, driver_api, library, vendor_types};
-use lighter_host::Error;
 
 /// An agent, pool, ISA, signal, reader, executable or symbol: a struct of one word in C.
 pub type Handle = u64;

@@ -3,11 +3,11 @@
 use std::ffi::CStr;
 
 use lighter_core::HostRange;
+use lighter_device_api::{Error, Handles};
 use lighter_gpu::library::output;
 use lighter_gpu::{Description, Driver, HostAccess, Memory, Result};
-use lighter_host::log::Component;
-use lighter_host::{Error, Handles};
 use lighter_image::{Image, Target};
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::module::{Kernel, Module};

@@ -9,9 +9,9 @@ mod queue;
 mod stream;
 mod system;
 
-use lighter_host::log::Component;
-use lighter_host::{Backend, Devices, Error};
+use lighter_device_api::{Backend, Devices, Error};
 use lighter_image::Target;
+use lighter_os::log::Component;
 
 pub use crate::api::LAYOUT;
 use crate::device::Hsa;

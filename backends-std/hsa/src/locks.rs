@@ -6,7 +6,7 @@ use std::ptr::{null, null_mut};
 use lighter_core::{DeviceError, HostRange};
 use lighter_gpu::library::output;
 use lighter_gpu::{HostAccess, Mutex, Result};
-use lighter_host::settings;
+use lighter_os::settings;
 
 use crate::api::*;
 

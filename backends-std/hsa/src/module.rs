@@ -6,11 +6,12 @@ use std::ptr::{null, null_mut};
 
 use lighter_core::geometry::Grid;
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange};
+use lighter_device_api::Error;
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{Code, Function, Result};
-use lighter_host::log::Component;
-use lighter_host::{Error, settings};
 use lighter_image::{Image, amd};
+use lighter_os::log::Component;
+use lighter_os::settings;
 
 use crate::api::*;
 use crate::device::Hsa;

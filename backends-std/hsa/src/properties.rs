@@ -3,9 +3,10 @@
 use lighter_core::DeviceError;
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::DeviceInfo;
+use lighter_device_api::Character;
 use lighter_gpu::library::{output, text};
 use lighter_gpu::{Description, Result, gpu_info};
-use lighter_host::{Character, settings};
+use lighter_os::settings;
 
 use crate::api::*;
 

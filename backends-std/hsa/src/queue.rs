@@ -4,7 +4,7 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use lighter_gpu::{Mutex, Result};
-use lighter_host::settings;
+use lighter_os::settings;
 
 use crate::api::*;
 use crate::device::Hsa;

@@ -8,7 +8,7 @@ use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
 use lighter_gpu::{Chain, Direction, Link, Move, Result, SPIN, Severity, Signals, nanoseconds};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::device::Hsa;

@@ -6,10 +6,10 @@ use std::sync::OnceLock;
 
 use lighter_core::device::DriverError;
 use lighter_core::{DeviceAddr, DeviceError};
+use lighter_device_api::Error;
 use lighter_gpu::Result;
 use lighter_gpu::library::{output, tolerate};
-use lighter_host::Error;
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::locks::Locks;

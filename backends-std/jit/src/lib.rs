@@ -11,8 +11,9 @@ mod options;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use lighter_host::{Accelerator, Backend, Error, debug};
+use lighter_device_api::{Accelerator, Backend, Error};
 use lighter_image::{Family, Image, Target};
+use lighter_os::debug;
 
 use crate::llvm::Llvm;
 use crate::module::{Aim, Module, Output};

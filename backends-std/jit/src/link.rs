@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use lighter_host::Error;
+use lighter_device_api::Error;
 use lighter_image::elf;
 use object::{Object, ObjectKind};
 

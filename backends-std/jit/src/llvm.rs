@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use std::sync::{Mutex, PoisonError};
 
 use libloading::Library;
-use lighter_host::{Error, debug, settings};
+use lighter_device_api::Error;
 use lighter_image::bitstream::{self, Block, Item, Stream};
+use lighter_os::{debug, settings};
 
 /// The versions of LLVM that lighter serves.
 const KNOWN: RangeInclusive<u32> = 19..=23;

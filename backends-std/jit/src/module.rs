@@ -5,7 +5,8 @@ use std::collections::BTreeSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
-use lighter_host::{Error, debug, log};
+use lighter_device_api::Error;
+use lighter_os::{debug, log};
 
 use crate::llvm::{Llvm, Ref};
 

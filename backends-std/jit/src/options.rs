@@ -1,6 +1,7 @@
 //! The `LIBOMPTARGET_JIT_*` settings.
 
-use lighter_host::{Error, settings};
+use lighter_device_api::Error;
+use lighter_os::settings;
 
 const REPLACEMENT_MODULE: &str = "LIBOMPTARGET_JIT_REPLACEMENT_MODULE";
 const REPLACEMENT_OBJECT: &str = "LIBOMPTARGET_JIT_REPLACEMENT_OBJECT";

@@ -5,11 +5,11 @@ use std::ptr::null_mut;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use lighter_core::{DeviceError, HostRange};
+use lighter_device_api::{Error, Handles};
 use lighter_gpu::library::output;
 use lighter_gpu::{ALIGNMENT, Description, Driver, HostAccess, Memory, Mutex, Result};
-use lighter_host::log::Component;
-use lighter_host::{Error, Handles};
 use lighter_image::{Image, Target};
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::module::{Kernel, Module};

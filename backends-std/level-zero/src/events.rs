@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use lighter_gpu::library::{output, tolerate, unless};
 use lighter_gpu::{CHAIN_LENGTH, Result, SPIN, STAMP, Signals};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::device::LevelZero;

@@ -7,9 +7,9 @@ mod module;
 mod properties;
 mod stream;
 
-use lighter_host::log::Component;
-use lighter_host::{Backend, Devices, Error};
+use lighter_device_api::{Backend, Devices, Error};
 use lighter_image::Target;
+use lighter_os::log::Component;
 
 pub use crate::api::LAYOUT;
 use crate::api::{Api, ZE_INIT_FLAG_GPU_ONLY, list};

@@ -4,12 +4,12 @@ use std::ffi::{CStr, CString};
 use std::ptr::null_mut;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange};
+use lighter_device_api::Error;
 use lighter_gpu::library::{output, text, tolerate, unless};
 use lighter_gpu::{Code, Function, Mutex, Result};
-use lighter_host::Error;
-use lighter_host::log::Component;
 use lighter_image::Image;
 use lighter_image::intel::{self, Format};
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::device::LevelZero;

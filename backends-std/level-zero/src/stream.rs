@@ -5,7 +5,7 @@ use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
 use lighter_gpu::{Chain, Link, Move, Result, nanoseconds};
-use lighter_host::log::Component;
+use lighter_os::log::Component;
 
 use crate::api::*;
 use crate::device::LevelZero;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
-use lighter_host::dynamic_loader::{self, Object};
-use lighter_host::got::Got;
+use lighter_os::dynamic_loader::{self, Object};
+use lighter_os::got::Got;
 use rustc_hash::FxHashSet;
 
 /// Functions that only compute, as all of libm's do.

@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::thread;
 
 use lighter_core::strided::{Dim, Strided};
-use lighter_host::threads;
+use lighter_os::threads;
 
 /// One core cannot use all of the memory's bandwidth. A thread is worth starting for this much.
 const BYTES_PER_THREAD: usize = 4 << 20;
@@ -27,7 +27,7 @@ pub unsafe fn bytes(from: usize, to: usize, size: usize) {
 #[inline(never)]
 unsafe fn in_parallel(from: usize, to: usize, size: usize) {
     // Counting the cores reads files.
-    let _deferred = lighter_host::cancellation::defer();
+    let _deferred = lighter_os::cancellation::defer();
     let cores = if from.abs_diff(to) < size {
         1
     } else {

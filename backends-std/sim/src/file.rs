@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use lighter_host::descriptor::{self, Descriptor, adopt};
+use lighter_os::descriptor::{self, Descriptor, adopt};
 
 use crate::{module, tools};
 

@@ -7,8 +7,8 @@ use std::ffi::{CStr, OsStr};
 use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
 
-use lighter_host::dynamic_loader;
 use lighter_image::elf;
+use lighter_os::dynamic_loader;
 use object::{Object, ObjectSymbol};
 use rustc_hash::FxHashMap;
 

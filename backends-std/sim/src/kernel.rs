@@ -1,8 +1,8 @@
 //! A kernel's identity in a launch, which says what must happen around the call.
 
 use lighter_core::device::{KernelId, Launch};
-use lighter_host::cancellation;
-use lighter_host::lock::is_single_threaded;
+use lighter_os::cancellation;
+use lighter_os::lock::is_single_threaded;
 
 use crate::openmp::{self, DeviceId, Imports, Origin, flang, handoff};
 use crate::{call, tools};

@@ -20,11 +20,10 @@ use lighter_core::device::{Batch, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
-use lighter_host::log::Component;
-use lighter_host::{
-    Accelerator, Backend, Character, Devices, Error, Module, debug, pages, settings,
-};
+use lighter_device_api::{Accelerator, Backend, Character, Devices, Error, Module};
 use lighter_image::{Image, Target};
+use lighter_os::log::Component;
+use lighter_os::{debug, pages, settings};
 
 use crate::memory::Memory;
 use crate::openmp::DeviceId;

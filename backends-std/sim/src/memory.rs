@@ -4,7 +4,7 @@ use std::alloc::{self, Layout};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lighter_core::DeviceAddr;
-use lighter_host::debug;
+use lighter_os::debug;
 
 const HUGE_PAGE: usize = 2 << 20;
 

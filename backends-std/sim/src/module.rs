@@ -5,9 +5,10 @@ use std::ptr::NonNull;
 
 use lighter_core::geometry::{KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
-use lighter_host::lock::is_single_threaded;
-use lighter_host::{Error, Kernel, Module, debug, dynamic_loader};
+use lighter_device_api::{Error, Kernel, Module};
 use lighter_image::{Image, KernelEnvironment};
+use lighter_os::lock::is_single_threaded;
+use lighter_os::{debug, dynamic_loader};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 

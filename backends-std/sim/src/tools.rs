@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use lighter_core::DeviceRange;
-use lighter_host::settings;
+use lighter_os::settings;
 
 // A weak reference is null if the process lacks the symbol, and takes no lock, as `dlsym` would.
 std::arch::global_asm!(

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
-use lighter_host::spans::Spans;
+use lighter_os::spans::Spans;
 use memmap2::{Advice, MmapMut, MmapOptions};
 use rustc_hash::FxHashMap;
 

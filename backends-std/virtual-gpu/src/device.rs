@@ -3,8 +3,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 
-use lighter_host::accesses::AccessObserver;
-use lighter_host::settings::SimulatedDevices;
+use lighter_device_api::accesses::AccessObserver;
+use lighter_os::settings::SimulatedDevices;
 
 use crate::memory::Budget;
 

@@ -3,10 +3,10 @@
 use std::fmt::{self, Display, Formatter};
 
 use cudarc::driver::sys::CUresult;
-use lighter_debug::names;
-use lighter_host::accesses::KernelThread;
-use lighter_host::log::{self, count};
+use lighter_device_api::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
+use lighter_os::log::{self, count};
+use lighter_symbols::names;
 
 use crate::backing::Backing;
 use crate::memory::{Allocation, Kind};

@@ -1,7 +1,7 @@
 //! NVIDIA's libraries call the real driver, and hold no PTX that could run here.
 
-use lighter_debug::Object;
-use lighter_host::log;
+use lighter_os::log;
+use lighter_symbols::Object;
 use object::ObjectSymbol;
 
 /// Each library's name, and how the names of its file and of its functions start.
@@ -16,7 +16,7 @@ const LIBRARIES: [(&str, &str, &str); 6] = [
 
 /// Warns of each that is loaded, or that the program imports or has linked in.
 pub fn warn_of_unserved_libraries() {
-    let objects = lighter_debug::placed();
+    let objects = lighter_symbols::placed();
     let program = objects.first().and_then(|program| Object::open(program.clone()).ok());
     let elf = program.as_ref().and_then(Object::elf);
     let symbols = elf.iter().flat_map(lighter_image::elf::symbols);

@@ -4,8 +4,8 @@ use std::io::{self, Write};
 
 use lighter_core::info::DeviceInfo;
 use lighter_core::text::device_info::{self, Report, Value};
-use lighter_host::log::Component;
-use lighter_host::{Accelerator, Backend, Devices};
+use lighter_device_api::{Accelerator, Backend, Devices};
+use lighter_os::log::Component;
 use lighter_runtime::{BACKENDS, virtual_gpu};
 use serde_json::{Map, json};
 
@@ -19,7 +19,7 @@ pub struct Args {
 /// A back end's devices, or why it has none.
 struct Found {
     backend: Component,
-    devices: Result<Devices, lighter_host::Error>,
+    devices: Result<Devices, lighter_device_api::Error>,
 }
 
 pub fn main(args: &Args) -> anyhow::Result<()> {

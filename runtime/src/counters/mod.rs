@@ -9,8 +9,9 @@ use std::ffi::{CStr, CString};
 
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::{DeviceAddr, DeviceRange, HostAddr};
-use lighter_host::{Accelerator, Error, Kernel, Module, log};
+use lighter_device_api::{Accelerator, Error, Kernel, Module};
 use lighter_image::{Image, Target};
+use lighter_os::log;
 use object::{Object, ObjectSection};
 
 use self::profile::{Profile, WORD};

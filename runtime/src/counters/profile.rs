@@ -4,7 +4,7 @@ use std::arch::asm;
 use std::ffi::{CStr, c_char};
 use std::ops::Range;
 
-use lighter_host::Error;
+use lighter_device_api::Error;
 
 pub const WORD: usize = size_of::<usize>();
 /// The size of a function's record in LLVM 23.

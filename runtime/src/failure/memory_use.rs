@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Mutex;
 
 use lighter_core::{Count, Counts, DeviceRange};
-use lighter_host::log;
+use lighter_os::log;
 
 use super::Mapped;
 use crate::device::Device;

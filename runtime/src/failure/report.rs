@@ -9,8 +9,8 @@ use lighter_core::text::source::Location;
 use lighter_core::{
     Cause, Count, DeviceAddr, DeviceError, Directive, Error, HostRange, Mapping, Site,
 };
-use lighter_host::debug;
-use lighter_host::log::{self, error};
+use lighter_os::debug;
+use lighter_os::log::{self, error};
 
 use super::memory_use::memory_use;
 use super::{Failure, Mapped, summary};
@@ -26,9 +26,9 @@ pub fn fatal(text: impl Display) -> ! {
 
 /// What the program has printed so far is not lost.
 fn abort() -> ! {
-    let _deferred = lighter_host::cancellation::defer();
-    lighter_host::streams::flush_before_end();
-    crate::tool::each(|tool| tool.end(lighter_host::tool::Ending::Abort));
+    let _deferred = lighter_os::cancellation::defer();
+    lighter_os::streams::flush_before_end();
+    crate::tool::each(|tool| tool.end(lighter_tool_api::tool::Ending::Abort));
     std::process::abort()
 }
 
@@ -76,7 +76,7 @@ fn end(site: Site, text: impl Display) -> ! {
         abort()
     }
     // A compiler leaves some calls without a place even under `-g`.
-    if !lighter_debug::has_lines(site.0) {
+    if !lighter_symbols::has_lines(site.0) {
         error("Source location information not present. Compile with -g or -gline-tables-only.");
     }
     log::line(format_args!("omptarget fatal error {text}"));

@@ -3,7 +3,7 @@
 use lighter_core::HostAddr;
 use lighter_core::device::Route;
 use lighter_core::strided::{Dim, Strided};
-use lighter_host::{Accelerator, Error, HostKind};
+use lighter_device_api::{Accelerator, Error, HostKind};
 
 use super::bench::{Bench, Buffer, job, polled, send};
 use super::on_each;

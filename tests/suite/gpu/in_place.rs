@@ -4,8 +4,8 @@ use std::ffi::CStr;
 
 use fastrand::Rng;
 use lighter_core::device::{Batch, Transfer};
+use lighter_device_api::{Accelerator, HostKind};
 use lighter_gpu::library;
-use lighter_host::{Accelerator, HostKind};
 use lighter_tests::Vendor;
 
 use super::bench::{Bench, Buffer, fetch, random_bytes, send};

@@ -6,7 +6,7 @@ use fastrand::Rng;
 use lighter_core::device::{Batch, Patch, Route};
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::{DeviceError, HostAddr};
-use lighter_host::HostKind;
+use lighter_device_api::HostKind;
 
 use super::bench::{Bench, Buffer, fetch, polled, random_bytes, send};
 use super::on_each;

@@ -4,7 +4,7 @@ use std::fs;
 
 use lighter_core::DeviceError;
 use lighter_core::device::Batch;
-use lighter_host::Accelerator;
+use lighter_device_api::Accelerator;
 use lighter_image::{Family, Image};
 use lighter_tests::{Build, Case, Clang, Vendor, tools};
 

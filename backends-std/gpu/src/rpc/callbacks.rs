@@ -4,7 +4,7 @@ use std::ffi::{CString, c_void};
 use std::ops::Range;
 use std::sync::Mutex;
 
-use lighter_host::{dynamic_loader, fork};
+use lighter_os::{dynamic_loader, fork};
 
 use super::fatal;
 use super::ports::Port;

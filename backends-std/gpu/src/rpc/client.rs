@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::fmt::{self, Display, Formatter};
 
 use lighter_core::DeviceAddr;
-use lighter_host::Error;
+use lighter_device_api::Error;
 use lighter_image::{Image, Target, elf};
 use object::{Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lighter_host::settings;
+use lighter_os::settings;
 use range_alloc::RangeAllocator;
 
 use super::client::Version;

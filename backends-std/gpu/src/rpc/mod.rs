@@ -20,8 +20,9 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 pub use callbacks::{Callback, register_callback};
-use lighter_host::{Error, log, streams};
+use lighter_device_api::Error;
 use lighter_image::Image;
+use lighter_os::{log, streams};
 pub(crate) use service::{Attendance, Service};
 
 use self::client::Client;

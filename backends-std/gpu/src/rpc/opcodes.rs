@@ -161,7 +161,7 @@ fn end_program(port: &mut Port<'_>, opcode: Opcode, effects: &Effects) -> Result
     port.reply([])?;
     let statuses = port.receive_words()?;
     effects.is_ending.store(true, Release);
-    lighter_host::streams::flush_before_end();
+    lighter_os::streams::flush_before_end();
     match statuses.first() {
         Some(&status) if opcode == Opcode::Exit => quick_exit(status as i32),
         _ => std::process::abort(),

@@ -4,7 +4,7 @@
 use std::convert::Infallible;
 use std::ffi::CString;
 
-use lighter_host::printf::{Dialect, Piece, parse};
+use lighter_os::printf::{Dialect, Piece, parse};
 
 use super::ports::{Port, Result};
 use super::stdio::{self, Stream};

@@ -12,8 +12,8 @@ use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::{Duration, Instant};
 
 use lighter_core::DeviceError;
-use lighter_host::threads::{self, Thread};
-use lighter_host::{cancellation, fork};
+use lighter_os::threads::{self, Thread};
+use lighter_os::{cancellation, fork};
 
 use super::client::Version;
 use super::futex::{sleep, wake};

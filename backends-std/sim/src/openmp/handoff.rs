@@ -10,7 +10,7 @@ use std::mem::MaybeUninit;
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use lighter_host::{log, streams};
+use lighter_os::{log, streams};
 
 use super::libomp::{self, Libomp};
 use super::proxy;

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char, c_void};
 use std::ptr::null;
 use std::sync::OnceLock;
 
-use lighter_host::log;
+use lighter_os::log;
 
 /// A directive's place in the source.
 pub type Location = *const c_void;
@@ -101,7 +101,7 @@ pub fn if_found() -> Option<&'static Libomp> {
 
 /// Fills the table if the process has libomp, as a user of liboffload may not.
 pub fn find_if_loaded() -> bool {
-    if LIBOMP.get().is_none() && lighter_host::libomp::is_loaded() {
+    if LIBOMP.get().is_none() && lighter_os::libomp::is_loaded() {
         load();
     }
     LIBOMP.get().is_some()
@@ -116,7 +116,7 @@ fn load() -> &'static Libomp {
 
 fn find(name: &str) -> *mut c_void {
     let name = CStr::from_bytes_until_nul(name.as_bytes()).unwrap_or_default();
-    lighter_host::libomp::find(name).unwrap_or_else(|| {
+    lighter_os::libomp::find(name).unwrap_or_else(|| {
         log::error(format_args!("the simulator needs {name:?}, from libomp 19 or later"));
         std::process::abort()
     })

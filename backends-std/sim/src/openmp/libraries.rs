@@ -10,9 +10,9 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
-use lighter_host::dynamic_loader::{self, Object};
-use lighter_host::got::Got;
-use lighter_host::{libomp, log};
+use lighter_os::dynamic_loader::{self, Object};
+use lighter_os::got::Got;
+use lighter_os::{libomp, log};
 
 use super::{imports, team};
 

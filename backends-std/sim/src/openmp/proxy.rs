@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicPtr};
 
-use lighter_host::threads::{self, Thread};
+use lighter_os::threads::{self, Thread};
 
 use super::semaphore::Semaphore;
 

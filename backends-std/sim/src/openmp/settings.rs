@@ -3,12 +3,12 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
-use lighter_host::settings;
+use lighter_os::settings;
 
 use super::libomp;
 
 /// The most devices that the simulator has.
-const MOST_DEVICES: u32 = lighter_host::settings::SimulatedDevices::MOST;
+const MOST_DEVICES: u32 = lighter_os::settings::SimulatedDevices::MOST;
 
 /// `omp_sched_t`, from 1.
 const SCHEDULES: [&str; 4] = ["static", "dynamic", "guided", "auto"];

@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use cudarc::driver::sys::CUfunction_attribute::*;
 use cudarc::driver::sys::CUjit_option::*;
 use cudarc::driver::sys::CUresult::*;
-use lighter_host::log;
 use lighter_image::elf;
+use lighter_os::log;
 
 use super::{Result, Status, current, give, status, valid};
 use crate::device::{Device, MAX_SHARED_BYTES, MAX_THREADS, SHARED_BYTES};

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Mutex, PoisonError};
 
-use lighter_host::accesses::Purpose;
+use lighter_device_api::accesses::Purpose;
 
 use super::float::{Modes, extreme};
 use super::lanewise::elementwise;

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{self, Ordering};
 
-use lighter_host::accesses::Purpose;
+use lighter_device_api::accesses::Purpose;
 
 use super::lanewise::Shared;
 use super::require;

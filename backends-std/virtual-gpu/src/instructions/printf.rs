@@ -1,6 +1,6 @@
 //! A kernel's `printf`. It gets a format and a buffer of naturally aligned arguments.
 
-use lighter_host::printf::{Dialect, parse};
+use lighter_os::printf::{Dialect, parse};
 
 use crate::machine::{Machine, Site, Step};
 

@@ -1,6 +1,6 @@
 //! What NVIDIA's driver provides to kernels. The prelude makes functions of these instructions.
 
-use lighter_host::accesses::Purpose;
+use lighter_device_api::accesses::Purpose;
 
 use super::printf::{self, Reader};
 use crate::code::Exit;

@@ -255,7 +255,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// What the load at hand is for, which takes `size` bytes.
-    pub fn purpose_of_load(&self, size: usize) -> lighter_host::accesses::Purpose {
+    pub fn purpose_of_load(&self, size: usize) -> lighter_device_api::accesses::Purpose {
         purpose::Load::purpose(self.usage, self.position, size)
     }
 

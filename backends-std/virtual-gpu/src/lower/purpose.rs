@@ -1,6 +1,6 @@
 //! What a load is for, going by the instructions around it. Only `lighter check` needs to know.
 
-use lighter_host::accesses::Purpose;
+use lighter_device_api::accesses::Purpose;
 
 use super::names::{Instruction, Name, Operand};
 use super::usage::{Usage, instructions, registers_in, split};

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use lighter_host::accesses::{KernelAccess, Purpose};
+use lighter_device_api::accesses::{KernelAccess, Purpose};
 
 use super::regions::Region;
 use super::transfer::{LOCAL_PITCH, byte_at};

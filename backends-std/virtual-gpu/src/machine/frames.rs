@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::atomic::Ordering::Relaxed;
 
-use lighter_host::accesses::KernelThread;
+use lighter_device_api::accesses::KernelThread;
 
 use super::{LANES, Machine, Step, Stop, Storage, WarpState, Window, merge};
 use crate::code::{Call, Code, Exit, Label, Parameter};
@@ -248,7 +248,7 @@ impl<'a> Machine<'a> {
         KernelThread {
             team: self.block.index,
             thread: (self.warp.index * LANES + lane) as u32,
-            function: lighter_debug::names::short(&module.functions[function as usize].name),
+            function: lighter_symbols::names::short(&module.functions[function as usize].name),
             lines: stack.filter_map(source).collect(),
         }
     }

@@ -21,7 +21,7 @@ impl Module {
         let inside = before.iter().rev().take_while(|&&(at, _)| at >= start.line);
         let mut sources = inside.map(|(_, source)| source);
         let nearest = sources.clone().next();
-        sources.find(|source| lighter_debug::is_own(&source.file)).or(nearest).cloned()
+        sources.find(|source| lighter_symbols::is_own(&source.file)).or(nearest).cloned()
     }
 
     fn read_lines(&self, unit: &Unit) -> Lines {

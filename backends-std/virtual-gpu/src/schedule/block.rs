@@ -154,7 +154,7 @@ impl Block {
     /// Threads that wait at the same thing in the same place are told as one.
     #[cold]
     fn deadlock(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Stop {
-        let mut places = Vec::<(lighter_host::accesses::KernelThread, _, _)>::new();
+        let mut places = Vec::<(lighter_device_api::accesses::KernelThread, _, _)>::new();
         for warp in lanes_in(self.barriers.living) {
             for (thread, count, what) in self.turn(launch, regions, warp).waiting() {
                 match places

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::AcqRel, Ordering::Acquire};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
-use lighter_host::threads;
+use lighter_os::threads;
 
 /// Takes the helper's number in the launch.
 type Work<'a> = &'a (dyn Fn(usize) + Sync);

@@ -18,7 +18,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_core::geometry::Grid;
-use lighter_host::accesses::AccessObserver;
+use lighter_device_api::accesses::AccessObserver;
 
 use self::order::Order;
 use crate::device::Device;

@@ -6,7 +6,7 @@
 
 use std::mem::take;
 
-use lighter_host::accesses::KernelThread;
+use lighter_device_api::accesses::KernelThread;
 
 use super::barriers::{Arrival, BARRIERS, Barriers};
 use crate::code::{Barrier, BasicBlock, Call, Code, Exit, Label};

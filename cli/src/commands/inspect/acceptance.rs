@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use lighter_host::{Backend, Devices, Error};
+use lighter_device_api::{Backend, Devices, Error};
 use lighter_image::{Family, Image, Target};
 use lighter_runtime::virtual_gpu;
 use serde::Serialize;

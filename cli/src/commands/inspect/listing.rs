@@ -2,8 +2,8 @@
 
 use std::io;
 
-use lighter_host::log::count;
 use lighter_inspect::{Kernel, Kind, Resources};
+use lighter_os::log::count;
 
 use super::images::{ImageReport, Report};
 use super::output::Output;

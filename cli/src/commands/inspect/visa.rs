@@ -3,7 +3,7 @@
 use std::{fmt, io};
 
 use anyhow::ensure;
-use lighter_host::log::count;
+use lighter_os::log::count;
 use lighter_visa::{
     Blob, Frame, Index, LiveRange, Object, Place, Position, RegisterFile, SavePoint, TableDump,
 };

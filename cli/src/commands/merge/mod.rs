@@ -8,7 +8,7 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lighter_host::output::Output;
+use lighter_os::output::Output;
 use lighter_profile::report::{Merger, Report};
 use serde::Deserialize;
 use serde::de::IgnoredAny;

@@ -1,0 +1,6 @@
+//! The interface that a back end implements, and through which the runtime drives its devices.
+
+mod accelerator;
+pub mod accesses;
+
+pub use accelerator::*;

@@ -1,0 +1,18 @@
+//! How lighter lives inside someone else's process: its settings, log, locks, threads and files, and
+//! what it asks of the dynamic loader and the C library. Nothing here knows of devices or tools.
+
+pub mod cancellation;
+pub mod descriptor;
+pub mod dynamic_loader;
+pub mod fork;
+pub mod got;
+pub mod libomp;
+pub mod lock;
+pub mod log;
+pub mod output;
+pub mod pages;
+pub mod printf;
+pub mod settings;
+pub mod spans;
+pub mod streams;
+pub mod threads;

@@ -1,0 +1,103 @@
+//! One access of memory, as the rewritten code and the hooks describe it.
+
+use lighter_device_api::accesses::KernelThread;
+
+use crate::shadow::Span;
+
+/// Whose code it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Host,
+    Device,
+}
+
+/// What is done with the bytes. Compilers load more than a program reads, so it matters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Use {
+    /// They are written, or merged into as a bit-field is.
+    Write,
+    /// They are one value.
+    Value,
+    /// They are a vector, and each lane counts.
+    Lanes,
+    /// They are stored elsewhere, and may hold a structure's padding.
+    Copy,
+    /// They are a vector from which some lanes are picked.
+    Pick,
+    /// They are a return address: the frame below them ends.
+    Return,
+}
+
+impl Use {
+    const ALL: [Self; 6] =
+        [Self::Write, Self::Value, Self::Lanes, Self::Copy, Self::Pick, Self::Return];
+
+    /// Whether reading bytes in these states uses an old value. Only the bytes that differ from
+    /// the new value are marked.
+    pub fn sees_old(self, states: &[u8], is_old: impl Fn(&u8) -> bool) -> bool {
+        match self {
+            Self::Write | Self::Return => false,
+            Self::Pick => states.chunks(4).all(|lane| lane.iter().any(&is_old)),
+            _ => states.iter().any(is_old),
+        }
+    }
+
+    /// Whether reading bytes in these states uses a value that nothing wrote.
+    pub fn sees_unset(self, states: &[u8], is_unset: impl Fn(&u8) -> bool) -> bool {
+        match self {
+            Self::Write | Self::Return => false,
+            Self::Lanes => states.chunks(4).any(|lane| lane.iter().all(&is_unset)),
+            _ => states.iter().all(is_unset),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Access {
+    pub side: Side,
+    pub what: Use,
+    pub span: Span,
+    /// An address within the instruction.
+    pub pc: usize,
+    /// `None` for what the runtime does on the program's behalf.
+    pub frame: Option<Frame>,
+    /// Who makes it and where, in a kernel that is interpreted. `pc` is then zero.
+    pub thread: Option<Box<KernelThread>>,
+}
+
+/// The registers from which a function's caller is found.
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub sp: usize,
+    pub bp: usize,
+}
+
+/// The part of an [`Access`] that is known before it runs. The size is the low byte.
+/// `depth`: how far its check has moved the stack.
+pub fn pack(side: Side, what: Use, size: usize, depth: i32) -> u32 {
+    u32::from_le_bytes([size as u8, what as u8, side as u8, depth as u8])
+}
+
+impl Access {
+    /// One with no frame.
+    pub fn new(side: Side, what: Use, span: Span, pc: usize) -> Self {
+        Self { side, what, span, pc, frame: None, thread: None }
+    }
+
+    /// The reverse of [`pack`].
+    pub fn unpack(packed: u32, addr: usize, pc: usize, frame: Frame) -> Self {
+        let [size, what, side, depth] = packed.to_le_bytes().map(usize::from);
+        Self {
+            side: [Side::Host, Side::Device][side],
+            what: Use::ALL[what],
+            span: addr..addr + size,
+            pc,
+            frame: Some(Frame { sp: frame.sp + depth, ..frame }),
+            thread: None,
+        }
+    }
+
+    pub fn verb(&self) -> &'static str {
+        if self.what == Use::Write { "writes" } else { "reads" }
+    }
+}

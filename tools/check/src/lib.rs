@@ -1,0 +1,78 @@
+//! `lighter check`: finds data-mapping bugs in a program that runs on the simulator or the
+//! virtual GPU.
+//!
+//! The machine code of the program and of its kernels is rewritten as it is loaded ([`code`]), so
+//! that each access first looks at a byte of state for each byte of memory ([`shadow`]). Nearly
+//! always that allows it. Otherwise the [`ledger`] decides, from what it has learnt of mappings
+//! ([`watch`], [`device`]) and of the host's memory ([`hooks`], [`process`]), whether there is
+//! something to [`report`]. The virtual GPU needs no rewriting: it hands its kernels' accesses over
+//! ([`interpreted`]).
+
+mod access;
+mod code;
+mod device;
+mod hooks;
+mod interpreted;
+mod ledger;
+mod module;
+mod object;
+mod process;
+mod report;
+mod shadow;
+mod shared;
+mod watch;
+
+use std::sync::LazyLock;
+
+use lighter_os::output::Output;
+use lighter_os::{log, settings};
+use lighter_tool_api::rank;
+use lighter_tool_api::tool::Tool;
+
+/// The status of a process that was to be checked and cannot be, as `lighter` has for its own errors.
+const REFUSED: i32 = 125;
+
+static ON: LazyLock<bool> = LazyLock::new(|| {
+    let Some(format) = settings::form("LIGHTER_CHECK") else { return false };
+    log::keep_stderr();
+    if let Err(why) = prepare(format) {
+        log::error(format_args!("cannot check this program: {why}"));
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(REFUSED) }
+    }
+    true
+});
+
+#[cold]
+fn prepare(format: settings::Form) -> Result<(), String> {
+    let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
+        Output::open(&rank::own_path(path.as_ref()), &Vec::from_iter(std::env::args_os()))
+            .map_err(|error| format!("cannot write {path}: {error}"))
+    });
+    let output = output.transpose()?;
+    shadow::reserve()?;
+    ledger::survive_forks();
+    ledger::with(|ledger::Ledger { reports, .. }| {
+        (reports.format, reports.output, reports.process) = (format, output, std::process::id())
+    });
+    Ok(())
+}
+
+/// Whether this process is checked.
+pub fn is_on() -> bool {
+    *ON
+}
+
+/// The checker, if `LIGHTER_CHECK` asks for it.
+pub fn start() -> Option<&'static dyn Tool> {
+    ON.then_some(&watch::Checker)
+}
+
+/// Tells the checker, if it is on, that the object that holds `addr` is registering its images.
+/// That is before the object's other constructors, while no thread runs its code.
+pub fn library_opening(addr: usize, unified_memory: bool) {
+    if *ON {
+        ledger::with(|ledger| ledger.unified_memory |= unified_memory);
+        process::library_opening(addr);
+    }
+}
