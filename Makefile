@@ -34,7 +34,7 @@ gpu-bundle: setup build
 # Each combination of the core's features, as firmware would build it.
 features: SHELL := bash
 features:
-	for features in {,alloc}\ {,critical-section}\ {,spin}\ {,inline}; do \
+	for features in {,alloc}\ {,critical-section}\ {,defmt}\ {,spin}\ {,inline}; do \
 	  cargo clippy --quiet --locked -p lighter-core --features "$$features" -- -D warnings || exit; \
 	done
 

@@ -84,6 +84,8 @@ pub mod geometry;
 pub mod info;
 mod item;
 pub mod lock;
+#[cfg(feature = "defmt")]
+pub mod log;
 mod mapping;
 mod plan;
 mod pool;

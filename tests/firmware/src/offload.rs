@@ -70,9 +70,7 @@ pub fn run(
     let outcome = added.and_then(|()| {
         engine().run(
             &mut construct,
-            |arguments| {
-                Some(Launch::new(kernel?, grid, convention, arguments))
-            },
+            |arguments| Some(Launch::new(kernel?, grid, convention, arguments)),
             audience,
         )
     });

@@ -62,9 +62,9 @@ fn check(target: &str, machine: &str) {
     let (all, figures) = story("all");
     assert_eq!(all.join("\n"), EXPECTED.trim_end());
 
-    let is_transfer =
-        |line: &&str| ["upload", "download", "attach"].iter().any(|w| line.starts_with(w));
-    let rest = EXPECTED.lines().filter(|line| !is_transfer(line));
+    let has_other_topic =
+        |line: &&str| ["upload", "download", "attach", "find"].iter().any(|w| line.starts_with(w));
+    let rest = EXPECTED.lines().filter(|line| !has_other_topic(line));
     let filtered: Vec<_> = ["no topic is named kernal"].into_iter().chain(rest).collect();
     assert_eq!(story("mappingchanged:2, kernal").0, filtered);
 

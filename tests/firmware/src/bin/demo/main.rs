@@ -19,7 +19,7 @@ use lighter_core::Directive::{Enter, Exit, Target, Update};
 use lighter_core::event::{Audience, Event, Observer};
 use lighter_core::{Cause, Construct, Engine, Entry, HostAddr, MapType};
 
-use crate::log::{Log, OTHER, SAMPLES, SIGNAL, outcome};
+use crate::log::{OTHER, SAMPLES, SIGNAL};
 use lighter_firmware::offload::{self, Board, Lists, engine, map, run};
 use lighter_firmware::scratchpad::{ADD_GAIN, AMPLIFY, SCRATCHPAD};
 
@@ -45,7 +45,7 @@ static BUSY: AtomicUsize = AtomicUsize::new(0);
 fn main() -> ! {
     offload::start();
     let start_up = stack::deepest();
-    let log = Log::from_command_line();
+    let log = log::from_command_line();
     nested_data(Some(&log));
     full_table();
     full_scratchpad();
@@ -78,7 +78,7 @@ fn nested_data(log: Audience<'_>) {
     let (whole, array) = (|how| map(how, &signal, SIGNAL), |how| map(how, &samples, SAMPLES));
     let amplify = |log| run(Target, &[whole(TO | ARGUMENT)], Some(AMPLIFY), log);
     let show = |what: &str, result| {
-        info!("{=str}: {}, {}", what, outcome(result), samples.each_ref().map(Cell::get))
+        info!("{=str}: {}, {}", what, result, samples.each_ref().map(Cell::get))
     };
 
     show("without its array", amplify(None));
@@ -97,7 +97,7 @@ fn nested_data(log: Audience<'_>) {
 fn full_table() {
     let bytes = [const { Cell::new(0u8) }; 33];
     let byte = |index: usize| map(TO, &bytes[index], OTHER);
-    let enter = |entries: &[Entry]| outcome(run(Enter, entries, None, None));
+    let enter = |entries: &[Entry]| run(Enter, entries, None, None);
     (0..31).for_each(|index| _ = enter(&[byte(index)]));
     info!("two more: {}, {} mappings", enter(&[byte(31), byte(32)]), mappings());
     info!("one more: {}, {} mappings", enter(&[byte(32)]), mappings());
@@ -109,7 +109,7 @@ fn full_scratchpad() {
     // Constants, so that they take no room on the stack.
     static TABLES: [[u8; 600]; 2] = [[1; _], [2; _]];
     let both = TABLES.each_ref().map(|table| map(TO, table, OTHER));
-    let enter = |entries| outcome(run(Enter, entries, None, None));
+    let enter = |entries| run(Enter, entries, None, None);
     info!("two tables: {}, {} bytes free", enter(&both), SCRATCHPAD.free_bytes());
     info!("one table: {}, {} mappings", enter(&both[1..]), mappings());
     _ = run(Exit, &both, None, None);
@@ -128,7 +128,7 @@ fn SysTick() {
         Ok(()) => &HANDLED,
         // The interrupted code cannot go on until this returns. The next tick tries again.
         Err(Cause::Busy) => &BUSY,
-        failed => defmt::panic!("in the handler: {}", outcome(failed)),
+        failed => defmt::panic!("in the handler: {}", failed),
     };
     // A Cortex-M0 has no atomic addition, and nothing else writes these.
     counter.store(counter.load(Relaxed) + 1, Relaxed);
@@ -151,7 +151,7 @@ impl Observer for Interrupter {
 fn interrupt_during_a_transfer() {
     let show = |what: &str, result| {
         let (handled, busy) = (HANDLED.load(Relaxed), BUSY.load(Relaxed));
-        info!("{=str}: {}, handled {}, busy {}", what, outcome(result), handled, busy);
+        info!("{=str}: {}, handled {}, busy {}", what, result, handled, busy);
     };
     show("interrupted enter", run(Enter, &[map(TO, &GAIN, OTHER)], None, Some(&Interrupter)));
     show("interrupted launch", add_gain(Some(&Interrupter)));
@@ -169,7 +169,7 @@ fn interrupts_at_any_time(mut timer: SYST) {
         result = add_gain(None);
     }
     timer.disable_interrupt();
-    info!("launches under a timer: {}", outcome(result));
+    info!("launches under a timer: {}", result);
 }
 
 fn exit(status: debug::ExitStatus) -> ! {
