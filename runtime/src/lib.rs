@@ -25,6 +25,7 @@ mod locks;
 pub mod memory;
 mod mismatch;
 pub mod nowait;
+pub mod queue;
 pub mod requires;
 pub mod roster;
 mod sharing;
@@ -39,7 +40,8 @@ pub use lighter_os::dynamic_loader;
 use lighter_tool_api::source;
 
 pub use failure::{Failure, fatal};
-pub use locks::{lock, lock_across_forks, uninterrupted};
+use locks::lock_across_forks;
+pub use locks::{lock, uninterrupted};
 
 /// The back ends, in the order in which their devices are numbered.
 pub const BACKENDS: &[Backend] = &[

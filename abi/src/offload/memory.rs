@@ -175,7 +175,7 @@ api! {
     fn olMemFree(addr: usize) {
         session::with(|session| {
             let allocation = session.allocations.remove(&address(addr, "Address")?);
-            allocation.ok_or_else(not_allocated).inspect(|allocation| session.retire(allocation))
+            allocation.ok_or_else(not_allocated).inspect(|allocation| session.active.keep(allocation))
         })
         .map(drop)
     }
@@ -242,7 +242,7 @@ api! {
             if found.users == 0 {
                 let pin = found.pin.clone();
                 session.registrations.remove(&(handle, pin.begin));
-                session.retire(&pin);
+                session.active.keep(&pin);
             }
             Ok(())
         })

@@ -60,4 +60,3 @@ mod program;
 mod queue;
 mod session;
 mod value;
-mod worker;

@@ -193,7 +193,7 @@ api! {
         session::with(|session| {
             let program = session.programs.remove(program)?;
             lock(&program.symbols).values().for_each(|handle| _ = session.symbols.live.remove(handle));
-            session.retire(&program);
+            session.active.keep(&program);
             Ok(program)
         })
         .map(drop)

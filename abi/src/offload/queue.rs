@@ -2,22 +2,22 @@
 
 use std::sync::Arc;
 
+use lighter_runtime::queue;
+
 use super::device::Device;
-use super::error::{Code, Out, Result, address, required, unknown};
-use super::session::{self, Session};
+use super::error::{Code, Error, Out, Result, address, required, unknown};
+use super::session;
 use super::value::Value;
-use super::worker::Progress;
 
 pub struct Queue {
     pub device: &'static Device,
-    progress: Arc<Progress>,
+    jobs: queue::Queue<Error>,
 }
 
 #[derive(Clone)]
 pub struct Event {
     queue: usize,
-    progress: Arc<Progress>,
-    mark: u64,
+    inner: queue::Event<Error>,
 }
 
 impl Queue {
@@ -31,30 +31,19 @@ impl Queue {
     }
 }
 
-impl Drop for Queue {
-    fn drop(&mut self) {
-        self.progress.close();
-    }
-}
-
 /// Puts a job on the queue, or without one does it now.
 pub fn run(queue: Option<Arc<Queue>>, job: impl FnOnce() -> Result + Send + 'static) -> Result {
     let Some(queue) = queue else { return job() };
-    queue.progress.submit(job)
-}
-
-impl Session {
-    /// Keeps what the program has released until no queued work can use it.
-    pub fn retire<T: Send + Sync + 'static>(&self, object: &Arc<T>) {
-        self.active.iter().for_each(|progress| progress.keep(object.clone()));
-    }
+    queue.jobs.submit(job).map_err(|error| {
+        Code::OutOfResources.because(format_args!("cannot start the queue's thread: {error}"))
+    })
 }
 
 fn queue_info(handle: usize, property: u32) -> Result<Value> {
     let queue = Queue::of(handle)?;
     match property {
         0 => Ok(queue.device.handle().into()),
-        1 => Ok(queue.progress.has_reached(queue.progress.mark()).into()),
+        1 => Ok(queue.jobs.is_idle().into()),
         _ => Err(unknown("ol_queue_info_t", property)),
     }
 }
@@ -63,7 +52,7 @@ fn event_info(handle: usize, property: u32) -> Result<Value> {
     let event = session::with(|session| session.events.get(handle))?;
     match property {
         0 => Ok(event.queue.into()),
-        1 => Ok(event.progress.has_reached(event.mark).into()),
+        1 => Ok(event.inner.is_complete().into()),
         _ => Err(unknown("ol_event_info_t", property)),
     }
 }
@@ -76,10 +65,8 @@ api! {
     fn olCreateQueue(device: usize, out: Out<'_, usize>) {
         let (device, out) = (Device::of(device)?, required(out, "Queue")?);
         device.place()?;
-        let queue = Arc::new(Queue { device, progress: Arc::default() });
         session::with(|session| {
-            session.active.retain(|progress| !progress.is_over());
-            session.active.push(queue.progress.clone());
+            let queue = Arc::new(Queue { device, jobs: session.active.create() });
             out.write(session.queues.add(queue));
             Ok(())
         })
@@ -92,7 +79,7 @@ api! {
 
     /// Waits for a queue's work, and returns its first failure.
     fn olSyncQueue(queue: usize) {
-        Queue::of(queue)?.progress.drain()
+        Queue::of(queue)?.jobs.drain()
     }
 
     /// Makes a queue's later work wait for events.
@@ -103,8 +90,7 @@ api! {
         let handles = (0..count).map(|index| unsafe { *events.add(index) });
         let events: Vec<_> =
             session::with(|session| handles.map(|handle| session.events.get(handle)).collect())?;
-        let wait = |event: &Event| event.progress.wait(event.mark);
-        run(Some(queue), move || events.iter().map(wait).fold(Ok(()), Result::and))
+        run(Some(queue), move || events.iter().map(|event| event.inner.wait()).fold(Ok(()), Result::and))
     }
 
     /// Puts a call of the program's own function on a queue.
@@ -119,8 +105,7 @@ api! {
     /// Makes an event that is complete when the queue's work so far is.
     fn olCreateEvent(queue: usize, out: Out<'_, usize>) {
         session::with(|session| {
-            let progress = session.queues.get(queue)?.progress.clone();
-            let event = Event { queue, mark: progress.mark(), progress };
+            let event = Event { queue, inner: session.queues.get(queue)?.jobs.record() };
             required(out, "Event")?.write(session.events.add(event));
             Ok(())
         })
@@ -133,8 +118,7 @@ api! {
 
     /// Waits for an event.
     fn olSyncEvent(event: usize) {
-        let event = session::with(|session| session.events.get(event))?;
-        event.progress.wait(event.mark)
+        session::with(|session| session.events.get(event))?.inner.wait()
     }
 }
 

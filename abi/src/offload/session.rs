@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use lighter_runtime::lock;
+use lighter_runtime::queue::Queues;
 
 use super::error::{Code, Error, Result};
 use super::memory::{Allocation, Registration};
 use super::program::{Program, Symbol};
 use super::queue::{Event, Queue};
-use super::worker::Progress;
 
 pub struct Session {
     /// Calls of `olInit` that no `olShutDown` has answered.
@@ -23,8 +23,8 @@ pub struct Session {
     pub allocations: BTreeMap<usize, Arc<Allocation>>,
     /// By their device and their first byte.
     pub registrations: BTreeMap<(usize, usize), Registration>,
-    /// The progress of each queue, for as long as it exists or has work.
-    pub active: Vec<Arc<Progress>>,
+    /// It includes queues that have been destroyed but still have work.
+    pub active: Queues<Error>,
 }
 
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
@@ -93,7 +93,7 @@ api! {
             symbols: Handles::new("symbol", Code::InvalidValue),
             allocations: BTreeMap::new(),
             registrations: BTreeMap::new(),
-            active: Vec::new(),
+            active: Queues::EMPTY,
         };
         let mut current = lock(&SESSION);
         current.get_or_insert_with(new).users += 1;
@@ -108,7 +108,6 @@ api! {
         let ended = current.take_if(|session| session.users == 0);
         OPEN.store(current.is_some(), Relaxed);
         drop(current);
-        let queues = ended.iter().flat_map(|session| &session.active);
-        queues.map(|progress| progress.drain()).fold(Ok(()), Result::and)
+        ended.map_or(Ok(()), |session| session.active.drain())
     }
 }
