@@ -145,9 +145,9 @@ export! {
     }
 
     /// Registers a server for further RPC opcodes, as flang 23's runtime does for `print`.
-    fn __tgt_register_rpc_callback(callback: Option<lighter_gpu::rpc::Callback>) {
+    fn __tgt_register_rpc_callback(callback: Option<lighter_runtime::RpcCallback>) {
         // SAFETY: the caller vouches for the callback.
-        callback.into_iter().for_each(|callback| unsafe { lighter_gpu::rpc::register_callback(callback) });
+        callback.into_iter().for_each(|callback| unsafe { lighter_runtime::register_rpc_callback(callback) });
     }
 
     /// What clang 23's images for the simulator call with a function's or a virtual table's address.

@@ -4,7 +4,7 @@
 //! operation, and none while the process has one thread. Releasing is a plain store, so it wakes
 //! no one; a waiter spins briefly and then sleeps in short naps.
 
-use std::sync::OnceLock;
+use std::marker::PhantomData;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
@@ -24,12 +24,20 @@ pub fn is_single_threaded() -> bool {
 
 /// The lock, and its family.
 #[derive(Debug)]
-pub struct HostLock(AtomicBool);
+pub struct HostLock<W = ()>(AtomicBool, PhantomData<fn() -> W>);
+
+/// What a thread does while it waits for a transfer.
+pub trait Waiting: 'static {
+    /// Helps to bring transfers to their end. No lock is held.
+    fn make_progress() {}
+}
+
+impl Waiting for () {}
 
 // SAFETY: only one thread can change the flag from false to true, and the acquire and release
 // order the accesses that it guards. Making a thread orders all that came before.
-unsafe impl RawMutex for HostLock {
-    const INIT: Self = Self(AtomicBool::new(false));
+unsafe impl<W> RawMutex for HostLock<W> {
+    const INIT: Self = Self(AtomicBool::new(false), PhantomData);
     type GuardMarker = GuardSend;
 
     #[inline(always)]
@@ -55,7 +63,7 @@ unsafe impl RawMutex for HostLock {
     }
 }
 
-impl HostLock {
+impl<W> HostLock<W> {
     #[cold]
     fn wait(&self) {
         for round in 0.. {
@@ -84,14 +92,7 @@ fn nap(microseconds: u32) {
     unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
 }
 
-static WHILE_WAITING: OnceLock<fn()> = OnceLock::new();
-
-/// Has threads that wait for a transfer call `help`, with no lock held, to bring it to its end.
-pub fn while_waiting(help: fn()) {
-    WHILE_WAITING.get_or_init(|| help);
-}
-
-impl Locking for HostLock {
+impl<W: Waiting> Locking for HostLock<W> {
     type Mutex<T> = Mutex<Self, T>;
     type Token<'t> = ();
     type Guard<'a, T: 'a> = MutexGuard<'a, Self, T>;
@@ -119,7 +120,7 @@ impl Locking for HostLock {
     }
 
     fn pause(rounds: u32) -> bool {
-        WHILE_WAITING.get().inspect(|help| help());
+        W::make_progress();
         back_off(rounds);
         true
     }
@@ -131,7 +132,7 @@ mod tests {
 
     #[test]
     fn threads_exclude_each_other() {
-        let total = HostLock::mutex(0u64);
+        let total = <HostLock>::mutex(0u64);
         std::thread::scope(|scope| {
             for _ in 0..4 {
                 scope.spawn(|| (0..50_000).for_each(|_| *total.lock() += 1));

@@ -4,10 +4,11 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Acquire, Ordering::Re
 use std::sync::{Mutex, OnceLock};
 
 use lighter_core::geometry::GridLimits;
-use lighter_core::{Config, Engine, PoolLimits};
+use lighter_core::storage::Growing;
+use lighter_core::{Config, Engine, Platform, PoolLimits};
 use lighter_device_api::{Accelerator, Backend, Character, Error};
+use lighter_os::lock::HostLock;
 use lighter_os::{debug, settings};
-pub use lighter_tool_api::tool::Hosted;
 use lighter_tool_api::tool::Watched;
 
 use crate::loader::Slots;
@@ -18,6 +19,15 @@ use crate::{Failure, direct, library, tool, uninterrupted};
 
 /// The most that a pool keeps idle by default, unless that is over a quarter of the device.
 const IDLE_BYTES: usize = 512 << 20;
+
+/// The engine's platform on a host.
+pub struct Hosted;
+
+impl Platform for Hosted {
+    type Storage = Growing;
+    type Locking = HostLock<Self>;
+    type Device = &'static dyn Accelerator;
+}
 
 /// A device that has been started. It lives until the process ends.
 pub struct Device {
@@ -106,7 +116,7 @@ impl Device {
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
         accelerator.set_number(number);
-        lighter_device_api::TRIM_ALL.get_or_init(|| trim_all);
+        listed.accelerator.set_out_of_memory_handler(trim_all);
         character.grid = character.grid.map(apply_settings);
         let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {

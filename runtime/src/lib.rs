@@ -36,6 +36,7 @@ mod trace;
 pub mod virtual_gpu;
 
 use lighter_device_api::Backend;
+pub use lighter_gpu::rpc::{Callback as RpcCallback, register_callback as register_rpc_callback};
 pub use lighter_os::dynamic_loader;
 use lighter_tool_api::source;
 

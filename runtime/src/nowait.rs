@@ -13,9 +13,10 @@ use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError};
 use lighter_device_api::Running;
 use lighter_os::cancellation;
+use lighter_os::lock::Waiting;
 
 use crate::construct::Call;
-use crate::device::Device;
+use crate::device::{Device, Hosted};
 use crate::{Failure, failure, helper_tasks, helper_threads, libomp, lock_across_forks, thread};
 
 libomp! {
@@ -57,7 +58,6 @@ pub(crate) fn enable() {
             let program = libc::dlopen(std::ptr::null(), libc::RTLD_LAZY);
             libc::dlsym(program, c"__tgt_target_nowait_query".as_ptr())
         };
-        lighter_os::lock::while_waiting(advance_all);
         ENABLED.store(!query.is_null(), Relaxed);
     });
 }
@@ -140,8 +140,15 @@ impl Slot {
     }
 }
 
-fn advance_all() {
-    SLOTS.iter().filter_map(|slot| slot.try_lock().ok()).for_each(|mut slot| slot.advance());
+impl Waiting for Hosted {
+    fn make_progress() {
+        if ENABLED.load(Relaxed) {
+            SLOTS
+                .iter()
+                .filter_map(|slot| slot.try_lock().ok())
+                .for_each(|mut slot| slot.advance());
+        }
+    }
 }
 
 /// Clears a task's handle if its construct is done.

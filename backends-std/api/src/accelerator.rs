@@ -1,7 +1,6 @@
 //! A device on a host: the engine's [`Device`], and all that the engine does not need.
 
 use std::ffi::CStr;
-use std::sync::OnceLock;
 
 use lighter_core::device::{Batch, KernelId, Launch};
 use lighter_core::geometry::{GridLimits, KernelBounds};
@@ -14,10 +13,6 @@ use crate::accesses::AccessObserver;
 
 /// More devices than any machine has.
 pub const MOST_DEVICES: usize = 256;
-
-/// Has every device give back the idle memory that it keeps. A back end may call it while it runs
-/// a batch or a copy, but not from [`Device::allocate`], where the engine holds locks.
-pub static TRIM_ALL: OnceLock<fn()> = OnceLock::new();
 
 /// A kind of device, and the way to find those that this machine has.
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +50,10 @@ pub trait Accelerator: Device + Send + Sync {
 
     /// Tells it its OpenMP device number, before it loads an image.
     fn set_number(&self, _number: usize) {}
+
+    /// Gives it a function that frees idle memory, for when its own buffers do not fit. It may call
+    /// that during a batch or a copy, but not from [`Device::allocate`], where the engine holds locks.
+    fn set_out_of_memory_handler(&self, _handler: fn()) {}
 
     /// Whether its blocks may be shared between mappings, and kept for reuse.
     fn pools(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A whole accelerator, built on a driver.
 
 use std::alloc::Layout;
+use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
 use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
@@ -34,6 +35,7 @@ pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
         running: AtomicUsize::new(0),
         allocations: RwLock::default(),
         visible: RwLock::default(),
+        out_of_memory: OnceLock::new(),
     };
     let family = &*drivers.into_iter().map(state).collect::<Vec<_>>().leak();
     family.iter().map(|state| Box::new(Gpu { state, family }) as _).collect()
@@ -48,6 +50,8 @@ pub struct State<D: Driver> {
     /// Device memory. A global has no block.
     pub allocations: RwLock<Spans<Option<Block<D>>>>,
     pub visible: RwLock<Spans<Visible<D>>>,
+    /// See [`Accelerator::set_out_of_memory_handler`].
+    pub out_of_memory: OnceLock<fn()>,
 }
 
 /// A handle to a device.
@@ -170,6 +174,10 @@ impl<D: Driver> Accelerator for Gpu<D> {
         self.driver().start()?;
         trace!(Init, 1, "Started {} ({})", description.product, description.uid);
         Ok(description.character)
+    }
+
+    fn set_out_of_memory_handler(&self, handler: fn()) {
+        self.state.out_of_memory.get_or_init(|| handler);
     }
 
     fn share_host_memory(&self) {

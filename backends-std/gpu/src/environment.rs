@@ -5,6 +5,7 @@ use lighter_core::DeviceAddr;
 use lighter_core::device::{Fallback, Launch};
 use lighter_image::{EnvironmentLayout, KernelEnvironment};
 
+use crate::device::Gpu;
 use crate::memory::Block;
 use crate::module::Kernel;
 use crate::pipe::Pipe;
@@ -54,7 +55,7 @@ impl<D: Driver> Environment<D> {
     /// Makes it ready for a launch, and returns the kernel's argument.
     pub fn prepare(
         &mut self,
-        driver: &'static D,
+        gpu: Gpu<D>,
         pipe: &mut Pipe<D>,
         kernel: &Kernel<D>,
         launch: &Launch<'_>,
@@ -69,7 +70,7 @@ impl<D: Driver> Environment<D> {
         };
         // The environment, the reduction buffer and the global memory are each aligned.
         let size = reduction_bytes.saturating_add(global_bytes).saturating_add(2 * ALIGNMENT);
-        let addr = self.reserve(driver, size)?;
+        let addr = self.reserve(gpu, size)?;
         let buffer = addr + ALIGNMENT;
         let global = (buffer + reduction_bytes).next_multiple_of(ALIGNMENT);
         let reusable = layout != EnvironmentLayout::RecordPerBlock;
@@ -85,11 +86,11 @@ impl<D: Driver> Environment<D> {
         Ok(addr)
     }
 
-    fn reserve(&mut self, driver: &'static D, size: usize) -> Result<usize> {
+    fn reserve(&mut self, gpu: Gpu<D>, size: usize) -> Result<usize> {
         if let Some(block) = self.block.as_ref().filter(|block| block.size >= size) {
             return Ok(block.addr);
         }
         *self = Self::NONE;
-        Ok(self.block.insert(Block::own(driver, Memory::Device, size)?).addr)
+        Ok(self.block.insert(gpu.own_block(Memory::Device, size)?).addr)
     }
 }

@@ -13,7 +13,6 @@ use lighter_os::threads;
 
 use crate::device::Gpu;
 use crate::environment::{self, Environment};
-use crate::memory::with_room;
 use crate::module::Kernel;
 use crate::pipe::Pipe;
 use crate::plan::Plan;
@@ -203,7 +202,7 @@ impl<D: Driver> Lane<D> {
         gpu.driver().enter()?;
         Ok(Box::new(Self {
             gpu,
-            pipe: Pipe::new(gpu.driver())?,
+            pipe: Pipe::new(gpu)?,
             rpc: None,
             environment: Environment::NONE,
             uploads: Plan::default(),
@@ -264,8 +263,7 @@ impl<D: Driver> Lane<D> {
         self.arguments.clear();
         self.arguments.extend(launch.arguments);
         if launch.convention != Convention::Plain {
-            let driver = self.gpu.driver();
-            let environment = self.environment.prepare(driver, &mut self.pipe, kernel, launch)?;
+            let environment = self.environment.prepare(self.gpu, &mut self.pipe, kernel, launch)?;
             let first = launch.convention == Convention::EnvironmentFirst;
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
@@ -275,7 +273,7 @@ impl<D: Driver> Lane<D> {
         let (stream, launch) =
             (&mut self.pipe.stream, Launch { arguments: &self.arguments, shared_bytes, ..*launch });
         // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
-        with_room(self.gpu.driver(), || stream.launch(&kernel.function, &launch, self.timed))
+        self.gpu.with_room(|| stream.launch(&kernel.function, &launch, self.timed))
     }
 
     fn download(&mut self) -> Result {

@@ -3,7 +3,7 @@
 use std::alloc::Layout;
 
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
-use lighter_device_api::{HostKind, SpecialMemory, TRIM_ALL};
+use lighter_device_api::{HostKind, SpecialMemory};
 
 use crate::device::Gpu;
 use crate::library::tolerate;
@@ -27,22 +27,6 @@ impl<D: Driver> Block<D> {
         trace!(Alloc, 2, "Allocated {size} bytes of {memory:?} memory at {addr:#x}");
         Ok(Self { driver, memory, addr, size })
     }
-
-    /// The same for memory that the engine has not asked for, and so will not make room for.
-    pub fn own(driver: &'static D, memory: Memory, size: usize) -> Result<Self> {
-        with_room(driver, || Self::new(driver, memory, size))
-    }
-}
-
-/// Makes a call again if it runs out of memory, after the pools have given back theirs.
-pub fn with_room<D: Driver, T>(driver: &D, mut call: impl FnMut() -> Result<T>) -> Result<T> {
-    match call() {
-        Err(DeviceError::OutOfMemory) if let Some(trim_all) = TRIM_ALL.get() => {
-            trim_all();
-            driver.enter().and_then(|()| call())
-        }
-        result => result,
-    }
 }
 
 impl<D: Driver> Drop for Block<D> {
@@ -62,6 +46,24 @@ pub enum Visible<D: Driver> {
 }
 
 impl<D: Driver> Gpu<D> {
+    /// Memory that the engine has not asked for, and so will not make room for.
+    pub(crate) fn own_block(self, memory: Memory, size: usize) -> Result<Block<D>> {
+        self.with_room(|| Block::new(self.driver(), memory, size))
+    }
+
+    /// Makes a call again if it runs out of memory, after the pools have given back theirs.
+    pub(crate) fn with_room<T>(self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        match call() {
+            Err(DeviceError::OutOfMemory)
+                if let Some(handler) = self.state().out_of_memory.get() =>
+            {
+                handler();
+                self.driver().enter().and_then(|()| call())
+            }
+            result => result,
+        }
+    }
+
     pub(crate) fn allocate_device(self, layout: Layout) -> Result<DeviceAddr> {
         self.driver().enter()?;
         let exact = (layout.size() > PADDED_BYTES).then(|| self.device_block(layout.size()));
@@ -108,7 +110,7 @@ impl<D: Driver> SpecialMemory for Gpu<D> {
             HostKind::Managed => Memory::Managed,
         };
         self.driver().enter()?;
-        let block = Block::own(self.driver(), memory, size)?;
+        let block = self.own_block(memory, size)?;
         let addr = block.addr;
         self.state().visible.write().insert(addr..addr + size, Visible::Allocated(block));
         Ok(HostAddr(addr))

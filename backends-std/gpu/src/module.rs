@@ -144,7 +144,7 @@ impl<D: Driver> Loaded<D> {
             return Ok(());
         };
         let size = settings::bytes("LIBOMPTARGET_HEAP_SIZE").unwrap_or(DEFAULT_HEAP_BYTES).max(1);
-        let heap = Block::own(self.gpu.driver(), Memory::Device, size)?;
+        let heap = self.gpu.own_block(Memory::Device, size)?;
         self.gpu.write(pool.begin, [heap.addr, size].map(usize::to_le_bytes).as_flattened())?;
         *self.heap.lock() = Some(heap);
         Ok(())
@@ -170,7 +170,7 @@ impl<D: Driver> Loaded<D> {
         for ((_, name), address) in entries.iter().zip(&mut addresses) {
             self.gpu.read(self.pointer(name)?, address)?;
         }
-        let array = Block::own(self.gpu.driver(), Memory::Device, size_of_val(&*addresses))?;
+        let array = self.gpu.own_block(Memory::Device, size_of_val(&*addresses))?;
         self.gpu.write(DeviceAddr(array.addr), addresses.as_flattened())?;
         for (bound, addr) in [("start", array.addr), ("end", array.addr + array.size)] {
             let pointer = self.pointer(&format!("{}_{bound}", ARRAYS[which]))?;

@@ -9,8 +9,9 @@ use std::ptr;
 use lighter_core::strided::Dim;
 use lighter_core::{DeviceAddr, DeviceRange, HostAddr, HostRange};
 
+use crate::device::Gpu;
 use crate::library::tolerate;
-use crate::memory::{Block, with_room};
+use crate::memory::Block;
 use crate::plan::Plan;
 use crate::{Direction, Driver, MARKS, Memory, Move, Result, Stream};
 
@@ -39,7 +40,7 @@ struct Segment {
 /// A stream and its staging memory. Wherever a method takes a [`Plan`] of downloads, it is the
 /// same one until [`finish`](Self::finish).
 pub struct Pipe<D: Driver> {
-    driver: &'static D,
+    gpu: Gpu<D>,
     pub stream: D::Stream,
     ring: Option<Block<D>>,
     segments: [Segment; MARKS],
@@ -52,10 +53,10 @@ pub struct Pipe<D: Driver> {
 }
 
 impl<D: Driver> Pipe<D> {
-    pub fn new(driver: &'static D) -> Result<Self> {
-        let (stream, segments) = (with_room(driver, || driver.stream())?, Default::default());
+    pub fn new(gpu: Gpu<D>) -> Result<Self> {
+        let (stream, segments) = (gpu.with_room(|| gpu.driver().stream())?, Default::default());
         let pins = Vec::new();
-        Ok(Self { driver, stream, ring: None, segments, current: 0, used: 0, active: false, pins })
+        Ok(Self { gpu, stream, ring: None, segments, current: 0, used: 0, active: false, pins })
     }
 
     /// Opens an idle pipe for `copies` that move `bytes` in all.
@@ -64,7 +65,7 @@ impl<D: Driver> Pipe<D> {
         if wanted > self.segment_size() {
             self.ring = None;
             let size = wanted.next_power_of_two().max(MIN_SEGMENT) * MARKS;
-            self.ring = Some(Block::own(self.driver, Memory::Pinned, size)?);
+            self.ring = Some(self.gpu.own_block(Memory::Pinned, size)?);
         }
         self.active = true;
         Ok(())
@@ -173,11 +174,11 @@ impl<D: Driver> Pipe<D> {
 
     /// Pins the program's memory until [`finish`](Self::finish), and returns its address for copies.
     pub fn pin(&mut self, range: HostRange) -> Option<usize> {
-        self.driver.pin(range).ok().inspect(|_| self.pins.push(range.begin.0))
+        self.gpu.driver().pin(range).ok().inspect(|_| self.pins.push(range.begin.0))
     }
 
     fn unpin_all(&mut self) {
-        self.pins.drain(..).for_each(|addr| tolerate(D::COMPONENT, self.driver.unpin(addr)));
+        self.pins.drain(..).for_each(|addr| tolerate(D::COMPONENT, self.gpu.driver().unpin(addr)));
     }
 
     /// Waits for everything, and delivers the downloads.
@@ -234,7 +235,7 @@ impl<D: Driver> Pipe<D> {
 impl<D: Driver> Drop for Pipe<D> {
     /// After a failure, work may still be using the ring and the program's memory.
     fn drop(&mut self) {
-        tolerate(D::COMPONENT, self.driver.enter());
+        tolerate(D::COMPONENT, self.gpu.driver().enter());
         if self.active {
             tolerate(D::COMPONENT, self.stream.wait());
         }

@@ -15,7 +15,6 @@ use lighter_core::{Construct, DeviceAddr, Directive, Engine, Entry, HostAddr, Ho
 use lighter_core::{Mapping, Platform};
 use lighter_device_api::{Accelerator, Backend, Character, Kernel};
 use lighter_image::Image;
-use lighter_os::lock::HostLock;
 
 /// Something that watches a process. Any thread may call any method, with no table lock held.
 #[allow(unused_variables)]
@@ -90,13 +89,26 @@ pub trait Watcher: Observer {
     fn ran(&self) {}
 }
 
-/// The engine's platform on a host.
-pub struct Hosted;
+/// What tools may ask of a device's engine.
+pub trait EngineView: Sync {
+    /// See [`Engine::device`].
+    fn device(&self) -> &'static dyn Accelerator;
 
-impl Platform for Hosted {
-    type Storage = Growing;
-    type Locking = HostLock;
-    type Device = &'static dyn Accelerator;
+    /// See [`Engine::mapping_at`].
+    fn mapping_at(&self, addr: HostAddr) -> Option<Mapping>;
+}
+
+impl<P: Platform<Device = &'static dyn Accelerator>> EngineView for Engine<P>
+where
+    Self: Sync,
+{
+    fn device(&self) -> &'static dyn Accelerator {
+        *Engine::device(self)
+    }
+
+    fn mapping_at(&self, addr: HostAddr) -> Option<Mapping> {
+        Engine::mapping_at(self, addr)
+    }
 }
 
 /// A device that has been started.
@@ -108,8 +120,8 @@ pub struct Watched {
     pub backend: &'static Backend,
     /// What it is like.
     pub character: &'static Character,
-    /// Its mappings, its allocations and its accelerator.
-    pub engine: &'static Engine<Hosted>,
+    /// Its mappings and its accelerator.
+    pub engine: &'static dyn EngineView,
 }
 
 /// The address in the program that a call returns to; zero if it is not known.

@@ -7,6 +7,7 @@ use range_alloc::RangeAllocator;
 
 use super::client::Version;
 use super::fatal;
+use crate::device::Gpu;
 use crate::memory::Block;
 use crate::{Driver, Memory, Result};
 
@@ -29,14 +30,14 @@ pub enum Heap<D: Driver> {
 }
 
 impl<D: Driver> Heap<D> {
-    pub fn new(driver: &'static D, version: Version) -> Result<Self> {
+    pub fn new(gpu: Gpu<D>, version: Version) -> Result<Self> {
         if D::ALLOCATES_BESIDE_KERNELS {
-            return Ok(Self::Direct(driver, HashMap::new()));
+            return Ok(Self::Direct(gpu.driver(), HashMap::new()));
         }
         let wanted = settings::bytes("LIBOMPTARGET_HEAP_SIZE").unwrap_or(DEFAULT_ARENA_BYTES);
         let most = if version == Version::Llvm19 { usize::MAX } else { MOST_ARENA_BYTES_AFTER_19 };
         let size = wanted.clamp(1, most);
-        let block = Block::own(driver, Memory::Device, size)?;
+        let block = gpu.own_block(Memory::Device, size)?;
         let free = RangeAllocator::new(block.addr..block.addr + size);
         Ok(Self::Arena { _block: block, free, ends: HashMap::new() })
     }

@@ -36,7 +36,7 @@ impl<D: Driver> Server<D> {
     /// Connects the client of an image that has just been loaded, if its code can use one.
     pub fn connect(gpu: Gpu<D>, image: &Image<'_>, code: &D::Code) -> Result<Option<Self>, Error> {
         let Some(client) = Client::find(gpu, image, code)? else { return Ok(None) };
-        let service = Service::new(gpu.driver(), client.version, wave_size(gpu, image)?)?;
+        let service = Service::new(gpu, client.version, wave_size(gpu, image)?)?;
         client.connect(gpu, service.ports())?;
         trace!(Module, 1, "Serving the image's RPC client, of {}", client.version);
         Ok(Some(Self(Arc::new(service))))

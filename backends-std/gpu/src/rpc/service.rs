@@ -22,6 +22,7 @@ use super::opcodes::{self, Effects, Opcode};
 use super::pace::Pace;
 use super::ports::Ports;
 use super::stdio;
+use crate::device::Gpu;
 use crate::memory::Block;
 use crate::{Driver, Memory, Result};
 
@@ -49,14 +50,14 @@ pub struct Service<D: Driver> {
 }
 
 impl<D: Driver> Service<D> {
-    pub(super) fn new(driver: &'static D, version: Version, lanes: usize) -> Result<Self> {
-        let memory = Block::own(driver, Memory::Pinned, Ports::size(lanes))?;
+    pub(super) fn new(gpu: Gpu<D>, version: Version, lanes: usize) -> Result<Self> {
+        let memory = gpu.own_block(Memory::Pinned, Ports::size(lanes))?;
         Ok(Self {
             version,
             // SAFETY: the block has that size, and lives as long.
             ports: unsafe { Ports::new(memory.addr, lanes) },
             _memory: memory,
-            heap: Mutex::new(Heap::new(driver, version)?),
+            heap: Mutex::new(Heap::new(gpu, version)?),
             effects: Effects::default(),
             begun: AtomicU32::new(0),
             ended: AtomicU32::new(0),
