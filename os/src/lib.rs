@@ -2,6 +2,7 @@
 //! what it asks of the dynamic loader and the C library. Nothing here knows of devices or tools.
 
 pub mod cancellation;
+pub mod copy;
 pub mod descriptor;
 pub mod dynamic_loader;
 pub mod fork;

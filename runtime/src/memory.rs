@@ -11,9 +11,6 @@ use crate::device::{self, Device};
 use crate::libomp::{self, Policy};
 use crate::{Failure, info, roster, thread, tool};
 
-/// The largest piece of a copy between devices of different back ends.
-const STAGING_BYTES: usize = 4 << 20;
-
 /// Where an address lies.
 #[derive(Clone, Copy)]
 pub enum Place {
@@ -287,7 +284,7 @@ pub unsafe fn copy(
     let (device, route) = match (from.0, to.0) {
         (Place::Host, Place::Host) => {
             // SAFETY: the caller's promise.
-            unsafe { lighter_sim::copy_on_host(from.1, to.1, shape) };
+            unsafe { lighter_os::copy::strided(from.1, to.1, shape) };
             return Ok(());
         }
         (Place::Host, Place::Device(device)) => {
@@ -324,17 +321,14 @@ unsafe fn copy_through_host(
     shape: &Strided<'_>,
     caller: Caller,
 ) -> Result<(), Failure> {
-    let mut staging = vec![0u8; shape.run.min(STAGING_BYTES)];
-    let host = (Place::Host, staging.as_mut_ptr() as usize);
-    shape.runs(|source, target| {
-        (0..shape.run).step_by(STAGING_BYTES).try_for_each(|done| {
-            let piece = Strided::contiguous(STAGING_BYTES.min(shape.run - done));
-            // SAFETY: the piece lies in a run and fits in the buffer.
-            unsafe {
-                copy((from.0, from.1 + source + done), host, &piece, caller)?;
-                copy(host, (to.0, to.1 + target + done), &piece, caller)
-            }
-        })
+    lighter_os::copy::through_host(shape, |source, target, buffer| {
+        let (host, piece) =
+            ((Place::Host, buffer.as_mut_ptr() as usize), Strided::contiguous(buffer.len()));
+        // SAFETY: the piece lies in a run and fits in the buffer.
+        unsafe {
+            copy((from.0, from.1 + source), host, &piece, caller)?;
+            copy(host, (to.0, to.1 + target), &piece, caller)
+        }
     })
 }
 

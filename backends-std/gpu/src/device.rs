@@ -13,6 +13,7 @@ use lighter_device_api::{
     Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
 };
 use lighter_image::{Image, Target};
+use lighter_os::copy;
 use lighter_os::spans::Spans;
 use parking_lot::RwLock;
 
@@ -23,9 +24,6 @@ use crate::module::{Kernel, Loaded};
 use crate::plan::Plan;
 use crate::pool::Pool;
 use crate::{Direction, Driver, Function, Move, Result, Stream};
-
-/// How much passes through the host at a time between devices that cannot reach each other.
-const RELAY_BYTES: usize = 4 << 20;
 
 /// The accelerators for all the devices of one back end.
 pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
@@ -101,13 +99,9 @@ impl<D: Driver> Gpu<D> {
     }
 
     fn relay(self, peer: Self, [from, to]: [DeviceAddr; 2], shape: &Strided<'_>) -> Result {
-        let mut buffer = vec![0; shape.run.min(RELAY_BYTES)];
-        shape.runs(|source, target| {
-            (0..shape.run).step_by(RELAY_BYTES).try_for_each(|at| {
-                let bytes = &mut buffer[..RELAY_BYTES.min(shape.run - at)];
-                peer.read(from.offset(source + at), bytes)?;
-                self.write(to.offset(target + at), bytes)
-            })
+        copy::through_host(shape, |source, target, buffer| {
+            peer.read(from.offset(source), buffer)?;
+            self.write(to.offset(target), buffer)
         })
     }
 }

@@ -1,15 +1,13 @@
 //! All that one thread needs to run a batch, kept for the next one.
 
-use std::num::NonZero;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
-use std::thread;
 
 use lighter_core::device::{Batch, Convention, Launch};
 use lighter_core::{DeviceAddr, DeviceRange};
 use lighter_device_api::{Progress, Running};
+use lighter_os::copy;
 use lighter_os::pages::is_read_only;
-use lighter_os::threads;
 
 use crate::device::Gpu;
 use crate::environment::{self, Environment};
@@ -26,7 +24,6 @@ const MAX_ROW_BYTES: usize = 16 << 10;
 /// A core copies memory more slowly than a GPU's link moves it, so a span gets a thread for each
 /// so many bytes.
 const THREAD_BYTES: usize = 8 << 20;
-const MAX_THREADS: usize = 8;
 /// The most batches that run unattended on a device. Others are waited for.
 const MAX_RUNNING: usize = 64;
 
@@ -138,7 +135,7 @@ impl<D: Driver> Gpu<D> {
             Direction::Upload => pipe.send(plan, range),
             _ => pipe.receive(plan, range),
         };
-        let threads = threads_for(span.size());
+        let threads = copy::threads_for(span.size(), THREAD_BYTES);
         if let Some(host) = self.in_place(pipe, plan, span, direction, threads) {
             return pipe.copy(Move::between(host, span, direction));
         }
@@ -147,9 +144,14 @@ impl<D: Driver> Gpu<D> {
         }
         // The other lanes must not run ahead of this one's kernel.
         pipe.stream.wait()?;
-        in_parallel(span, threads, |part| {
-            self.with_pipe([1, part.size()], plan, |pipe| staged(pipe, part))
-        })
+        let failure = OnceLock::new();
+        copy::in_parts(span.size(), threads, |start, size| {
+            let part = span.begin.offset(start).range(size);
+            _ = self
+                .with_pipe([1, size], plan, |pipe| staged(pipe, part))
+                .map_err(|error| failure.set(error));
+        });
+        failure.into_inner().map_or(Ok(()), Err)
     }
 
     /// Where the device finds the host's end of a span, if that needs no staging.
@@ -174,27 +176,6 @@ impl<D: Driver> Gpu<D> {
             HostAccess::Pin => pipe.pin(range),
         })
     }
-}
-
-fn threads_for(size: usize) -> usize {
-    match (size / THREAD_BYTES).min(MAX_THREADS) {
-        0 | 1 => 1,
-        // Only the cores that the program has allowed this thread are counted.
-        wanted => thread::available_parallelism().map_or(1, NonZero::get).min(wanted),
-    }
-}
-
-/// Runs `work` on equal parts of `range`, each on a thread of its own.
-fn in_parallel(
-    range: DeviceRange,
-    parts: usize,
-    work: impl Fn(DeviceRange) -> Result + Sync,
-) -> Result {
-    let size = range.size().div_ceil(parts).next_multiple_of(4096);
-    let part = |index| work(range.begin.offset(index * size).range(size).intersection(range));
-    let failure = OnceLock::new();
-    threads::in_parallel(parts, |index| _ = part(index).map_err(|error| failure.set(error)));
-    failure.into_inner().map_or(Ok(()), Err)
 }
 
 impl<D: Driver> Lane<D> {

@@ -3,11 +3,14 @@
 //! Copies take room in the current segment. When it is full the stream is marked and the next
 //! segment is taken, after a wait for that one's mark. So a small batch costs no mark at all, and
 //! in a large one the host and the device work on different segments at once.
+//!
+//! The program's addresses are valid by the contract of [`lighter_device_api::Backend::discover`].
 
-use std::ptr;
+use std::{ptr, slice};
 
 use lighter_core::strided::Dim;
 use lighter_core::{DeviceAddr, DeviceRange, HostAddr, HostRange};
+use lighter_os::{copy, pages};
 
 use crate::device::Gpu;
 use crate::library::tolerate;
@@ -84,8 +87,9 @@ impl<D: Driver> Pipe<D> {
     ) -> Result {
         while !rest.is_empty() {
             let (from, size) = self.stage(rest.size(), &Plan::default())?;
+            let staged = ptr::with_exposed_provenance_mut(from);
             // SAFETY: the device is done with this part of the ring, and nothing else refers to it.
-            write(rest.begin.range(size), unsafe { staged(from, size) });
+            write(rest.begin.range(size), unsafe { slice::from_raw_parts_mut(staged, size) });
             self.copy(Move { direction: Direction::Upload, from, to: rest.begin.0, size })?;
             rest.begin = rest.begin.offset(size);
         }
@@ -94,7 +98,8 @@ impl<D: Driver> Pipe<D> {
 
     /// Uploads what `plan` has in `range`. Uploads come before all downloads.
     pub fn send(&mut self, plan: &Plan, range: DeviceRange) -> Result {
-        self.send_with(range, |part, bytes| {
+        // SAFETY: `bytes` is as long as `part`.
+        self.send_with(range, |part, bytes| unsafe {
             gather(plan, part, bytes.as_mut_ptr().expose_provenance())
         })
     }
@@ -104,7 +109,11 @@ impl<D: Driver> Pipe<D> {
         let size = spans[0].size();
         spans.chunks(self.segment_size() / size).try_for_each(|spans| {
             let (from, _) = self.stage(size * spans.len(), &Plan::default())?;
-            spans.iter().zip(0..).for_each(|(&span, row)| gather(plan, span, from + row * size));
+            // SAFETY: `stage` has given room for a row of each span.
+            spans
+                .iter()
+                .zip(0..)
+                .for_each(|(&span, row)| unsafe { gather(plan, span, from + row * size) });
             let first = Move { direction: Direction::Upload, from, to: spans[0].begin.0, size };
             self.copy_rows(first, Dim { count: spans.len(), from_pitch: size, to_pitch })
         })
@@ -145,7 +154,8 @@ impl<D: Driver> Pipe<D> {
         let (packed, _) = self.stage(run * rows.count, &Plan::default())?;
         let (unpacking, packing) = (Dim { from_pitch: run, ..rows }, Dim { to_pitch: run, ..rows });
         if first.direction == Direction::Upload {
-            copy_host_rows(first.from, packed, run, packing);
+            // SAFETY: `stage` has given room for the rows, and the program's are valid.
+            unsafe { copy::rows(first.from, packed, run, packing) };
             return self.copy_rows(Move { from: packed, ..first }, unpacking);
         }
         self.copy_rows(Move { to: packed, ..first }, packing)?;
@@ -222,10 +232,17 @@ impl<D: Driver> Pipe<D> {
         segment.busy = false;
         for (staged, arrival) in segment.arrivals.drain(..) {
             match arrival {
-                Arrival::Rows(host, run, rows) => copy_host_rows(staged, host.0, run, rows),
+                // SAFETY: the device has written the staged rows, and the program's are valid.
+                Arrival::Rows(host, run, rows) => unsafe { copy::rows(staged, host.0, run, rows) },
                 Arrival::Pieces(range) => plan.within(range).for_each(|piece| {
                     let from = DeviceAddr(staged).offset(piece.device.begin.since(range.begin));
-                    copy_back(from.0, piece.host.0, piece.device.size());
+                    let (to, size) = (piece.host.0, piece.device.size());
+                    // SAFETY: the device has written the staged piece, and the program's is valid.
+                    unsafe {
+                        if pages::needs_copy_back(from.0, to, size) {
+                            copy::serial(from.0, to, size);
+                        }
+                    }
                 }),
             }
         }
@@ -244,47 +261,19 @@ impl<D: Driver> Drop for Pipe<D> {
 }
 
 /// Stages what `plan` has in `range` at the address `staged`.
-fn gather(plan: &Plan, range: DeviceRange, staged: usize) {
+///
+/// # Safety
+/// As many bytes as `range` has may be written there.
+unsafe fn gather(plan: &Plan, range: DeviceRange, staged: usize) {
     let pieces = plan.within(range);
     let patches = pieces.clone().filter(|piece| piece.is_patch);
     for piece in pieces.filter(|piece| !piece.is_patch).chain(patches) {
         let to = staged + piece.device.begin.since(range.begin);
-        copy_host(piece.host.0, to, piece.device.size());
+        // SAFETY: the piece lies in `range`, and the program's end is valid.
+        unsafe { copy::serial(piece.host.0, to, piece.device.size()) };
     }
 }
 
 fn nth_row(first: Move, rows: Dim, row: usize) -> Move {
     Move { from: first.from + row * rows.from_pitch, to: first.to + row * rows.to_pitch, ..first }
-}
-
-/// # Safety
-/// The bytes must lie in a ring, and nothing else may use them during `'a`.
-unsafe fn staged<'a>(addr: usize, size: usize) -> &'a mut [u8] {
-    // SAFETY: as the caller says.
-    unsafe { std::slice::from_raw_parts_mut(ptr::with_exposed_provenance_mut(addr), size) }
-}
-
-#[inline(always)]
-fn copy_host(from: usize, to: usize, size: usize) {
-    let (from, to) = (ptr::with_exposed_provenance(from), ptr::with_exposed_provenance_mut(to));
-    // SAFETY: one end is in the ring. The other is the program's, and whoever discovered the
-    // device has promised to give it only valid addresses.
-    unsafe { ptr::copy_nonoverlapping::<u8>(from, to, size) }
-}
-
-fn copy_back(from: usize, to: usize, size: usize) {
-    // SAFETY: as for `copy_host`.
-    if unsafe { lighter_os::pages::needs_copy_back(from, to, size) } {
-        copy_host(from, to, size);
-    }
-}
-
-fn copy_host_rows(from: usize, to: usize, run: usize, rows: Dim) {
-    let all = (0..rows.count).map(|row| (from + row * rows.from_pitch, to + row * rows.to_pitch));
-    // A constant size turns the copy of an element into a load and a store.
-    match run {
-        4 => all.for_each(|(from, to)| copy_host(from, to, 4)),
-        8 => all.for_each(|(from, to)| copy_host(from, to, 8)),
-        _ => all.for_each(|(from, to)| copy_host(from, to, run)),
-    }
 }

@@ -4,7 +4,6 @@
 mod bind;
 mod call;
 mod call_graph;
-mod copy;
 mod file;
 mod fortran;
 mod kernel;
@@ -23,7 +22,7 @@ use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
 use lighter_device_api::{Accelerator, Backend, Character, Devices, Error, Module};
 use lighter_image::{Image, Target};
 use lighter_os::log::Component;
-use lighter_os::{debug, pages, settings};
+use lighter_os::{copy, debug, pages, settings};
 
 use crate::memory::Memory;
 use crate::openmp::DeviceId;
@@ -161,6 +160,5 @@ impl Accelerator for Simulator {
     }
 }
 
-pub use copy::strided as copy_on_host;
 pub use processor::info as host_info;
 pub use tools::order_threads;
