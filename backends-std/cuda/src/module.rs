@@ -62,7 +62,7 @@ impl Code<Kernel> for Module {
         let found =
             output(|out| unsafe { api.cuModuleGetFunction(out, self.handle, name.as_ptr()) });
         let Some(handle) = unless(NOT_FOUND, found)? else { return Ok(None) };
-        // SAFETY: likewise.
+        // SAFETY: the function's module is loaded, and the result has a place.
         let get = |what| output(|value| unsafe { api.cuFuncGetAttribute(value, what, handle) });
         let spare_shared_bytes = get(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES)?;
         Ok(Some(Kernel {

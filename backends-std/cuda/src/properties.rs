@@ -28,7 +28,7 @@ impl Properties {
         // SAFETY: the device is the driver's, and the result has a place.
         let get = |what| output(|value| unsafe { api.cuDeviceGetAttribute(value, what, device) });
         let mut name = [0; 256];
-        // SAFETY: likewise, and the size is that of `name`.
+        // SAFETY: the device is the driver's, each result has a place, and the size is `name`'s.
         let (uuid, version, memory) = unsafe {
             api.cuDeviceGetName(name.as_mut_ptr(), name.len() as i32, device)?;
             (

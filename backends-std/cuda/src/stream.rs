@@ -160,14 +160,14 @@ impl lighter_gpu::Stream<Kernel> for Stream {
             WidthInBytes: first.size,
             Height: rows.count,
         };
-        // SAFETY: as in `copy`.
+        // SAFETY: the rows are valid at both ends until the stream has been waited for.
         let queued = unsafe { self.api.cuMemcpy2DAsync_v2(&copy, self.queue()) };
         // The driver may refuse a pitch that it did not choose.
         Ok(unless(CUresult::CUDA_ERROR_INVALID_VALUE as u32, queued)?.is_some())
     }
 
     fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {
-        // SAFETY: as in `copy`.
+        // SAFETY: the words are valid until the stream has been waited for.
         unsafe { self.api.cuMemsetD32Async(addr, word, count, self.queue()) }
     }
 

@@ -46,7 +46,7 @@ impl Packet {
             completion_signal: done,
             ..Default::default()
         };
-        // SAFETY: as in `dispatch`.
+        // SAFETY: a packet is 64 bytes of integers, with no padding.
         Self(unsafe { std::mem::transmute::<hsa_barrier_and_packet_t, [u32; 16]>(packet) })
     }
 }

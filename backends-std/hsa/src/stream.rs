@@ -31,12 +31,12 @@ impl Signals for &'static System {
     }
 
     fn destroy(&self, signal: Handle) {
-        // SAFETY: the chain owns the signal, here and below.
+        // SAFETY: the stream owns the signal, and nothing refers to it any more.
         tolerate(Component::Hsa, unsafe { self.api.hsa_signal_destroy(signal) });
     }
 
     fn reset(&self, signal: Handle) -> Result {
-        // SAFETY: as above.
+        // SAFETY: the stream owns the signal, and its last operation is done.
         unsafe { (self.atomics.store)(signal, 1) };
         Ok(())
     }
@@ -50,11 +50,12 @@ impl Signals for &'static System {
         let (mut time, mut state, mut result) = (SPIN, HSA_WAIT_STATE_ACTIVE, Ok(()));
         loop {
             let ticks = time.as_millis() as u64 * self.clock_hz / 1000;
-            // SAFETY: as above.
+            // SAFETY: the stream keeps its signals alive while it waits.
             let value =
                 unsafe { (self.atomics.wait)(last, HSA_SIGNAL_CONDITION_LT, 1, ticks, state) };
             for &failed in before.iter().chain([&last]).filter(|&&signal| self.value(signal) < 0) {
-                // SAFETY: as above. What follows a failed copy would wait for zero for ever.
+                // SAFETY: the signal is alive.
+                // What follows a failed copy would wait for zero for ever. What follows a failed copy would wait for zero for ever.
                 unsafe { (self.atomics.store)(failed, 0) };
                 let text = Some("the copy engine reported an error");
                 result = Err(Severity::Failure.error(
@@ -166,7 +167,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         let (api, agent, mut refused) = (self.device.system.api, self.device.agent, false);
         let queued = self.chain.push(|link| {
             let (count, after) = link.waits();
-            // SAFETY: as in `copy`.
+            // SAFETY: the agent reaches all rows, which are valid until the stream is waited for.
             unsafe {
                 api.hsa_amd_memory_async_copy_rect(
                     &to, &origin, &from, &origin, &range, agent, direction, count, after, link.done,

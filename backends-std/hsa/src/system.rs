@@ -136,14 +136,14 @@ impl Api {
     /// # Safety
     /// The attribute's value must fit a `T`.
     pub unsafe fn agent<T: Default>(&self, agent: Handle, attribute: u32) -> Result<T> {
-        // SAFETY: as the caller says.
+        // SAFETY: the caller promises that the value fits a `T`.
         output(|value: *mut T| unsafe { self.hsa_agent_get_info(agent, attribute, value.cast()) })
     }
 
     /// # Safety
     /// The attribute's value must fit a `T`.
     unsafe fn pool<T: Default>(&self, pool: Handle, attribute: u32) -> Result<T> {
-        // SAFETY: as the caller says.
+        // SAFETY: the caller promises that the value fits a `T`.
         output(|out: *mut T| unsafe {
             self.hsa_amd_memory_pool_get_info(pool, attribute, out.cast())
         })

@@ -99,17 +99,17 @@ impl Signals for EventPool {
     }
 
     fn destroy(&self, event: Handle) {
-        // SAFETY: the chain owns the event, here and below.
+        // SAFETY: the stream owns the event, and nothing refers to it any more.
         tolerate(Component::LevelZero, unsafe { self.api.zeEventDestroy(event) });
     }
 
     fn reset(&self, event: Handle) -> Result {
-        // SAFETY: as above.
+        // SAFETY: the stream owns the event, and its last operation is done.
         unsafe { self.api.zeEventHostReset(event) }
     }
 
     fn test(&self, event: Handle, _: &[Handle]) -> Result<bool> {
-        // SAFETY: as above.
+        // SAFETY: the stream keeps the event alive during the call.
         let status = unless(ZE_RESULT_NOT_READY, unsafe { self.api.zeEventQueryStatus(event) })?;
         status.map_or_else(|| self.check_status().map(|_| false), |()| Ok(true))
     }

@@ -34,7 +34,7 @@ unsafe fn discover() -> Result<Devices, Error> {
     lighter_gpu::exit::watch();
     for driver in drivers {
         let platform = Platform::new(api, driver);
-        // SAFETY: likewise.
+        // SAFETY: `zeDriverGet` gave the driver, and `list` gives the call room for its count.
         for device in list(0, |count, devices| unsafe { api.zeDeviceGet(driver, count, devices) })?
         {
             let properties = Properties::query(platform, device, found.len() as u32)?;

@@ -86,7 +86,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         let [width, height, from_pitch, to_pitch] =
             [size, rows.count, rows.from_pitch, rows.to_pitch].map(|n| n as u32);
         let area = &ze_copy_region_t { width, height, ..Default::default() };
-        // SAFETY: as in `copy`.
+        // SAFETY: the rows are valid at both ends until the stream has been waited for.
         self.append(|api, list, done, count, after| unsafe {
             api.zeCommandListAppendMemoryCopyRegion(
                 list, to, area, to_pitch, 0, from, area, from_pitch, 0, done, count, after,
@@ -99,7 +99,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         self.chain.wait()?;
         *self.pattern = word;
         let pattern = &raw const *self.pattern;
-        // SAFETY: as in `copy`. The pattern stays as it is until the next wait.
+        // SAFETY: the words are valid, and the pattern stays as it is, until the next wait.
         self.append(|api, list, done, count, after| unsafe {
             api.zeCommandListAppendMemoryFill(
                 list,

@@ -66,7 +66,7 @@ impl Ports {
     /// # Safety
     /// [`size`](Self::size) aligned bytes at `addr` are theirs for as long as they are used.
     pub unsafe fn new(addr: usize, lanes: usize) -> Self {
-        // SAFETY: as the caller says.
+        // SAFETY: the caller gives `size` bytes, and all that is written lies within them.
         unsafe {
             let start = with_exposed_provenance_mut::<u8>(addr);
             start.write_bytes(BLANK, Self::size(lanes));
@@ -134,17 +134,17 @@ impl Ports {
 
 impl End {
     fn inbox(&self, index: usize) -> &AtomicU32 {
-        // SAFETY: that part has one for each port, here and below.
+        // SAFETY: the ports' memory has an inbox for each port, and outlives `self`.
         unsafe { &(*with_exposed_provenance::<[_; PORTS]>(self.inbox))[index] }
     }
 
     fn outbox(&self, index: usize) -> &AtomicU32 {
-        // SAFETY: as above.
+        // SAFETY: the ports' memory has an outbox for each port, and outlives `self`.
         unsafe { &(*with_exposed_provenance::<[_; PORTS]>(self.outbox))[index] }
     }
 
     fn header(&self, index: usize) -> &Header {
-        // SAFETY: as above.
+        // SAFETY: the ports' memory has a header for each port, and outlives `self`.
         unsafe { &(*with_exposed_provenance::<[_; PORTS]>(self.headers))[index] }
     }
 }
