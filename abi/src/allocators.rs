@@ -84,7 +84,7 @@ export! {
     fn omp_get_gprivate_limit(device: i32, access: u32) -> usize {
         or_report("omp_get_gprivate_limit", 0, || {
             let Place::Device(device) = Place::of(device)? else { return Ok(0) };
-            let has_some = access == ACCESS_CGROUP && device.character.grid.is_some();
+            let has_some = access == ACCESS_CGROUP && device.capabilities.grid.is_some();
             let bytes = device.accelerator().info().local_memory_bytes.filter(|_| has_some);
             Ok(bytes.unwrap_or(0) as usize)
         })

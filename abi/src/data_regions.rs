@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use lighter_core::{Directive, MapType};
-use lighter_runtime::{libomp, roster};
+use lighter_runtime::{device_list, libomp};
 
 use crate::clauses::{Given, map_type};
 
@@ -40,7 +40,7 @@ pub fn default_device(directive: Directive, given: &Given<'_>) -> i64 {
         _ => {}
     }
     // As a default, -1 is the host.
-    if device == -1 { roster::count() as i64 } else { device.into() }
+    if device == -1 { device_list::count() as i64 } else { device.into() }
 }
 
 #[inline(always)]

@@ -5,7 +5,7 @@ use std::ptr::null;
 use std::sync::OnceLock;
 
 use lighter_device_api::MOST_DEVICES;
-use lighter_runtime::{info, roster};
+use lighter_runtime::{device_list, info};
 
 const HOST_UID: &CStr = c"HOST";
 const INVALID_DEVICE: i32 = -2;
@@ -13,8 +13,8 @@ const INVALID_DEVICE: i32 = -2;
 /// The name of the device with this number, which lives as long as the process.
 fn uid(device: usize) -> Option<&'static CStr> {
     static UIDS: [OnceLock<Option<CString>>; MOST_DEVICES] = [const { OnceLock::new() }; _];
-    let read = || CString::new(roster::get(device)?.accelerator.info().uid?).ok();
-    let known = UIDS[..roster::count()].get(device)?;
+    let read = || CString::new(device_list::get(device)?.accelerator.info().uid?).ok();
+    let known = UIDS[..device_list::count()].get(device)?;
     let _whole = known.get().is_none().then(lighter_runtime::uninterrupted);
     known.get_or_init(read).as_deref()
 }
@@ -22,27 +22,27 @@ fn uid(device: usize) -> Option<&'static CStr> {
 export! {
     /// The number of devices, without the host.
     fn omp_get_num_devices() -> i32 {
-        roster::count() as i32
+        device_list::count() as i32
     }
 
     /// The same, under the name that libomp looks for first.
     fn __tgt_get_num_devices() -> i32 {
-        roster::count() as i32
+        device_list::count() as i32
     }
 
     /// The host's device number.
     fn omp_get_initial_device() -> i32 {
-        roster::count() as i32
+        device_list::count() as i32
     }
 
     /// The number of the device that the caller runs on: here, the host.
     fn omp_get_device_num() -> i32 {
-        roster::count() as i32
+        device_list::count() as i32
     }
 
     /// A name for a device that is the same in every process, or null.
     fn omp_get_uid_from_device(device: i32) -> *const c_char {
-        if device == -1 || device as usize == roster::count() {
+        if device == -1 || device as usize == device_list::count() {
             return HOST_UID.as_ptr();
         }
         uid(device as usize).map_or(null(), CStr::as_ptr)
@@ -54,7 +54,7 @@ export! {
             return INVALID_DEVICE;
         }
         // SAFETY: the program's promise.
-        let (name, count) = (unsafe { CStr::from_ptr(name) }, roster::count());
+        let (name, count) = (unsafe { CStr::from_ptr(name) }, device_list::count());
         let found = (0..count).find(|&device| uid(device) == Some(name));
         found.or((name == HOST_UID).then_some(count)).map_or(INVALID_DEVICE, |device| device as i32)
     }

@@ -1,6 +1,6 @@
 //! Starting devices ahead of their use, and pausing them.
 
-use lighter_runtime::{Failure, device, helper_threads, libomp, roster};
+use lighter_runtime::{Failure, device, device_list, helper_threads, libomp};
 
 use crate::memory::{FAILED, or_report};
 
@@ -25,7 +25,7 @@ fn pause(kind: i32, number: i32) -> Result<i32, Failure> {
         // libomp knows the host only by its other number.
         // SAFETY: it has no preconditions beyond those of the routine that the program called.
         -1 => return Ok(unsafe { __kmpc_pause_resource(kind) }),
-        _ if number as usize >= roster::count() => {
+        _ if number as usize >= device_list::count() => {
             return Err(Failure::NoSuchDevice(number.into()));
         }
         _ => device::started().filter(|d| d.number == number as usize).for_each(|d| d.trim()),
@@ -41,12 +41,12 @@ export! {
 
     /// Finds the devices now.
     fn __tgt_rtl_init() {
-        roster::count();
+        device_list::count();
     }
 
     /// Starts every device now.
     fn __tgt_init_all_rtls() {
-        for number in 0..roster::count() {
+        for number in 0..device_list::count() {
             or_report("__tgt_init_all_rtls", None, || device::open(number as i64));
         }
     }

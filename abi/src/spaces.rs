@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use lighter_device_api::HostKind;
 use lighter_runtime::lock;
 use lighter_runtime::memory::Place;
-use lighter_runtime::{Failure, roster};
+use lighter_runtime::{Failure, device_list};
 
 use crate::memory::or_report;
 
@@ -51,10 +51,10 @@ static ROUNDED: Mutex<BTreeMap<usize, usize>> = Mutex::new(BTreeMap::new());
 
 /// The resources of these devices; `None` if one does not exist or no memory suits them all.
 fn resources(devices: &[i32], with_host: bool) -> Option<Vec<i32>> {
-    let host = roster::count() as i32;
+    let host = device_list::count() as i32;
     let (hosts, others): (Vec<i32>, Vec<i32>) =
         devices.iter().partition(|&&d| d == -1 || d == host);
-    let kind = |&device: &i32| Some(roster::get(device as usize)?.backend.component);
+    let kind = |&device: &i32| Some(device_list::get(device as usize)?.backend.component);
     let kinds = others.iter().map(kind).collect::<Option<Vec<_>>>()?;
     let with_host = i32::from(with_host || !hosts.is_empty());
     let devices = if others.is_empty() { vec![host] } else { others };

@@ -13,7 +13,7 @@ pub use lighter_tool_api::tool::Call;
 use crate::device::{self, Device};
 use crate::job::Job;
 use crate::libomp::{self, Policy};
-use crate::{Failure, failure, info, roster};
+use crate::{Failure, device_list, failure, info};
 
 /// The kernel of a `target`, and what it asks for.
 #[derive(Clone, Copy, Debug)]
@@ -86,7 +86,7 @@ pub fn select(number: i64, site: Site) -> Option<&'static Device> {
 fn select_other(number: i64, site: Site) -> Option<&'static Device> {
     let fail =
         |failure: Failure| -> ! { failure::of_construct(&failure, None, Directive::Target, site) };
-    let count = roster::count();
+    let count = device_list::count();
     // With offload disabled there are no devices.
     match (count == 0).then(libomp::policy) {
         Some(Policy::Mandatory) => fail(Failure::NoDevices),

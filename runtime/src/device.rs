@@ -6,13 +6,13 @@ use std::sync::{Mutex, OnceLock};
 use lighter_core::geometry::GridLimits;
 use lighter_core::storage::Growing;
 use lighter_core::{Config, Engine, Platform, PoolLimits};
-use lighter_device_api::{Accelerator, Backend, Character, Error};
+use lighter_device_api::{Accelerator, Backend, Capabilities, Error};
 use lighter_os::lock::HostLock;
 use lighter_os::{debug, settings};
 use lighter_tool_api::tool::Watched;
 
+use crate::device_list::{self, Listed, MOST_DEVICES};
 use crate::loader::Slots;
-use crate::roster::{self, Listed, MOST_DEVICES};
 use crate::sharing::Turns;
 use crate::symbols::Symbols;
 use crate::{Failure, direct, library, tool, uninterrupted};
@@ -38,7 +38,7 @@ pub struct Device {
     /// Its kind.
     pub backend: &'static Backend,
     /// What it is like, with the settings applied.
-    pub character: Character,
+    pub capabilities: Capabilities,
     /// The least dynamic shared memory that a launch gets.
     pub shared_bytes: u32,
     /// Whether every attach entry acts as if it said `always`.
@@ -85,7 +85,7 @@ pub fn ready(number: i64) -> Option<&'static Device> {
 #[cold]
 pub fn open(number: i64) -> Result<Option<&'static Device>, Failure> {
     let _whole = uninterrupted();
-    let Some(listed) = roster::get(number as usize) else { return Ok(None) };
+    let Some(listed) = device_list::get(number as usize) else { return Ok(None) };
     let number = number as usize;
     tool::start();
     match DEVICES[number].get_or_init(|| Ok(Device::start(number, listed)?)) {
@@ -101,7 +101,7 @@ pub(crate) fn if_started(number: usize) -> Option<&'static Device> {
 
 /// The devices that have been started.
 pub fn started() -> impl Iterator<Item = &'static Device> {
-    (0..roster::listed()).filter_map(if_started)
+    (0..device_list::listed()).filter_map(if_started)
 }
 
 /// Has the other devices give back what their pools keep, since they may share its memory.
@@ -114,11 +114,12 @@ impl Device {
     pub(crate) fn start(number: usize, listed: Listed) -> Result<&'static Self, Error> {
         let Listed { backend, mut accelerator } = listed;
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
-        let mut character = direct::character(listed).map_or_else(|| accelerator.start(), Ok)?;
+        let mut capabilities =
+            direct::capabilities(listed).map_or_else(|| accelerator.start(), Ok)?;
         accelerator.set_number(number);
         listed.accelerator.set_out_of_memory_handler(trim_all);
-        character.grid = character.grid.map(apply_settings);
-        let quarter = usize::try_from(character.memory / 4).unwrap_or(usize::MAX);
+        capabilities.grid = capabilities.grid.map(apply_settings);
+        let quarter = usize::try_from(capabilities.memory / 4).unwrap_or(usize::MAX);
         let pool = PoolLimits {
             largest: settings::bytes("LIBOMPTARGET_MEMORY_MANAGER_THRESHOLD").unwrap_or(usize::MAX),
             idle: settings::bytes("LIGHTER_POOL_LIMIT").unwrap_or(IDLE_BYTES.min(quarter)),
@@ -126,19 +127,19 @@ impl Device {
         let pool = if accelerator.pools() { pool } else { PoolLimits::OFF };
         debug!(
             Omptarget,
-            Init, 1, "Started device {number}, with {} bytes of memory", character.memory
+            Init, 1, "Started device {number}, with {} bytes of memory", capabilities.memory
         );
         debug!(
             Omptarget,
             Alloc, 1, "Device {number} keeps up to {} bytes of idle memory", pool.idle
         );
-        let config = Config { remote: character.remote, alignment: 2 << 20, pool };
+        let config = Config { remote: capabilities.remote, alignment: 2 << 20, pool };
         let shared = settings::bytes("LIBOMPTARGET_SHARED_MEMORY_SIZE").unwrap_or(0);
         let device = Self {
             engine: Engine::new(accelerator, config),
             number,
             backend,
-            character,
+            capabilities,
             shared_bytes: shared.try_into().unwrap_or(u32::MAX),
             always_attach: settings::flag("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS")
                 .unwrap_or(false),
@@ -152,7 +153,7 @@ impl Device {
             unloading: Mutex::default(),
         };
         let device: &'static Self = Box::leak(Box::new(device));
-        if character.zero_copy {
+        if capabilities.zero_copy {
             device.engine.use_zero_copy();
         }
         crate::info::started(device);
@@ -162,8 +163,8 @@ impl Device {
 
     /// What tools see of it.
     pub(crate) fn watched(&'static self) -> Watched {
-        let Self { number, backend, ref character, ref engine, .. } = *self;
-        Watched { number, backend, character, engine }
+        let Self { number, backend, ref capabilities, ref engine, .. } = *self;
+        Watched { number, backend, capabilities, engine }
     }
 
     /// Gives back the memory and the streams that it keeps for reuse.

@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use lighter_core::info::{DeviceInfo, DeviceType};
-use lighter_device_api::{Accelerator, Character, Error, Module};
+use lighter_device_api::{Accelerator, Capabilities, Error, Module};
 use lighter_image::Image;
 use lighter_os::debug;
 
 use crate::device::{self, Device};
-use crate::roster::{self, Listed};
+use crate::device_list::{self, Listed};
 use crate::{Failure, lock, uninterrupted};
 
 /// Devices that were started while they had no OpenMP number.
@@ -19,7 +19,7 @@ pub fn discover() -> Vec<Listed> {
     let _whole = uninterrupted();
     device::expect_remote();
     let mut all = Vec::new();
-    for (backend, devices) in roster::backends() {
+    for (backend, devices) in device_list::backends() {
         if let Err(error) = devices() {
             let name = backend.component.name();
             debug!(Omptarget, Device, 1, "The {name} back end is unavailable: {error}");
@@ -41,7 +41,8 @@ pub fn host_info() -> DeviceInfo<'static> {
 pub fn open(listed: Listed, index: usize) -> Result<&'static Device, Failure> {
     let _whole = uninterrupted();
     let is_it = |other| same(other, listed);
-    let number = (0..roster::count()).find(|&number| roster::get(number).is_some_and(is_it));
+    let number =
+        (0..device_list::count()).find(|&number| device_list::get(number).is_some_and(is_it));
     if let Some(device) = number.map(|number| device::open(number as i64)).transpose()?.flatten() {
         return Ok(device);
     }
@@ -56,9 +57,9 @@ pub(crate) fn unnumbered() -> Vec<&'static Device> {
 }
 
 /// What a device is like, if it was started before it had an OpenMP number.
-pub(crate) fn character(listed: Listed) -> Option<Character> {
+pub(crate) fn capabilities(listed: Listed) -> Option<Capabilities> {
     let started = lock(&UNNUMBERED);
-    started.iter().find(|(other, _)| same(*other, listed)).map(|(_, device)| device.character)
+    started.iter().find(|(other, _)| same(*other, listed)).map(|(_, device)| device.capabilities)
 }
 
 fn same(one: Listed, other: Listed) -> bool {
@@ -74,7 +75,7 @@ pub fn accept<'a>(accelerator: &dyn Accelerator, bytes: &'a [u8]) -> Result<Imag
         ))
     };
     let image = Image::parse(bytes).map_err(|error| refuse(&error))?;
-    lighter_jit::rank(accelerator, image.target()).ok_or_else(|| refuse(image.target()))?;
+    lighter_jit::suitability(accelerator, image.target()).ok_or_else(|| refuse(image.target()))?;
     Ok(image)
 }
 

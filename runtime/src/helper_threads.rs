@@ -17,7 +17,7 @@ use lighter_os::got::Got;
 use lighter_os::{debug, dynamic_loader, settings};
 
 use crate::helper_tasks::{self, Entry};
-use crate::{libomp, roster};
+use crate::{device_list, libomp};
 
 /// `omp_pause_hard`
 const HARD_PAUSE: i32 = 2;
@@ -72,7 +72,7 @@ fn replacement(name: &str) -> Option<*const ()> {
 
 /// libomp tells the runtime of any pause but one that names the host by its number.
 unsafe extern "C" fn pause(kind: i32, device: i32) -> i32 {
-    if device as usize == roster::count() {
+    if device as usize == device_list::count() {
         note_host_pause(kind);
     }
     // SAFETY: the program has made this very call.

@@ -74,7 +74,7 @@ impl Place {
 
     /// Whether kernels here can use `range` at the addresses that it has.
     pub fn reaches(self, range: HostRange) -> bool {
-        matches!(self, Self::Device(device) if device.character.zero_copy)
+        matches!(self, Self::Device(device) if device.capabilities.zero_copy)
             || self
                 .special()
                 .is_none_or(|memory| memory.reaches(range) || library::snapshot().unified_memory())

@@ -16,7 +16,7 @@ use crate::device::{self, Device};
 use crate::indirect::{self, Pair, Published};
 use crate::library::{self, Library, Pinned};
 use crate::symbols::Definition;
-use crate::{counters, dump, info, roster, tool};
+use crate::{counters, device_list, dump, info, tool};
 
 /// An image that the back end has loaded, with all that it had to be asked for. That may take the
 /// dynamic loader's lock, and setting the image up does not.
@@ -145,13 +145,13 @@ impl Device {
         }
         let environment = Environment {
             debug_kind: settings::mask("LIBOMPTARGET_DEVICE_RTL_DEBUG").unwrap_or(0),
-            device_count: roster::count() as u32,
+            device_count: device_list::count() as u32,
             device_number: self.number as u32,
             shared_bytes: self.shared_bytes,
-            clock_hz: self.character.clock_hz,
+            clock_hz: self.capabilities.clock_hz,
             indirect_table: loaded.indirect_table.unwrap_or_default().0,
             indirect_count: table.len(),
-            parallelism: self.character.parallelism,
+            parallelism: self.capabilities.parallelism,
         };
         self.send(&environment, global, c"DeviceEnvironment")
     }

@@ -17,7 +17,7 @@ use lighter_tool_api::tool::{Launching, Watcher};
 
 use crate::construct::Call;
 use crate::device::{self, Device};
-use crate::{libomp, roster, source, trace};
+use crate::{device_list, libomp, source, trace};
 
 /// The selected bits of [`Info`], `DEBUGGING` and `TOOLS`.
 static FLAGS: AtomicU32 = AtomicU32::new(0);
@@ -72,7 +72,7 @@ pub(crate) fn tell<'a>(device: usize, event: impl FnOnce() -> Event<'a>) {
 pub(crate) fn started(device: &Device) {
     let printer = Printer::new(device.number, Location::UNKNOWN);
     if let (Component::Cuda | Component::VirtualGpu, Some(grid), true) =
-        (device.backend.component, device.character.grid, printer.wants(Info::LAUNCH))
+        (device.backend.component, device.capabilities.grid, printer.wants(Info::LAUNCH))
     {
         printer.speaker.set("CUDA");
         printer.line(format_args!(
@@ -87,7 +87,7 @@ pub(crate) fn final_tables() {
     let location = Location { path: Text(b"libomptarget"), ..Location::UNKNOWN };
     let printer = Printer::new(0, location);
     if printer.wants(Info::TABLE) {
-        (0..roster::count()).rev().for_each(|number| printer.table(number));
+        (0..device_list::count()).rev().for_each(|number| printer.table(number));
     }
 }
 
@@ -95,13 +95,13 @@ pub(crate) fn final_tables() {
 pub fn dump_tables() {
     let location = Location { path: Text(b"libomptarget"), ..Location::UNKNOWN };
     let printer = Printer { stdout: true, ..Printer::new(0, location) };
-    (0..roster::count()).for_each(|number| printer.table(number));
+    (0..device_list::count()).for_each(|number| printer.table(number));
 }
 
 /// Prints a device's properties to stdout. Returns false if there is no such device.
 pub fn print_device(number: i64) -> bool {
     let _whole = crate::uninterrupted();
-    let Some(listed) = roster::get(number as usize) else {
+    let Some(listed) = device_list::get(number as usize) else {
         log::error(format_args!(
             "__tgt_print_device_info: {}",
             crate::Failure::NoSuchDevice(number)
@@ -192,7 +192,7 @@ impl Printer {
     /// Prints every device's table, if that is selected.
     pub fn tables(&self) {
         if self.wants(Info::TABLE) {
-            (0..roster::count()).for_each(|number| self.table(number));
+            (0..device_list::count()).for_each(|number| self.table(number));
         }
     }
 

@@ -164,7 +164,7 @@ impl<C: Clauses> Job<'_, C> {
     ) -> Result<Launch<'a>, DeviceError> {
         let (kernel, device) = (&kernel.kernel, self.device);
         let on = |grid| Launch::new(kernel.id, grid, region.convention, arguments);
-        Ok(match &device.character.grid {
+        Ok(match &device.capabilities.grid {
             None if kernel.bounds.mode == Mode::Generic => on(Grid::SINGLE),
             // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
             None => {

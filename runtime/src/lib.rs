@@ -6,6 +6,7 @@
 pub mod construct;
 mod counters;
 pub mod device;
+pub mod device_list;
 pub mod direct;
 mod dump;
 pub mod failure;
@@ -27,7 +28,6 @@ mod mismatch;
 pub mod nowait;
 pub mod queue;
 pub mod requires;
-pub mod roster;
 mod sharing;
 mod symbols;
 mod thread;

@@ -102,7 +102,7 @@ pub unsafe fn register(key: usize, contents: Contents) {
     requires::check(&describe(&path), &contents);
     let target = |bytes: &&[u8]| Ok(Image::parse(bytes)?.target().clone());
     let targets: Vec<_> = contents.images.iter().map(target).collect();
-    crate::roster::open_drivers(targets.iter().flatten());
+    crate::device_list::open_drivers(targets.iter().flatten());
     let mut libraries = lock(&LIBRARIES);
     for earlier in libraries.iter().filter(|earlier| earlier.closing.load(Relaxed)) {
         // An earlier copy of this library, or one whose place it has taken.

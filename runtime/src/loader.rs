@@ -106,10 +106,11 @@ impl Device {
 
     fn slot<'a>(&self, slots: &'a mut Slots, library: &Arc<Library>) -> &'a Arc<Slot> {
         slots.entry(library.serial).or_insert_with(|| {
-            let ranked = library.targets.iter().enumerate().filter_map(|(index, target)| {
-                Some((lighter_jit::rank(self.accelerator(), target.as_ref().ok()?)?, index))
+            let scored = library.targets.iter().enumerate().filter_map(|(index, target)| {
+                Some((lighter_jit::suitability(self.accelerator(), target.as_ref().ok()?)?, index))
             });
-            let choice = ranked.rev().max_by_key(|(rank, _)| *rank).map(|(_, index)| index);
+            let choice =
+                scored.rev().max_by_key(|(suitability, _)| *suitability).map(|(_, index)| index);
             let (loading, setting_up, loaded) = Default::default();
             Arc::new(Slot { library: library.clone(), choice, loading, setting_up, loaded })
         })

@@ -9,7 +9,7 @@ use lighter_tool_api::tool::{Caller, Routine, Watched};
 
 use crate::device::{self, Device};
 use crate::libomp::{self, Policy};
-use crate::{Failure, info, roster, thread, tool};
+use crate::{Failure, device_list, info, thread, tool};
 
 /// Where an address lies.
 #[derive(Clone, Copy)]
@@ -26,7 +26,7 @@ impl Place {
     pub fn of(number: i32) -> Result<Self, Failure> {
         match device::ready(number.into()) {
             Some(device) => Ok(Self::Device(device)),
-            None if number == -1 || number as usize == roster::count() => Ok(Self::Host),
+            None if number == -1 || number as usize == device_list::count() => Ok(Self::Host),
             None => Self::open(number.into()),
         }
     }

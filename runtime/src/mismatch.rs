@@ -6,8 +6,8 @@ use lighter_device_api::{Backend, Devices, Error};
 use lighter_image::{ImageError, Target};
 use lighter_os::log;
 
+use crate::device_list;
 use crate::library::{self, Library};
-use crate::roster;
 
 /// What images some libraries have: `1 image(s): (sm_90)`.
 pub fn images_of<'a>(libraries: impl IntoIterator<Item = &'a Arc<Library>>) -> String {
@@ -27,10 +27,12 @@ pub fn warn_of_unused(libraries: &[Arc<Library>], targets: &[Target]) {
             log::warning_once(format_args!("Ignoring a device image of {library}: it is {why}."));
         }
     }
-    let concerned = roster::backends().filter(|(backend, _)| targets.iter().any(backend.handles));
-    for (backend, devices) in concerned.filter(|_| roster::listed() > 0) {
+    let concerned =
+        device_list::backends().filter(|(backend, _)| targets.iter().any(backend.handles));
+    for (backend, devices) in concerned.filter(|_| device_list::listed() > 0) {
         let all = || devices().iter().flatten();
-        let idle = all().all(|device| targets.iter().all(|target| device.rank(target).is_none()));
+        let idle =
+            all().all(|device| targets.iter().all(|target| device.suitability(target).is_none()));
         if idle && all().next().is_some() {
             let (runs, found) = (describe(backend, devices()).join(". "), images_of(libraries));
             log::warning_once(format_args!("{runs}, and are not used. Found {found}"));
@@ -49,7 +51,7 @@ pub fn explain_absence() -> Vec<String> {
     }
     let mut lines =
         vec![format!("No images found compatible with the installed hardware. Found {found}")];
-    for (backend, devices) in roster::backends() {
+    for (backend, devices) in device_list::backends() {
         let has_devices = devices().as_ref().is_ok_and(|devices| !devices.is_empty());
         if has_devices || images.iter().copied().flatten().any(backend.handles) {
             lines.extend(describe(backend, devices()));

@@ -72,7 +72,7 @@ pub(crate) struct Reservation {
 /// What it takes to leave a construct running, if that is possible and of use.
 #[inline(never)]
 pub(crate) fn reserve(device: &Device, construct: &Construct<Growing>) -> Option<Reservation> {
-    let useful = device.character.remote && construct.items() <= MOST_ITEMS;
+    let useful = device.capabilities.remote && construct.items() <= MOST_ITEMS;
     if !(useful && ENABLED.load(Relaxed) && libomp::has_task_team()) {
         return None;
     }

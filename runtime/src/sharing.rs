@@ -114,7 +114,7 @@ impl Device {
     /// In the child of a `fork`, ends the turn of threads that it does not have.
     pub(crate) fn forget_running_kernels(&self) {
         let Turns { current, .. } = std::mem::take(&mut *lock(&self.turns));
-        let turn = current.filter(|_| !self.character.remote);
+        let turn = current.filter(|_| !self.capabilities.remote);
         // Copies on the simulator do not fail.
         _ = turn.map(|turn| self.restore(turn));
     }

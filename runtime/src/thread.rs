@@ -82,7 +82,7 @@ pub(crate) fn abandon_others() {
     for (addr, _) in others {
         // SAFETY: a context is listed while it lives, and the only thread that used it is gone.
         let context = unsafe { &mut *std::ptr::with_exposed_provenance_mut::<Context>(addr) };
-        if let Some(device) = context.device.filter(|device| !device.character.remote) {
+        if let Some(device) = context.device.filter(|device| !device.capabilities.remote) {
             device.engine.abandon(&mut context.construct);
         }
     }

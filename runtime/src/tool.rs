@@ -9,7 +9,7 @@ use lighter_core::storage::Growing;
 use lighter_os::debug;
 use lighter_tool_api::tool::{Caller, Ending, Launching, Reached, Routine, Tool, Watcher};
 
-use crate::{Failure, libomp, roster};
+use crate::{Failure, device_list, libomp};
 
 /// Outermost first. Devices are wrapped in the opposite order.
 static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
@@ -53,7 +53,7 @@ fn ompt(connect: *mut c_void) -> Option<&'static dyn Tool> {
     lighter_ompt::start(lighter_ompt::Host {
         // SAFETY: libomp's function of this name has that type.
         connect: unsafe { std::mem::transmute::<*mut c_void, lighter_ompt::Connect>(connect) },
-        number: || roster::count() as i32,
+        number: || device_list::count() as i32,
         thread: libomp::thread_number,
         seconds: libomp::seconds,
     })

@@ -4,9 +4,9 @@ use std::sync::{LazyLock, OnceLock};
 
 use lighter_core::info::{DeviceInfo, DeviceType};
 use lighter_os::log::Component;
+use lighter_runtime::device_list::Listed;
 use lighter_runtime::direct;
 use lighter_runtime::memory::Place;
-use lighter_runtime::roster::Listed;
 
 use super::error::{Code, Out, Result, required, unknown};
 use super::session::{self, refuse};

@@ -116,7 +116,7 @@ impl LaunchSize {
         let why = match () {
             () if dimensions > 3 => "there are at most three dimensions",
             () if grid.blocks.contains(&0) || grid.threads.contains(&0) => "a size is zero",
-            () if device.character.grid.is_none() && grid != Grid::SINGLE => {
+            () if device.capabilities.grid.is_none() && grid != Grid::SINGLE => {
                 "this device runs a kernel as one call"
             }
             () => return Ok(grid),

@@ -40,13 +40,13 @@ pub trait Accelerator: Device + Send + Sync {
     fn accepted(&self) -> String;
 
     /// How well an image for `target` suits it: higher is better, and `None` does not run.
-    fn rank(&self, target: &Target) -> Option<u32>;
+    fn suitability(&self, target: &Target) -> Option<u32>;
 
     /// Its properties.
     fn info(&self) -> DeviceInfo<'_>;
 
     /// Makes it ready. Only the methods above are called before this has succeeded, once.
-    fn start(&self) -> Result<Character, Error>;
+    fn start(&self) -> Result<Capabilities, Error>;
 
     /// Tells it its OpenMP device number, before it loads an image.
     fn set_number(&self, _number: usize) {}
@@ -167,7 +167,7 @@ pub struct Handles {
 
 /// What the runtime adapts to, for one device.
 #[derive(Clone, Copy, Debug)]
-pub struct Character {
+pub struct Capabilities {
     /// Its grids; `None` if it lays out teams and threads itself. A generic kernel is then one
     /// plain call, and any other gets the numbers that were asked for, with zero for no clause.
     pub grid: Option<GridLimits>,

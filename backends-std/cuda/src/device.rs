@@ -94,8 +94,8 @@ impl Driver for Cuda {
         }
     }
 
-    fn rank(&self, target: &Target) -> Option<u32> {
-        self.properties.rank(target).or(match *target {
+    fn suitability(&self, target: &Target) -> Option<u32> {
+        self.properties.suitability(target).or(match *target {
             // The virtual GPU runs a cubin's PTX, whichever GPU that is for.
             Target::Cubin(_) | Target::Ptx(_) if self.is_virtual => Some(0),
             _ => None,

@@ -2,7 +2,7 @@
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::DeviceInfo;
-use lighter_device_api::Character;
+use lighter_device_api::Capabilities;
 use lighter_gpu::library::{output, text, uid};
 use lighter_gpu::{Description, Result, gpu_info};
 use lighter_image::Target;
@@ -71,7 +71,7 @@ impl Properties {
             uid: uid(uuid),
             driver_version: format!("{}.{}", version / 1000, version % 1000 / 10),
             numbers,
-            character: Character {
+            capabilities: Capabilities {
                 grid: Some(limits),
                 remote: true,
                 zero_copy: false,
@@ -93,13 +93,13 @@ impl Properties {
         format!("cubins for sm_{}, or PTX", self.sm)
     }
 
-    pub fn rank(&self, target: &Target) -> Option<u32> {
-        rank(self.sm, target)
+    pub fn suitability(&self, target: &Target) -> Option<u32> {
+        suitability(self.sm, target)
     }
 }
 
 /// A cubin runs on its own major version, from its minor version on; PTX on anything later.
-fn rank(sm: u32, target: &Target) -> Option<u32> {
+fn suitability(sm: u32, target: &Target) -> Option<u32> {
     match *target {
         Target::Cubin(built) if built / 10 == sm / 10 && built <= sm => Some(1000 + built),
         Target::Ptx(built) if built <= sm => Some(built),
@@ -111,12 +111,16 @@ fn rank(sm: u32, target: &Target) -> Option<u32> {
 mod tests {
     use lighter_image::Target::{Cubin, Ptx};
 
-    use super::rank;
+    use super::suitability;
 
     #[test]
     fn the_nearest_cubin_wins_and_then_the_newest_ptx() {
-        let ranks = [Cubin(86), Cubin(80), Ptx(86), Ptx(70)].map(|target| rank(86, &target));
-        assert!(ranks.is_sorted_by(|a, b| a > b) && ranks[3].is_some());
-        assert_eq!([Cubin(89), Cubin(75), Ptx(90)].map(|target| rank(86, &target)), [None; 3]);
+        let scores =
+            [Cubin(86), Cubin(80), Ptx(86), Ptx(70)].map(|target| suitability(86, &target));
+        assert!(scores.is_sorted_by(|a, b| a > b) && scores[3].is_some());
+        assert_eq!(
+            [Cubin(89), Cubin(75), Ptx(90)].map(|target| suitability(86, &target)),
+            [None; 3]
+        );
     }
 }

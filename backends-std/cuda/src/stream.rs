@@ -7,7 +7,7 @@ use lighter_core::device::{Convention, Launch};
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{Direction, Driver, MARKS, Move, Result, SPIN, Stream as _};
+use lighter_gpu::{Direction, Driver, EVENTS, Move, Result, SPIN, Stream as _};
 use lighter_os::log::Component;
 
 use crate::api::*;
@@ -15,10 +15,10 @@ use crate::device::{Cuda, PAGEABLE_BYTES};
 use crate::module::Kernel;
 
 /// The events around a timed kernel.
-const BEFORE: usize = MARKS;
-const AFTER: usize = MARKS + 1;
+const BEFORE: usize = EVENTS;
+const AFTER: usize = EVENTS + 1;
 /// The event on which a thread sleeps.
-const WAKING: usize = MARKS + 2;
+const WAKING: usize = EVENTS + 2;
 /// How many times a stream is polled between two looks at the clock.
 const POLLS: usize = 16;
 
@@ -26,7 +26,7 @@ pub struct Stream {
     api: &'static Api,
     device: &'static Cuda,
     pub handle: Handle,
-    /// Those of the marks, then [`BEFORE`], [`AFTER`] and [`WAKING`]. Zero until first used.
+    /// Those of `record_event`, then [`BEFORE`], [`AFTER`] and [`WAKING`]. Zero until first used.
     events: [Handle; WAKING + 1],
     /// Whether a kernel may still be running.
     has_kernel: bool,
@@ -188,14 +188,14 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         Ok((f64::from(milliseconds) * 1e6) as u64)
     }
 
-    fn mark(&mut self, mark: usize) -> Result {
-        self.record(mark, CUevent_flags::CU_EVENT_DISABLE_TIMING)
+    fn record_event(&mut self, event: usize) -> Result {
+        self.record(event, CUevent_flags::CU_EVENT_DISABLE_TIMING)
     }
 
-    fn wait_for(&mut self, mark: usize) -> Result {
+    fn wait_for_event(&mut self, event: usize) -> Result {
         self.await_kernel()?;
-        // SAFETY: `mark` has made the event.
-        unsafe { self.api.cuEventSynchronize(self.events[mark]) }
+        // SAFETY: `record_event` has made the event.
+        unsafe { self.api.cuEventSynchronize(self.events[event]) }
     }
 
     fn is_idle(&mut self) -> Result<bool> {

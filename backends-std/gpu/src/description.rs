@@ -2,7 +2,7 @@
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::{DeviceInfo, DeviceType, FloatCapability};
-use lighter_device_api::Character;
+use lighter_device_api::Capabilities;
 
 /// All that the runtime asks about a GPU.
 #[allow(missing_docs)]
@@ -13,7 +13,7 @@ pub struct Description {
     pub driver_version: String,
     /// The rest of its properties.
     pub numbers: DeviceInfo<'static>,
-    pub character: Character,
+    pub capabilities: Capabilities,
 }
 
 impl Description {

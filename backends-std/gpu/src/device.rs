@@ -10,26 +10,26 @@ use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
 use lighter_device_api::accesses::AccessObserver;
 use lighter_device_api::{
-    Accelerator, Character, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
+    Accelerator, Capabilities, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
 };
 use lighter_image::{Image, Target};
 use lighter_os::copy;
 use lighter_os::spans::Spans;
 use parking_lot::RwLock;
 
-use crate::lane::Lane;
 use crate::library::tolerate;
 use crate::memory::{Block, Visible};
 use crate::module::{Kernel, Loaded};
 use crate::plan::Plan;
 use crate::pool::Pool;
+use crate::stream_context::StreamContext;
 use crate::{Direction, Driver, Function, Move, Result, Stream};
 
 /// The accelerators for all the devices of one back end.
 pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
     let state = |driver| State {
         driver,
-        lanes: Pool::new(),
+        contexts: Pool::new(),
         running: AtomicUsize::new(0),
         allocations: RwLock::default(),
         visible: RwLock::default(),
@@ -42,7 +42,7 @@ pub fn devices<D: Driver>(drivers: Vec<D>) -> Devices {
 /// It is never dropped, so it serves exit handlers.
 pub struct State<D: Driver> {
     driver: D,
-    pub lanes: Pool<Box<Lane<D>>>,
+    pub contexts: Pool<Box<StreamContext<D>>>,
     /// How many batches run unattended.
     pub running: AtomicUsize,
     /// Device memory. A global has no block.
@@ -141,10 +141,10 @@ impl<D: Driver> Device for Gpu<D> {
         };
         let planes = shape.dims.iter().rev().skip(1).map(|dim| dim.count).product();
         let staged = if direction == Direction::Across { [0, 0] } else { [planes, size] };
-        self.with_pipe(staged, &Plan::default(), |pipe| {
+        self.with_staging(staged, &Plan::default(), |staging| {
             shape.planes(|source, target, rows| {
                 let (from, to) = (from + source, to + target);
-                pipe.plane(Move { direction, from, to, size: shape.run }, rows)
+                staging.plane(Move { direction, from, to, size: shape.run }, rows)
             })
         })
     }
@@ -155,19 +155,19 @@ impl<D: Driver> Accelerator for Gpu<D> {
         self.driver().accepted()
     }
 
-    fn rank(&self, target: &Target) -> Option<u32> {
-        self.driver().rank(target)
+    fn suitability(&self, target: &Target) -> Option<u32> {
+        self.driver().suitability(target)
     }
 
     fn info(&self) -> DeviceInfo<'_> {
         self.driver().description().info()
     }
 
-    fn start(&self) -> Result<Character, Error> {
+    fn start(&self) -> Result<Capabilities, Error> {
         let description = self.driver().description();
         self.driver().start()?;
         trace!(Init, 1, "Started {} ({})", description.product, description.uid);
-        Ok(description.character)
+        Ok(description.capabilities)
     }
 
     fn set_out_of_memory_handler(&self, handler: fn()) {
@@ -194,11 +194,12 @@ impl<D: Driver> Accelerator for Gpu<D> {
             DeviceRange { end: begin, ..range },
             DeviceRange { begin: begin.offset(words * 4), ..range },
         ];
-        self.with_pipe([2, 6], &Plan::default(), |pipe| {
+        self.with_staging([2, 6], &Plan::default(), |staging| {
             if words > 0 {
-                pipe.stream.fill(begin.0, u32::from_ne_bytes([value; 4]), words)?;
+                staging.stream.fill(begin.0, u32::from_ne_bytes([value; 4]), words)?;
             }
-            ends.into_iter().try_for_each(|end| pipe.send_with(end, |_, bytes| bytes.fill(value)))
+            ends.into_iter()
+                .try_for_each(|end| staging.send_with(end, |_, bytes| bytes.fill(value)))
         })
     }
 
@@ -228,7 +229,7 @@ impl<D: Driver> Accelerator for Gpu<D> {
     }
 
     fn trim(&self) {
-        self.state.lanes.clear();
+        self.state.contexts.clear();
     }
 }
 

@@ -16,8 +16,8 @@ use crate::Description;
 /// The result of a driver call.
 pub type Result<T = (), E = DeviceError> = std::result::Result<T, E>;
 
-/// How many places in a stream can be marked at once.
-pub const MARKS: usize = 4;
+/// How many events a stream has.
+pub const EVENTS: usize = 4;
 
 /// Every allocation is aligned to this.
 pub const ALIGNMENT: usize = 256;
@@ -43,8 +43,8 @@ pub trait Driver: Send + Sync + Sized + 'static {
     /// See [`lighter_device_api::Accelerator::accepted`].
     fn accepted(&self) -> String;
 
-    /// See [`lighter_device_api::Accelerator::rank`].
-    fn rank(&self, target: &Target) -> Option<u32>;
+    /// See [`lighter_device_api::Accelerator::suitability`].
+    fn suitability(&self, target: &Target) -> Option<u32>;
 
     /// Its properties.
     fn description(&self) -> &Description;
@@ -176,11 +176,11 @@ pub trait Stream<F>: Send {
     /// The nanoseconds that the last timed kernel took, once it has been [waited](Self::wait) for.
     fn kernel_time(&self) -> Result<u64>;
 
-    /// Marks the end of the work so far with a number below [`MARKS`].
-    fn mark(&mut self, mark: usize) -> Result;
+    /// Records an event, numbered below [`EVENTS`], after the work so far.
+    fn record_event(&mut self, event: usize) -> Result;
 
-    /// Waits for the work before a mark.
-    fn wait_for(&mut self, mark: usize) -> Result;
+    /// Waits for the work before an event.
+    fn wait_for_event(&mut self, event: usize) -> Result;
 
     /// Whether all work is done.
     fn is_idle(&mut self) -> Result<bool>;

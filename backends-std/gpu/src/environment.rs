@@ -8,7 +8,7 @@ use lighter_image::{EnvironmentLayout, KernelEnvironment};
 use crate::device::Gpu;
 use crate::memory::Block;
 use crate::module::Kernel;
-use crate::pipe::Pipe;
+use crate::staging::StagingRing;
 use crate::{ALIGNMENT, Driver, Function, Memory, Result};
 
 /// What a kernel is passed in place of an environment that it does not need.
@@ -17,7 +17,7 @@ const UNNEEDED: usize = usize::MAX;
 /// The most bytes that [`Environment::prepare`] uploads.
 pub const SIZE: usize = 32;
 
-/// A lane's environment, with the buffer behind it.
+/// A stream's environment, with the buffer behind it.
 pub struct Environment<D: Driver> {
     block: Option<Block<D>>,
     /// Whether it holds the form of LLVM 19 to 22. Their kernels leave its counters at zero, as
@@ -56,7 +56,7 @@ impl<D: Driver> Environment<D> {
     pub fn prepare(
         &mut self,
         gpu: Gpu<D>,
-        pipe: &mut Pipe<D>,
+        staging: &mut StagingRing<D>,
         kernel: &Kernel<D>,
         launch: &Launch<'_>,
     ) -> Result<usize> {
@@ -79,7 +79,7 @@ impl<D: Driver> Environment<D> {
             true => [0, buffer, 0, 0],
             false => [buffer, global, granted << 32, fallback.map_or(0, |taken| taken as usize)],
         };
-        pipe.send_with(DeviceAddr(addr).range(SIZE), |_, staged| {
+        staging.send_with(DeviceAddr(addr).range(SIZE), |_, staged| {
             staged.copy_from_slice(words.map(usize::to_le_bytes).as_flattened());
         })?;
         self.reusable = reusable;

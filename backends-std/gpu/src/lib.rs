@@ -3,10 +3,10 @@
 //!
 //! On a GPU a construct costs what its driver calls cost, so the work here is to make few:
 //!
-//! - A thread borrows a *lane*: a stream with pinned staging memory and a launch environment.
+//! - A thread borrows a *stream context*: a stream with pinned staging memory and a launch environment.
 //! - The transfers of a batch are sorted into *spans* of device memory, each of which is one copy.
-//! - All copies pass through the lane's *pipe*, a ring of staging segments, so that the host fills
-//!   or empties one segment while the device moves another. Large spans use several lanes at once.
+//! - All copies pass through its *staging ring*, so that the host fills or empties one segment of
+//!   the ring while the device moves another. Large spans use several streams at once.
 
 /// Writes a debug message of the back end for driver `D`, if the filter selects it.
 macro_rules! trace {
@@ -18,23 +18,23 @@ macro_rules! trace {
     }};
 }
 
-mod chain;
 mod description;
 mod device;
 mod driver;
 mod environment;
 pub mod exit;
-mod lane;
 pub mod library;
 mod memory;
 mod module;
-mod pipe;
 mod plan;
 mod pool;
 pub mod rpc;
+mod signal_stream;
+mod staging;
+mod stream_context;
 
-pub use chain::{CHAIN_LENGTH, Chain, Link, SPIN, STAMP, Signals};
 pub use description::{Description, gpu_info};
 pub use device::devices;
 pub use driver::*;
 pub use parking_lot::Mutex;
+pub use signal_stream::{MAX_IN_FLIGHT, SPIN, STAMP, SignalPair, SignalStream, Signals};

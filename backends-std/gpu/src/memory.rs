@@ -80,7 +80,7 @@ impl<D: Driver> Gpu<D> {
     fn device_block(self, size: usize) -> Result<Block<D>> {
         let allocate = || Block::new(self.driver(), Memory::Device, size);
         match allocate() {
-            Err(DeviceError::OutOfMemory) if self.state().lanes.clear() => allocate(),
+            Err(DeviceError::OutOfMemory) if self.state().contexts.clear() => allocate(),
             block => block,
         }
     }

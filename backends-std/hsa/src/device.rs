@@ -61,9 +61,9 @@ impl Driver for Hsa {
         )
     }
 
-    fn rank(&self, target: &Target) -> Option<u32> {
+    fn suitability(&self, target: &Target) -> Option<u32> {
         let Target::Amdgpu(target) = target else { return None };
-        target.rank(&self.properties.isa)
+        target.suitability(&self.properties.isa)
     }
 
     fn description(&self) -> &Description {

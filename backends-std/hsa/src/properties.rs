@@ -3,7 +3,7 @@
 use lighter_core::DeviceError;
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::DeviceInfo;
-use lighter_device_api::Character;
+use lighter_device_api::Capabilities;
 use lighter_gpu::library::{output, text};
 use lighter_gpu::{Description, Result, gpu_info};
 use lighter_os::settings;
@@ -86,7 +86,7 @@ impl Properties {
             uid,
             driver_version: format!("{}.{}", version[0], version[1]),
             numbers,
-            character: Character {
+            capabilities: Capabilities {
                 grid: Some(limits),
                 remote: true,
                 zero_copy: is_zero_copy(&isa, get(HSA_AMD_AGENT_INFO_CHIP_ID)?),

@@ -7,7 +7,9 @@ use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
-use lighter_gpu::{Chain, Direction, Link, Move, Result, SPIN, Severity, Signals, nanoseconds};
+use lighter_gpu::{
+    Direction, Move, Result, SPIN, Severity, SignalPair, SignalStream, Signals, nanoseconds,
+};
 use lighter_os::log::Component;
 
 use crate::api::*;
@@ -75,7 +77,7 @@ impl Signals for &'static System {
 
 impl System {
     fn value(&self, signal: Handle) -> i64 {
-        // SAFETY: a chain owns the signal.
+        // SAFETY: a stream owns the signal.
         unsafe { (self.atomics.load)(signal) }
     }
 }
@@ -83,7 +85,7 @@ impl System {
 pub struct Stream {
     device: &'static Hsa,
     pub queue: &'static Queue,
-    chain: Chain<&'static System>,
+    operations: SignalStream<&'static System>,
     /// The address and the size of the memory for a kernel's arguments; zero until a launch.
     kernargs: (usize, usize),
 }
@@ -91,7 +93,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(device: &'static Hsa) -> Result<Self> {
         let queue = device.queues.next(device)?;
-        Ok(Self { device, queue, chain: Chain::new(device.system), kernargs: (0, 0) })
+        Ok(Self { device, queue, operations: SignalStream::new(device.system), kernargs: (0, 0) })
     }
 
     /// Writes a kernel's arguments, and returns the way to queue it.
@@ -101,13 +103,13 @@ impl Stream {
         grid: Grid,
         shared: u32,
         words: &[usize],
-    ) -> Result<impl FnOnce(Link<Handle>) -> Result + use<>> {
+    ) -> Result<impl FnOnce(SignalPair<Handle>) -> Result + use<>> {
         let queue = self.queue;
         let packet = kernel.packet(grid, shared, self.device)?;
         let kernargs = self.reserve_kernargs(kernel.kernarg_size)?;
         kernel.write_arguments(kernargs, words, grid, shared, queue.address())?;
         let kernarg_address = self.kernargs.0;
-        Ok(move |Link { after, done: completion_signal }| {
+        Ok(move |SignalPair { after, done: completion_signal }| {
             let packet =
                 hsa_kernel_dispatch_packet_t { kernarg_address, completion_signal, ..packet };
             match after {
@@ -141,11 +143,20 @@ impl Stream {
 impl lighter_gpu::Stream<Kernel> for Stream {
     fn copy(&mut self, Move { from, to, size, .. }: Move) -> Result {
         let (api, agent) = (self.device.system.api, self.device.agent);
-        self.chain.push(|link| {
-            let (count, after) = link.waits();
+        self.operations.push(|signals| {
+            let (count, after) = signals.waits();
             // SAFETY: the agent reaches both ends, which are valid until the stream is waited for.
             unsafe {
-                api.hsa_amd_memory_async_copy(to, agent, from, agent, size, count, after, link.done)
+                api.hsa_amd_memory_async_copy(
+                    to,
+                    agent,
+                    from,
+                    agent,
+                    size,
+                    count,
+                    after,
+                    signals.done,
+                )
             }
         })
     }
@@ -165,12 +176,21 @@ impl lighter_gpu::Stream<Kernel> for Stream {
             Direction::Across => hsaDeviceToDevice,
         };
         let (api, agent, mut refused) = (self.device.system.api, self.device.agent, false);
-        let queued = self.chain.push(|link| {
-            let (count, after) = link.waits();
+        let queued = self.operations.push(|signals| {
+            let (count, after) = signals.waits();
             // SAFETY: the agent reaches all rows, which are valid until the stream is waited for.
             unsafe {
                 api.hsa_amd_memory_async_copy_rect(
-                    &to, &origin, &from, &origin, &range, agent, direction, count, after, link.done,
+                    &to,
+                    &origin,
+                    &from,
+                    &origin,
+                    &range,
+                    agent,
+                    direction,
+                    count,
+                    after,
+                    signals.done,
                 )
             }
             .inspect_err(|_| refused = true)
@@ -180,23 +200,24 @@ impl lighter_gpu::Stream<Kernel> for Stream {
 
     /// The runtime has no asynchronous fill.
     fn fill(&mut self, addr: usize, word: u32, count: usize) -> Result {
-        self.chain.wait()?;
+        self.operations.wait()?;
         // SAFETY: the words are aligned and valid.
         unsafe { self.device.system.api.hsa_amd_memory_fill(addr, word, count) }
     }
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
-        if timed && self.chain.stamp().is_none() {
+        if timed && self.operations.stamp().is_none() {
             let (api, queue) = (self.device.system.api, self.queue.address());
             // SAFETY: the queue is alive.
             unsafe { api.hsa_amd_profiling_set_profiler_enabled(queue, 1) }?;
         }
         let dispatch = self.dispatch(kernel, launch.grid, launch.shared_bytes, launch.arguments)?;
-        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }
+        if timed { self.operations.push_stamped(dispatch) } else { self.operations.push(dispatch) }
     }
 
     fn kernel_time(&self) -> Result<u64> {
-        let (Hsa { system, agent, .. }, signal) = (self.device, self.chain.stamp().unwrap_or(0));
+        let (Hsa { system, agent, .. }, signal) =
+            (self.device, self.operations.stamp().unwrap_or(0));
         // SAFETY: the result has a place, and the runtime refuses a null signal.
         let time = output(|time| unsafe {
             system.api.hsa_amd_profiling_get_dispatch_time(*agent, signal, time)
@@ -204,25 +225,25 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         Ok(nanoseconds(time.end.saturating_sub(time.start), system.clock_hz))
     }
 
-    fn mark(&mut self, mark: usize) -> Result {
-        self.chain.mark(mark)
+    fn record_event(&mut self, event: usize) -> Result {
+        self.operations.record_event(event)
     }
 
-    fn wait_for(&mut self, mark: usize) -> Result {
-        self.chain.wait_for(mark)
+    fn wait_for_event(&mut self, event: usize) -> Result {
+        self.operations.wait_for_event(event)
     }
 
     fn is_idle(&mut self) -> Result<bool> {
-        self.chain.is_idle()
+        self.operations.is_idle()
     }
 
     fn wait(&mut self) -> Result {
-        self.chain.wait()
+        self.operations.wait()
     }
 
     fn wait_for_foreign(&mut self) -> Result {
-        self.chain.push(|link| self.queue.submit(&[Packet::drain(link.done)]))?;
-        self.chain.wait()
+        self.operations.push(|signals| self.queue.submit(&[Packet::drain(signals.done)]))?;
+        self.operations.wait()
     }
 }
 

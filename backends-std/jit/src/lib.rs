@@ -1,6 +1,6 @@
 //! Compiles bitcode images (`-fopenmp-target-jit`) for the simulator and for CUDA devices.
 //!
-//! [`handles`] and [`rank`] stand in for those of a back end and a device, and add the bitcode that
+//! [`handles`] and [`suitability`] stand in for those of a back end and a device, and add the bitcode that
 //! can be compiled for them. Only [`check`] and compiling open libLLVM.
 
 mod link;
@@ -34,7 +34,7 @@ fn products(target: &Target) -> Vec<Target> {
 }
 
 fn product(device: &dyn Accelerator, target: &Target) -> Option<Target> {
-    products(target).into_iter().find(|product| device.rank(product).is_some())
+    products(target).into_iter().find(|product| device.suitability(product).is_some())
 }
 
 /// Whether images for `target` are the back end's business, as they are or once compiled.
@@ -42,9 +42,9 @@ pub fn handles(backend: &Backend, target: &Target) -> bool {
     (backend.handles)(target) || products(target).iter().any(backend.handles)
 }
 
-/// How well an image for `target` suits a device. Bitcode ranks below all that is compiled already.
-pub fn rank(device: &dyn Accelerator, target: &Target) -> Option<u32> {
-    let native = device.rank(target).map(|rank| rank.saturating_add(1));
+/// How well an image for `target` suits a device. Bitcode scores below all that is compiled already.
+pub fn suitability(device: &dyn Accelerator, target: &Target) -> Option<u32> {
+    let native = device.suitability(target).map(|suitability| suitability.saturating_add(1));
     native.or_else(|| product(device, target).map(|_| 0))
 }
 
@@ -120,7 +120,8 @@ fn generate(
 fn aim_at_nvidia(device: &dyn Accelerator, module: &Module, capability: u32) -> Aim {
     let own = module.attributes("target-cpu").into_iter().filter_map(|name| {
         let own = name.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()?;
-        (own >= capability && device.rank(&Target::Ptx(own)).is_some()).then_some((own, name))
+        (own >= capability && device.suitability(&Target::Ptx(own)).is_some())
+            .then_some((own, name))
     });
     let (capability, processor) = own.max().unwrap_or((capability, format!("sm_{capability}")));
     let features = module.attributes("target-features");

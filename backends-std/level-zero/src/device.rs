@@ -79,9 +79,9 @@ impl LevelZero {
     /// Whether `size` fits the device, but is more than the driver allocates at once unless asked.
     /// That is 4 GiB on many GPUs.
     fn is_outsize(&self, size: usize) -> bool {
-        let Description { numbers, character, .. } = &self.properties.description;
+        let Description { numbers, capabilities, .. } = &self.properties.description;
         let size = size as u64;
-        size <= character.memory && numbers.max_allocation_bytes.is_some_and(|most| size > most)
+        size <= capabilities.memory && numbers.max_allocation_bytes.is_some_and(|most| size > most)
     }
 }
 
@@ -97,8 +97,8 @@ impl Driver for LevelZero {
         format!("SPIR-V, or native code for {}", self.properties.description.name)
     }
 
-    /// Only the driver can tell whether native code is for this device, so SPIR-V ranks higher.
-    fn rank(&self, target: &Target) -> Option<u32> {
+    /// Only the driver can tell whether native code is for this device, so SPIR-V scores higher.
+    fn suitability(&self, target: &Target) -> Option<u32> {
         match target {
             Target::SpirV => Some(2),
             Target::Zebin => Some(1),

@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::time::{Duration, Instant};
 
 use lighter_gpu::library::{output, tolerate, unless};
-use lighter_gpu::{CHAIN_LENGTH, Result, SPIN, STAMP, Signals};
+use lighter_gpu::{MAX_IN_FLIGHT, Result, SPIN, STAMP, Signals};
 use lighter_os::log::Component;
 
 use crate::api::*;
@@ -38,7 +38,7 @@ impl EventPool {
             (device.platform.api, device.platform.context(), device.device);
         let ((stamps, kernel), status_asked) = (Default::default(), Some(Instant::now()).into());
         let mut pool = Self { api, context, device, handle: 0, stamps, kernel, status_asked };
-        pool.handle = pool.make(0, CHAIN_LENGTH as u32)?;
+        pool.handle = pool.make(0, MAX_IN_FLIGHT as u32)?;
         Ok(pool)
     }
 
@@ -54,7 +54,7 @@ impl EventPool {
     /// Spins for at most `time`, and says whether the event is signalled.
     fn spin(&self, event: Handle, time: Duration) -> Result<bool> {
         let timeout = time.as_nanos().try_into().unwrap_or(u64::MAX);
-        // SAFETY: the chain owns the event.
+        // SAFETY: the stream owns the event.
         let result = unsafe { self.api.zeEventHostSynchronize(event, timeout) };
         Ok(unless(ZE_RESULT_NOT_READY, result)?.is_some())
     }
@@ -132,7 +132,7 @@ impl Signals for EventPool {
 impl Drop for EventPool {
     fn drop(&mut self) {
         for pool in [self.handle, self.stamps.get()].into_iter().filter(|&pool| pool != 0) {
-            // SAFETY: the chain has destroyed its events.
+            // SAFETY: the stream has destroyed its events.
             tolerate(Component::LevelZero, unsafe { self.api.zeEventPoolDestroy(pool) });
         }
     }

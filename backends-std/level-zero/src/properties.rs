@@ -2,7 +2,7 @@
 
 use lighter_core::geometry::GridLimits;
 use lighter_core::info::{DeviceInfo, FloatCapability};
-use lighter_device_api::Character;
+use lighter_device_api::Capabilities;
 use lighter_gpu::library::{text, uid};
 use lighter_gpu::{Description, Result, gpu_info};
 
@@ -107,7 +107,7 @@ impl Properties {
                 version & 0xffff
             ),
             numbers,
-            character: Character {
+            capabilities: Capabilities {
                 grid: Some(limits),
                 remote: true,
                 zero_copy: false,

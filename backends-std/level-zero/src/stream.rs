@@ -4,7 +4,7 @@ use lighter_core::device::Launch;
 use lighter_core::geometry::Grid;
 use lighter_core::strided::Dim;
 use lighter_gpu::library::{output, tolerate};
-use lighter_gpu::{Chain, Link, Move, Result, nanoseconds};
+use lighter_gpu::{Move, Result, SignalPair, SignalStream, nanoseconds};
 use lighter_os::log::Component;
 
 use crate::api::*;
@@ -16,7 +16,7 @@ use crate::properties::Properties;
 pub struct Stream {
     api: &'static Api,
     pub list: Handle,
-    chain: Chain<EventPool>,
+    operations: SignalStream<EventPool>,
     /// The pattern of the last fill, which the driver may read until the fill has run.
     pattern: Box<u32>,
     clock_hz: u64,
@@ -27,7 +27,7 @@ pub struct Stream {
 impl Stream {
     pub fn new(device: &LevelZero) -> Result<Self> {
         let (api, context) = (device.platform.api, device.platform.context());
-        let chain = Chain::new(EventPool::new(device)?);
+        let operations = SignalStream::new(EventPool::new(device)?);
         let description = typed!(ze_command_queue_desc_t, ZE_STRUCTURE_TYPE_COMMAND_QUEUE_DESC,
             ordinal: device.properties.compute_group, mode: ZE_COMMAND_QUEUE_MODE_ASYNCHRONOUS);
         // SAFETY: the device has started, and the result has a place.
@@ -35,8 +35,8 @@ impl Stream {
             api.zeCommandListCreateImmediate(context, device.device, &description, list)
         })?;
         let Properties { ref description, tick_mask, .. } = device.properties;
-        let clock_hz = description.character.clock_hz;
-        Ok(Self { api, list, chain, pattern: Box::default(), clock_hz, tick_mask })
+        let clock_hz = description.capabilities.clock_hz;
+        Ok(Self { api, list, operations, pattern: Box::default(), clock_hz, tick_mask })
     }
 
     /// The way to append a kernel.
@@ -46,14 +46,21 @@ impl Stream {
         grid: Grid,
         shared: u32,
         words: &'a [usize],
-    ) -> impl FnOnce(Link<Handle>) -> Result + use<'a> {
+    ) -> impl FnOnce(SignalPair<Handle>) -> Result + use<'a> {
         let (api, list, [x, y, z]) = (self.api, self.list, grid.blocks);
         let groups = ze_group_count_t { groupCountX: x, groupCountY: y, groupCountZ: z };
-        move |link| {
-            let (count, after) = link.waits();
+        move |signals| {
+            let (count, after) = signals.waits();
             // SAFETY: the kernel is ready, and the driver takes its state as it is now.
             kernel.prepared(grid.threads, shared, words, |kernel| unsafe {
-                api.zeCommandListAppendLaunchKernel(list, kernel, &groups, link.done, count, after)
+                api.zeCommandListAppendLaunchKernel(
+                    list,
+                    kernel,
+                    &groups,
+                    signals.done,
+                    count,
+                    after,
+                )
             })
         }
     }
@@ -63,9 +70,9 @@ impl Stream {
         &mut self,
         command: impl FnOnce(&Api, Handle, Handle, u32, *const Handle) -> Result,
     ) -> Result {
-        self.chain.push(|link| {
-            let (count, after) = link.waits();
-            command(self.api, self.list, link.done, count, after)
+        self.operations.push(|signals| {
+            let (count, after) = signals.waits();
+            command(self.api, self.list, signals.done, count, after)
         })
     }
 }
@@ -96,7 +103,7 @@ impl lighter_gpu::Stream<Kernel> for Stream {
     }
 
     fn fill(&mut self, addr: usize, word: u32, words: usize) -> Result {
-        self.chain.wait()?;
+        self.operations.wait()?;
         *self.pattern = word;
         let pattern = &raw const *self.pattern;
         // SAFETY: the words are valid, and the pattern stays as it is, until the next wait.
@@ -116,13 +123,17 @@ impl lighter_gpu::Stream<Kernel> for Stream {
 
     fn launch(&mut self, kernel: &Kernel, launch: &Launch<'_>, timed: bool) -> Result {
         let dispatch = self.dispatch(kernel, launch.grid, launch.shared_bytes, launch.arguments);
-        if timed { self.chain.push_stamped(dispatch) } else { self.chain.push(dispatch) }?;
-        self.chain.source().kernel.set(self.chain.last());
+        if timed {
+            self.operations.push_stamped(dispatch)
+        } else {
+            self.operations.push(dispatch)
+        }?;
+        self.operations.source().kernel.set(self.operations.last());
         Ok(())
     }
 
     fn kernel_time(&self) -> Result<u64> {
-        let event = self.chain.stamp().unwrap_or(0);
+        let event = self.operations.stamp().unwrap_or(0);
         // SAFETY: the result has a place, and the driver refuses a null event.
         let [global, _] =
             output(|times| unsafe { self.api.zeEventQueryKernelTimestamp(event, times) })?;
@@ -132,20 +143,20 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         ))
     }
 
-    fn mark(&mut self, mark: usize) -> Result {
-        self.chain.mark(mark)
+    fn record_event(&mut self, event: usize) -> Result {
+        self.operations.record_event(event)
     }
 
-    fn wait_for(&mut self, mark: usize) -> Result {
-        self.chain.wait_for(mark)
+    fn wait_for_event(&mut self, event: usize) -> Result {
+        self.operations.wait_for_event(event)
     }
 
     fn is_idle(&mut self) -> Result<bool> {
-        self.chain.is_idle()
+        self.operations.is_idle()
     }
 
     fn wait(&mut self) -> Result {
-        self.chain.wait()
+        self.operations.wait()
     }
 
     /// A barrier with no events to wait for waits for all earlier commands.
@@ -154,13 +165,13 @@ impl lighter_gpu::Stream<Kernel> for Stream {
         self.append(|api, list, done, _, _| unsafe {
             api.zeCommandListAppendBarrier(list, done, 0, std::ptr::null())
         })?;
-        self.chain.wait()
+        self.operations.wait()
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        tolerate(Component::LevelZero, self.chain.wait());
+        tolerate(Component::LevelZero, self.operations.wait());
         // SAFETY: its commands have been waited for.
         tolerate(Component::LevelZero, unsafe { self.api.zeCommandListDestroy(self.list) });
     }

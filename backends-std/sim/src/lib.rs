@@ -19,7 +19,7 @@ use lighter_core::device::{Batch, Launch, Route, Transfer};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
-use lighter_device_api::{Accelerator, Backend, Character, Devices, Error, Module};
+use lighter_device_api::{Accelerator, Backend, Capabilities, Devices, Error, Module};
 use lighter_image::{Image, Target};
 use lighter_os::log::Component;
 use lighter_os::{copy, debug, pages, settings};
@@ -114,7 +114,7 @@ impl Accelerator for Simulator {
         "x86_64 images (-fopenmp-targets=x86_64-pc-linux-gnu)".into()
     }
 
-    fn rank(&self, target: &Target) -> Option<u32> {
+    fn suitability(&self, target: &Target) -> Option<u32> {
         (BACKEND.handles)(target).then_some(1)
     }
 
@@ -129,9 +129,9 @@ impl Accelerator for Simulator {
         }
     }
 
-    fn start(&self) -> Result<Character, Error> {
+    fn start(&self) -> Result<Capabilities, Error> {
         let memory = self.memory.capacity() as u64;
-        Ok(Character {
+        Ok(Capabilities {
             grid: None,
             remote: false,
             zero_copy: false,

@@ -30,7 +30,7 @@ pub fn of_allocation(device: &Device, size: usize) {
 
 /// What a device's memory is spent on, for a request of `wanted` bytes that it refused.
 pub(super) fn memory_use(device: &Device, wanted: usize) -> Vec<String> {
-    let (number, capacity) = (device.number, device.character.memory);
+    let (number, capacity) = (device.number, device.capabilities.memory);
     let (mut mappings, mut blocks) = (info::mappings(device), Vec::new());
     device.engine.allocations(|block| blocks.push(block));
     let mapped: usize = mappings.iter().map(|mapping| mapping.host.size()).sum();

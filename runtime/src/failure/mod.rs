@@ -12,7 +12,7 @@ pub use memory_use::of_allocation;
 pub use report::fatal;
 pub(crate) use report::of_construct;
 
-use crate::{roster, source};
+use crate::{device_list, source};
 
 /// Why a construct or a routine cannot be done.
 #[derive(Debug)]
@@ -83,7 +83,7 @@ impl Display for Failure {
                 write!(
                     f,
                     "device number '{number}' out of range, only {} devices available",
-                    roster::count()
+                    device_list::count()
                 )
             }
             Self::NoDevices => f.write_str("there is no device"),

@@ -16,7 +16,7 @@ use super::memory_use::memory_use;
 use super::{Failure, Mapped, summary};
 use crate::device::Device;
 use crate::info::{self, Printer};
-use crate::{lock, mismatch, roster, source};
+use crate::{device_list, lock, mismatch, source};
 
 /// Ends the program for a reason that belongs to no construct.
 pub fn fatal(text: impl Display) -> ! {
@@ -51,7 +51,7 @@ pub(crate) fn of_construct(
         (Failure::Kernel(_, cause), Some(device)) => explain_kernel(failure, cause, device, at),
         (Failure::NoDevices, _) => mismatch::explain_absence().iter().for_each(error),
         (Failure::NoSuchDevice(_), _) => {
-            let count = roster::count();
+            let count = device_list::count();
             error(format_args!(
                 "The device clause or OMP_DEFAULT_DEVICE must give 0 to {}, or {count} for the host.",
                 count - 1

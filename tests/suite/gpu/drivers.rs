@@ -87,7 +87,7 @@ fn ptx_and_cubins_of_cuda_12_run(bench: &Bench) {
     for (file, target) in [(ptx, Target::Ptx(90)), (cubin, Target::Cubin(90))] {
         let bytes = fs::read(file).unwrap();
         let image = Image::parse(&bytes).unwrap();
-        assert!(*image.target() == target && device.rank(&target).is_some());
+        assert!(*image.target() == target && device.suitability(&target).is_some());
         let module = device.load(&image).unwrap();
         let sum = module.kernel(&bench.kernel_name("sum")).unwrap();
         let room = Buffer::new(device, 256).unwrap();

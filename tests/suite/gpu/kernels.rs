@@ -89,7 +89,7 @@ fn a_long_kernel_is_awaited_asleep(bench: &Bench) {
     let add = module.kernel(&bench.kernel_name("add")).unwrap().id;
     bench.set(c"running_us", 300_000);
     bench.set(c"hold", 1);
-    // The download of the second needs more than the whole ring, so a mark is waited for first.
+    // The download of the second needs more than the whole ring, so an event is waited for first.
     for count in [2, 600_000] {
         let (room, mut data) = (Buffer::new(device, 64 + 8 * count).unwrap(), vec![1; count]);
         job(&room, (add, 1), &mut data, |batch| device.run(batch)).unwrap();
@@ -168,7 +168,10 @@ fn devices_describe_themselves(bench: &Bench) {
     assert_eq!((first.global_memory_bytes, second.driver_id), (Some(4 << 30), Some(1)));
     assert!(first.uid.is_some() && first.uid != second.uid);
     let image = Image::parse(&bench.image).unwrap();
-    assert!((bench.backend().handles)(image.target()) && devices[0].rank(image.target()).is_some());
+    assert!(
+        (bench.backend().handles)(image.target())
+            && devices[0].suitability(image.target()).is_some()
+    );
     assert_eq!([c"context", c"stream", c"allocate"].map(|kind| bench.get(kind)), [0; 3]);
 }
 

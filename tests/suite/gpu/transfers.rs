@@ -302,7 +302,7 @@ fn allocations_are_aligned_and_bounded(bench: &Bench) {
         device.fill(at.range(100), 0).unwrap();
         device.free(at, layout);
     }
-    // All of the memory is there only once the idle lane has given its staging back.
+    // All of the memory is there only once the idle stream has given its staging back.
     let all = bench.get(c"memory") as usize;
     assert!(bench.get(c"used") > 0 && Buffer::new(device, all).is_ok());
     assert_eq!(Buffer::new(device, all + 1).err(), Some(DeviceError::OutOfMemory));

@@ -13,7 +13,7 @@ use lighter_core::storage::Growing;
 use lighter_core::strided::Strided;
 use lighter_core::{Construct, DeviceAddr, Directive, Engine, Entry, HostAddr, HostRange, Site};
 use lighter_core::{Mapping, Platform};
-use lighter_device_api::{Accelerator, Backend, Character, Kernel};
+use lighter_device_api::{Accelerator, Backend, Capabilities, Kernel};
 use lighter_image::Image;
 
 /// Something that watches a process. Any thread may call any method, with no table lock held.
@@ -119,7 +119,7 @@ pub struct Watched {
     /// Its kind.
     pub backend: &'static Backend,
     /// What it is like.
-    pub character: &'static Character,
+    pub capabilities: &'static Capabilities,
     /// Its mappings and its accelerator.
     pub engine: &'static dyn EngineView,
 }

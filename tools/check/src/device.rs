@@ -8,7 +8,7 @@ use lighter_core::device::{Batch, Route};
 use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
-use lighter_device_api::{Accelerator, Character, Error, Module, SpecialMemory};
+use lighter_device_api::{Accelerator, Capabilities, Error, Module, SpecialMemory};
 use lighter_image::{Image, Target};
 
 use crate::access::Side;
@@ -124,19 +124,19 @@ impl Accelerator for Checked {
         self.inner.accepted()
     }
 
-    fn rank(&self, target: &Target) -> Option<u32> {
-        self.inner.rank(target)
+    fn suitability(&self, target: &Target) -> Option<u32> {
+        self.inner.suitability(target)
     }
 
     fn info(&self) -> DeviceInfo<'_> {
         self.inner.info()
     }
 
-    fn start(&self) -> Result<Character, Error> {
-        let character = self.inner.start()?;
-        self.free_bytes.store(character.memory as usize, Relaxed);
+    fn start(&self) -> Result<Capabilities, Error> {
+        let capabilities = self.inner.start()?;
+        self.free_bytes.store(capabilities.memory as usize, Relaxed);
         // The ledger makes the copies, so none of them travels with a kernel.
-        Ok(Character { remote: false, ..character })
+        Ok(Capabilities { remote: false, ..capabilities })
     }
 
     fn set_number(&self, number: usize) {

@@ -70,7 +70,7 @@ impl Device {
         Self {
             number,
             processors: info.compute_units.map_or(1, |units| units as i32),
-            has_grids: watched.character.grid.is_some(),
+            has_grids: watched.capabilities.grid.is_some(),
             trace: Trace::new(number),
             kind: CString::new(kind).unwrap_or_default(),
             open: AtomicBool::new(false),

@@ -74,21 +74,21 @@ impl AmdTarget {
 
     /// How well the code suits an agent with this ISA name, such as
     /// `amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-` or only its target ID; `None` if it does not
-    /// run. Code for the very processor ranks above generic code, and then each fixed feature
+    /// run. Code for the very processor scores above generic code, and then each fixed feature
     /// counts.
-    pub fn rank(&self, isa: &str) -> Option<u32> {
+    pub fn suitability(&self, isa: &str) -> Option<u32> {
         let mut parts = isa.split_once("gfx")?.1.split(':');
         let processor = parts.next()?;
-        let mut rank = match self.processor()? {
+        let mut suitability = match self.processor()? {
             (name, []) if name == processor => 4,
             (name, members) if name == processor || members.contains(&processor) => 1,
             _ => return None,
         };
         for (name, sign) in self.fixed_features() {
             parts.clone().find(|part| part.strip_suffix(sign) == Some(name))?;
-            rank += 1;
+            suitability += 1;
         }
-        Some(rank)
+        Some(suitability)
     }
 
     /// The name without `gfx`, and the members if it is generic.
@@ -135,20 +135,23 @@ mod tests {
 
     #[test]
     fn a_fixed_feature_must_match_and_ranks_higher() {
-        let rank = |flags| AmdTarget::new(flags, 4).rank(MI250);
-        assert!(rank(0x53f).is_some());
-        assert!(rank(0x63f) > rank(0x53f));
-        assert!(rank(0xe3f) > rank(0x63f));
-        assert_eq!([rank(0x73f), rank(0x93f), rank(0x54c), rank(0xfe)], [None; 4]);
+        let suitability = |flags| AmdTarget::new(flags, 4).suitability(MI250);
+        assert!(suitability(0x53f).is_some());
+        assert!(suitability(0x63f) > suitability(0x53f));
+        assert!(suitability(0xe3f) > suitability(0x63f));
+        assert_eq!(
+            [suitability(0x73f), suitability(0x93f), suitability(0x54c), suitability(0xfe)],
+            [None; 4]
+        );
     }
 
     #[test]
     fn generic_code_runs_on_its_members_and_ranks_lower() {
         let generic = AmdTarget::new(0x0100_0e5f, 4);
         let mi300 = "gfx942:sramecc+:xnack-";
-        assert!(generic.rank(mi300).is_some());
-        assert!(generic.rank(mi300) < AmdTarget::new(0x54c, 4).rank(mi300));
-        assert_eq!(generic.rank(MI250), None);
+        assert!(generic.suitability(mi300).is_some());
+        assert!(generic.suitability(mi300) < AmdTarget::new(0x54c, 4).suitability(mi300));
+        assert_eq!(generic.suitability(MI250), None);
     }
 
     #[test]

@@ -45,7 +45,7 @@ impl Machine {
                 Ok(found) => {
                     for (number, device) in found.iter().enumerate() {
                         let label = format!("{name} device {number}");
-                        match lighter_jit::rank(&**device, target) {
+                        match lighter_jit::suitability(&**device, target) {
                             Some(_) => devices.push(label),
                             None => reasons.push(format!("{label} runs {}", device.accepted())),
                         }

@@ -2,18 +2,18 @@
 
 use std::time::Duration;
 
-use crate::{MARKS, Result};
+use crate::{EVENTS, Result};
 
 /// How long a wait spins before it sleeps. Waking takes some tens of microseconds.
 pub const SPIN: Duration = Duration::from_millis(1);
 
-/// The most operations that a chain has in flight.
-pub const CHAIN_LENGTH: usize = 64;
+/// The most operations that a stream has in flight.
+pub const MAX_IN_FLIGHT: usize = 64;
 
 /// The number of the signal that keeps the times of a kernel.
-pub const STAMP: usize = CHAIN_LENGTH;
+pub const STAMP: usize = MAX_IN_FLIGHT;
 
-/// A driver's completion signals, with numbers below [`CHAIN_LENGTH`], and [`STAMP`].
+/// A driver's completion signals, with numbers below [`MAX_IN_FLIGHT`], and [`STAMP`].
 pub trait Signals {
     /// The driver's handle for one.
     type Signal: Copy;
@@ -27,23 +27,23 @@ pub trait Signals {
     /// Makes one unsignalled again.
     fn reset(&self, signal: Self::Signal) -> Result;
 
-    /// Whether the `last` of a chain's signals, which follows those `before`, needs no wait.
+    /// Whether the `last` of a stream's signals, which follows those `before`, needs no wait.
     fn test(&self, last: Self::Signal, before: &[Self::Signal]) -> Result<bool>;
 
     /// Waits for it, and reports a failure of any of them.
     fn wait(&self, last: Self::Signal, before: &[Self::Signal]) -> Result;
 }
 
-/// An operation's place in a chain.
+/// The signals that order an operation.
 #[derive(Clone, Copy, Debug)]
-pub struct Link<S> {
+pub struct SignalPair<S> {
     /// What it must wait for.
     pub after: Option<S>,
     /// What it signals.
     pub done: S,
 }
 
-impl<S> Link<S> {
+impl<S> SignalPair<S> {
     /// What it must wait for, as drivers take it: a count, and null or the address of a list.
     pub fn waits(&self) -> (u32, *const S) {
         self.after.as_ref().map_or((0, std::ptr::null()), |after| (1, after))
@@ -51,43 +51,43 @@ impl<S> Link<S> {
 }
 
 /// Operations in order.
-pub struct Chain<S: Signals> {
+pub struct SignalStream<S: Signals> {
     source: S,
     signals: Vec<S::Signal>,
     /// How many signals belong to operations since the last wait.
     used: usize,
     /// How many signals need a reset before they serve again, from `used` on.
     stale: usize,
-    /// The value of `used` at each mark; zero if a wait has passed it.
-    marks: [usize; MARKS],
+    /// The value of `used` at each event; zero if a wait has passed it.
+    events: [usize; EVENTS],
     /// Signal number [`STAMP`], or the one in whose place it stands.
     stamp: Option<S::Signal>,
     /// That place, until the next wait.
     stamped: Option<usize>,
 }
 
-impl<S: Signals> Chain<S> {
-    /// An empty chain.
+impl<S: Signals> SignalStream<S> {
+    /// An empty stream.
     pub fn new(source: S) -> Self {
         Self {
             source,
             signals: Vec::new(),
             used: 0,
             stale: 0,
-            marks: [0; MARKS],
+            events: [0; EVENTS],
             stamp: None,
             stamped: None,
         }
     }
 
     /// Adds the operation that `submit` queues, unless that fails.
-    pub fn push(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
+    pub fn push(&mut self, submit: impl FnOnce(SignalPair<S::Signal>) -> Result) -> Result {
         self.prepare()?;
-        self.link(submit)
+        self.submit(submit)
     }
 
     /// The same, with a signal that no other operation uses. There is a wait between any two.
-    pub fn push_stamped(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
+    pub fn push_stamped(&mut self, submit: impl FnOnce(SignalPair<S::Signal>) -> Result) -> Result {
         self.prepare()?;
         // After a failure to submit, it is in its place already.
         if self.stamped.is_none() {
@@ -98,7 +98,7 @@ impl<S: Signals> Chain<S> {
             self.stamp = Some(std::mem::replace(&mut self.signals[self.used], stamp));
             self.stamped = Some(self.used);
         }
-        self.link(submit)
+        self.submit(submit)
     }
 
     /// That signal, if its operation has been waited for.
@@ -118,7 +118,7 @@ impl<S: Signals> Chain<S> {
 
     /// Readies the next signal.
     fn prepare(&mut self) -> Result {
-        if self.used == CHAIN_LENGTH {
+        if self.used == MAX_IN_FLIGHT {
             self.wait()?;
         }
         if self.used == self.signals.len() {
@@ -129,22 +129,22 @@ impl<S: Signals> Chain<S> {
         Ok(())
     }
 
-    fn link(&mut self, submit: impl FnOnce(Link<S::Signal>) -> Result) -> Result {
-        submit(Link { after: self.last(), done: self.signals[self.used] })?;
+    fn submit(&mut self, submit: impl FnOnce(SignalPair<S::Signal>) -> Result) -> Result {
+        submit(SignalPair { after: self.last(), done: self.signals[self.used] })?;
         self.used += 1;
         self.stale = self.stale.max(self.used);
         Ok(())
     }
 
-    /// See [`crate::Stream::mark`].
-    pub fn mark(&mut self, mark: usize) -> Result {
-        self.marks[mark] = self.used;
+    /// See [`crate::Stream::record_event`].
+    pub fn record_event(&mut self, event: usize) -> Result {
+        self.events[event] = self.used;
         Ok(())
     }
 
-    /// See [`crate::Stream::wait_for`].
-    pub fn wait_for(&mut self, mark: usize) -> Result {
-        self.wait_until(self.marks[mark])
+    /// See [`crate::Stream::wait_for_event`].
+    pub fn wait_for_event(&mut self, event: usize) -> Result {
+        self.wait_until(self.events[event])
     }
 
     /// See [`crate::Stream::is_idle`].
@@ -156,7 +156,7 @@ impl<S: Signals> Chain<S> {
     /// See [`crate::Stream::wait`].
     pub fn wait(&mut self) -> Result {
         self.wait_until(self.used)?;
-        (self.used, self.marks) = (0, [0; MARKS]);
+        (self.used, self.events) = (0, [0; EVENTS]);
         if let Some((place, other)) = self.stamped.take().zip(self.stamp.as_mut()) {
             std::mem::swap(&mut self.signals[place], other);
         }
@@ -169,7 +169,7 @@ impl<S: Signals> Chain<S> {
     }
 }
 
-impl<S: Signals> Drop for Chain<S> {
+impl<S: Signals> Drop for SignalStream<S> {
     fn drop(&mut self) {
         self.signals.iter().chain(&self.stamp).for_each(|&signal| self.source.destroy(signal));
     }

@@ -12,9 +12,9 @@ use lighter_os::pages::is_read_only;
 use crate::device::Gpu;
 use crate::environment::{self, Environment};
 use crate::module::Kernel;
-use crate::pipe::Pipe;
 use crate::plan::Plan;
 use crate::rpc::{Attendance, Service};
+use crate::staging::StagingRing;
 use crate::{Direction, Driver, HostAccess, Move, Result, Stream};
 
 /// From this size, a span is checked for being pinned already.
@@ -27,11 +27,11 @@ const THREAD_BYTES: usize = 8 << 20;
 /// The most batches that run unattended on a device. Others are waited for.
 const MAX_RUNNING: usize = 64;
 
-/// A lane on which anything has failed is dropped, and that waits for what is left on it.
-pub struct Lane<D: Driver> {
+/// A context in which anything has failed is dropped, and that waits for what is left on its stream.
+pub struct StreamContext<D: Driver> {
     gpu: Gpu<D>,
-    pipe: Pipe<D>,
-    /// It is dropped after the wait for the kernel, which dropping `pipe` makes too.
+    staging: StagingRing<D>,
+    /// It is dropped after the wait for the kernel, which dropping `staging` makes too.
     rpc: Option<Attendance<D>>,
     environment: Environment<D>,
     uploads: Plan,
@@ -47,63 +47,64 @@ pub struct Lane<D: Driver> {
 }
 
 impl<D: Driver> Gpu<D> {
-    fn lane(self) -> Result<Box<Lane<D>>> {
-        self.state().lanes.take().map_or_else(|| Lane::new(self), Ok)
+    fn context(self) -> Result<Box<StreamContext<D>>> {
+        self.state().contexts.take().map_or_else(|| StreamContext::new(self), Ok)
     }
 
-    /// Opens a pipe for `copies` of `bytes` in all, lets `queue` fill it, and waits.
-    pub(crate) fn with_pipe(
+    /// Opens a staging ring for `copies` of `bytes` in all, lets `queue` fill it, and waits.
+    pub(crate) fn with_staging(
         self,
         [copies, bytes]: [usize; 2],
         downloads: &Plan,
-        queue: impl FnOnce(&mut Pipe<D>) -> Result,
+        queue: impl FnOnce(&mut StagingRing<D>) -> Result,
     ) -> Result {
-        let mut lane = self.lane()?;
+        let mut context = self.context()?;
         self.driver().enter()?;
-        lane.pipe.open(copies, bytes)?;
-        queue(&mut lane.pipe)?;
-        lane.pipe.finish(downloads)?;
-        self.state().lanes.put(lane);
+        context.staging.open(copies, bytes)?;
+        queue(&mut context.staging)?;
+        context.staging.finish(downloads)?;
+        self.state().contexts.put(context);
         Ok(())
     }
 
     pub(crate) fn run_batch(self, batch: &Batch<'_>) -> Result {
-        let mut lane = self.lane()?;
-        lane.start(batch)?;
-        lane.finish()
+        let mut context = self.context()?;
+        context.start(batch)?;
+        context.finish()
     }
 
     pub(crate) fn run_batch_timed(self, batch: &Batch<'_>) -> Result<Option<u64>> {
-        let mut lane = self.lane()?;
-        lane.timed = batch.launch.is_some();
-        lane.start(batch)?;
-        lane.drain()?;
-        let time =
-            std::mem::take(&mut lane.timed).then(|| lane.pipe.stream.kernel_time()).transpose()?;
-        self.state().lanes.put(lane);
+        let mut context = self.context()?;
+        context.timed = batch.launch.is_some();
+        context.start(batch)?;
+        context.drain()?;
+        let time = std::mem::take(&mut context.timed)
+            .then(|| context.staging.stream.kernel_time())
+            .transpose()?;
+        self.state().contexts.put(context);
         Ok(time)
     }
 
     pub(crate) fn begin_batch(self, batch: &Batch<'_>) -> Progress {
         let Some(ticket) = Ticket::take(self) else { return self.run_batch(batch).map(|()| None) };
-        let mut lane = self.lane()?;
-        lane.ticket = Some(ticket);
-        lane.start(batch)?;
-        if lane.pipe.has_room(&lane.downloads) {
-            lane.download()?;
+        let mut context = self.context()?;
+        context.ticket = Some(ticket);
+        context.start(batch)?;
+        if context.staging.has_room(&context.downloads) {
+            context.download()?;
         }
-        Ok(Some(lane))
+        Ok(Some(context))
     }
 
     /// Uploads the spans of a plan. Gaps that hold data cannot be crossed, but those between like
     /// objects are regular, and a two-dimensional copy steps over them.
-    fn upload(self, pipe: &mut Pipe<D>, plan: &Plan) -> Result {
+    fn upload(self, staging: &mut StagingRing<D>, plan: &Plan) -> Result {
         let mut rest = &plan.spans[..];
         while !rest.is_empty() {
             let (spans, later) = rest.split_at(self.rows(rest));
             match spans {
-                [a, b, ..] => pipe.send_rows(plan, spans, b.begin.since(a.begin)),
-                _ => self.transfer(pipe, plan, spans[0], Direction::Upload),
+                [a, b, ..] => staging.send_rows(plan, spans, b.begin.since(a.begin)),
+                _ => self.transfer(staging, plan, spans[0], Direction::Upload),
             }?;
             rest = later;
         }
@@ -126,29 +127,29 @@ impl<D: Driver> Gpu<D> {
     /// Moves one span of a plan.
     fn transfer(
         self,
-        pipe: &mut Pipe<D>,
+        staging: &mut StagingRing<D>,
         plan: &Plan,
         span: DeviceRange,
         direction: Direction,
     ) -> Result {
-        let staged = |pipe: &mut Pipe<D>, range| match direction {
-            Direction::Upload => pipe.send(plan, range),
-            _ => pipe.receive(plan, range),
+        let staged = |staging: &mut StagingRing<D>, range| match direction {
+            Direction::Upload => staging.send(plan, range),
+            _ => staging.receive(plan, range),
         };
         let threads = copy::threads_for(span.size(), THREAD_BYTES);
-        if let Some(host) = self.in_place(pipe, plan, span, direction, threads) {
-            return pipe.copy(Move::between(host, span, direction));
+        if let Some(host) = self.in_place(staging, plan, span, direction, threads) {
+            return staging.copy(Move::between(host, span, direction));
         }
         if threads == 1 {
-            return staged(pipe, span);
+            return staged(staging, span);
         }
-        // The other lanes must not run ahead of this one's kernel.
-        pipe.stream.wait()?;
+        // The other streams must not run ahead of this one's kernel.
+        staging.stream.wait()?;
         let failure = OnceLock::new();
         copy::in_parts(span.size(), threads, |start, size| {
             let part = span.begin.offset(start).range(size);
             _ = self
-                .with_pipe([1, size], plan, |pipe| staged(pipe, part))
+                .with_staging([1, size], plan, |staging| staged(staging, part))
                 .map_err(|error| failure.set(error));
         });
         failure.into_inner().map_or(Ok(()), Err)
@@ -157,7 +158,7 @@ impl<D: Driver> Gpu<D> {
     /// Where the device finds the host's end of a span, if that needs no staging.
     fn in_place(
         self,
-        pipe: &mut Pipe<D>,
+        staging: &mut StagingRing<D>,
         plan: &Plan,
         span: DeviceRange,
         direction: Direction,
@@ -173,17 +174,17 @@ impl<D: Driver> Gpu<D> {
             HostAccess::Staged => None,
             _ if is_constant() => None,
             HostAccess::Direct(addr) => Some(addr),
-            HostAccess::Pin => pipe.pin(range),
+            HostAccess::Pin => staging.pin(range),
         })
     }
 }
 
-impl<D: Driver> Lane<D> {
+impl<D: Driver> StreamContext<D> {
     fn new(gpu: Gpu<D>) -> Result<Box<Self>> {
         gpu.driver().enter()?;
         Ok(Box::new(Self {
             gpu,
-            pipe: Pipe::new(gpu)?,
+            staging: StagingRing::new(gpu)?,
             rpc: None,
             environment: Environment::NONE,
             uploads: Plan::default(),
@@ -211,9 +212,9 @@ impl<D: Driver> Lane<D> {
         let copies = self.uploads.spans.len() + self.downloads.spans.len() + extra;
         let bytes = self.uploads.size() + self.downloads.size() + extra * environment::SIZE;
         self.enter(copies > 0)?;
-        self.pipe.open(copies, bytes)?;
+        self.staging.open(copies, bytes)?;
         self.deferred = true;
-        self.gpu.upload(&mut self.pipe, &self.uploads)?;
+        self.gpu.upload(&mut self.staging, &self.uploads)?;
         launch.map_or(Ok(()), |(launch, kernel)| self.launch(launch, kernel))
     }
 
@@ -244,30 +245,35 @@ impl<D: Driver> Lane<D> {
         self.arguments.clear();
         self.arguments.extend(launch.arguments);
         if launch.convention != Convention::Plain {
-            let environment = self.environment.prepare(self.gpu, &mut self.pipe, kernel, launch)?;
+            let environment =
+                self.environment.prepare(self.gpu, &mut self.staging, kernel, launch)?;
             let first = launch.convention == Convention::EnvironmentFirst;
             self.arguments.insert(if first { 0 } else { launch.arguments.len() }, environment);
         }
         trace!(PluginKernel, 3, "Queued a kernel on {:?} with {:x?}", launch.grid, self.arguments);
         self.rpc = kernel.rpc.as_ref().map(Service::attend).transpose()?;
         let shared_bytes = environment::fallback(kernel, launch).map_or(launch.shared_bytes, |_| 0);
-        let (stream, launch) =
-            (&mut self.pipe.stream, Launch { arguments: &self.arguments, shared_bytes, ..*launch });
+        let (stream, launch) = (
+            &mut self.staging.stream,
+            Launch { arguments: &self.arguments, shared_bytes, ..*launch },
+        );
         // A driver allocates a kernel's stacks, and perhaps its code, when it first launches it.
         self.gpu.with_room(|| stream.launch(&kernel.function, &launch, self.timed))
     }
 
     fn download(&mut self) -> Result {
         self.deferred = false;
-        let Self { gpu, pipe, downloads: plan, .. } = self;
-        plan.spans.iter().try_for_each(|&span| gpu.transfer(pipe, plan, span, Direction::Download))
+        let Self { gpu, staging, downloads: plan, .. } = self;
+        plan.spans
+            .iter()
+            .try_for_each(|&span| gpu.transfer(staging, plan, span, Direction::Download))
     }
 
     fn drain(&mut self) -> Result {
         if self.deferred {
             self.download()?;
         }
-        self.pipe.finish(&self.downloads)?;
+        self.staging.finish(&self.downloads)?;
         self.rpc = None;
         Ok(())
     }
@@ -275,15 +281,15 @@ impl<D: Driver> Lane<D> {
     fn finish(mut self: Box<Self>) -> Result {
         self.drain()?;
         self.ticket = None;
-        self.gpu.state().lanes.put(self);
+        self.gpu.state().contexts.put(self);
         Ok(())
     }
 }
 
-impl<D: Driver> Running for Lane<D> {
+impl<D: Driver> Running for StreamContext<D> {
     fn poll(mut self: Box<Self>) -> Progress {
         self.enter(self.deferred)?;
-        if self.pipe.stream.is_idle()? { self.finish().map(|()| None) } else { Ok(Some(self)) }
+        if self.staging.stream.is_idle()? { self.finish().map(|()| None) } else { Ok(Some(self)) }
     }
 }
 

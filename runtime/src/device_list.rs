@@ -107,7 +107,8 @@ fn list(backend: &'static Backend, devices: &'static Result<Devices, Error>, tar
     let mut listed = lock(&LISTED);
     for accelerator in devices.iter().flatten().map(Box::as_ref) {
         let known = listed.iter().any(|other| std::ptr::addr_eq(other.accelerator, accelerator));
-        let suited = targets.iter().any(|target| lighter_jit::rank(accelerator, target).is_some());
+        let suited =
+            targets.iter().any(|target| lighter_jit::suitability(accelerator, target).is_some());
         if suited && !known && listed.len() < MOST_DEVICES {
             debug!(
                 Omptarget,

@@ -1,7 +1,7 @@
 //! Moves pageable host memory through a ring of pinned segments.
 //!
-//! Copies take room in the current segment. When it is full the stream is marked and the next
-//! segment is taken, after a wait for that one's mark. So a small batch costs no mark at all, and
+//! Copies take room in the current segment. When it is full an event is recorded and the next
+//! segment is taken, after a wait for that one's event. So a small batch costs no event at all, and
 //! in a large one the host and the device work on different segments at once.
 //!
 //! The program's addresses are valid by the contract of [`lighter_device_api::Backend::discover`].
@@ -16,7 +16,7 @@ use crate::device::Gpu;
 use crate::library::tolerate;
 use crate::memory::Block;
 use crate::plan::Plan;
-use crate::{Direction, Driver, MARKS, Memory, Move, Result, Stream};
+use crate::{Direction, Driver, EVENTS, Memory, Move, Result, Stream};
 
 const MIN_SEGMENT: usize = 16 << 10;
 /// Large enough to hide the cost of a call, and small enough for the ring to stay in the cache.
@@ -34,7 +34,7 @@ enum Arrival {
 
 #[derive(Default)]
 struct Segment {
-    /// Whether its mark is yet to be waited for.
+    /// Whether its event is yet to be waited for.
     busy: bool,
     /// Each with its staged address.
     arrivals: Vec<(usize, Arrival)>,
@@ -42,11 +42,11 @@ struct Segment {
 
 /// A stream and its staging memory. Wherever a method takes a [`Plan`] of downloads, it is the
 /// same one until [`finish`](Self::finish).
-pub struct Pipe<D: Driver> {
+pub struct StagingRing<D: Driver> {
     gpu: Gpu<D>,
     pub stream: D::Stream,
-    ring: Option<Block<D>>,
-    segments: [Segment; MARKS],
+    memory: Option<Block<D>>,
+    segments: [Segment; EVENTS],
     current: usize,
     used: usize,
     /// Whether the stream may have work.
@@ -55,20 +55,20 @@ pub struct Pipe<D: Driver> {
     pins: Vec<usize>,
 }
 
-impl<D: Driver> Pipe<D> {
+impl<D: Driver> StagingRing<D> {
     pub fn new(gpu: Gpu<D>) -> Result<Self> {
         let (stream, segments) = (gpu.with_room(|| gpu.driver().stream())?, Default::default());
         let pins = Vec::new();
-        Ok(Self { gpu, stream, ring: None, segments, current: 0, used: 0, active: false, pins })
+        Ok(Self { gpu, stream, memory: None, segments, current: 0, used: 0, active: false, pins })
     }
 
-    /// Opens an idle pipe for `copies` that move `bytes` in all.
+    /// Opens an idle ring for `copies` that move `bytes` in all.
     pub fn open(&mut self, copies: usize, bytes: usize) -> Result {
         let wanted = (bytes + copies * LINE).min(MAX_SEGMENT);
         if wanted > self.segment_size() {
-            self.ring = None;
-            let size = wanted.next_power_of_two().max(MIN_SEGMENT) * MARKS;
-            self.ring = Some(self.gpu.own_block(Memory::Pinned, size)?);
+            self.memory = None;
+            let size = wanted.next_power_of_two().max(MIN_SEGMENT) * EVENTS;
+            self.memory = Some(self.gpu.own_block(Memory::Pinned, size)?);
         }
         self.active = true;
         Ok(())
@@ -195,13 +195,13 @@ impl<D: Driver> Pipe<D> {
     pub fn finish(&mut self, plan: &Plan) -> Result {
         self.stream.wait()?;
         self.unpin_all();
-        (1..=MARKS).for_each(|age| self.deliver((self.current + age) % MARKS, plan));
+        (1..=EVENTS).for_each(|age| self.deliver((self.current + age) % EVENTS, plan));
         (self.current, self.used, self.active) = (0, 0, false);
         Ok(())
     }
 
     fn segment_size(&self) -> usize {
-        self.ring.as_ref().map_or(0, |ring| ring.size / MARKS)
+        self.memory.as_ref().map_or(0, |memory| memory.size / EVENTS)
     }
 
     /// Takes room for `wanted` bytes or for a whole segment, and returns its address and size.
@@ -209,16 +209,16 @@ impl<D: Driver> Pipe<D> {
         let segment = self.segment_size();
         let size = wanted.min(segment);
         if size > segment - self.used {
-            self.stream.mark(self.current)?;
+            self.stream.record_event(self.current)?;
             self.segments[self.current].busy = true;
-            (self.current, self.used) = ((self.current + 1) % MARKS, 0);
+            (self.current, self.used) = ((self.current + 1) % EVENTS, 0);
             if self.segments[self.current].busy {
-                self.stream.wait_for(self.current)?;
+                self.stream.wait_for_event(self.current)?;
                 self.deliver(self.current, plan);
             }
         }
-        let ring = self.ring.as_ref().expect("an open pipe has a ring");
-        let addr = ring.addr + self.current * segment + self.used;
+        let memory = self.memory.as_ref().expect("an open ring has memory");
+        let addr = memory.addr + self.current * segment + self.used;
         self.used += size.next_multiple_of(LINE);
         Ok((addr, size))
     }
@@ -249,7 +249,7 @@ impl<D: Driver> Pipe<D> {
     }
 }
 
-impl<D: Driver> Drop for Pipe<D> {
+impl<D: Driver> Drop for StagingRing<D> {
     /// After a failure, work may still be using the ring and the program's memory.
     fn drop(&mut self) {
         tolerate(D::COMPONENT, self.gpu.driver().enter());
