@@ -107,6 +107,11 @@ fn the_child_of_a_fork_finds_its_locks_free() {
     Case::read(path).run(&for_gpu(path));
 }
 
+#[test]
+fn a_dynamic_schedule_ends_although_the_first_warp_is_slow() {
+    run(&for_gpu("fixtures/virtual_gpu/slow_first_warp.c")).finish().succeeds().is_quiet();
+}
+
 /// nvlink puts the PTX of such files in one section.
 #[test]
 fn files_without_device_code_may_be_linked_in() {

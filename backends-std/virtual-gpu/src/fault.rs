@@ -77,6 +77,8 @@ impl Fault {
     }
 
     pub fn print(&self) {
+        // What the program has printed comes first, also in a file.
+        lighter_os::streams::flush_before_end();
         let Self { thread, cause } = self;
         let KernelThread { team, thread: number, .. } = thread;
         if let Cause::Deadlock(waiting) = cause {

@@ -78,10 +78,12 @@ impl Block {
     #[inline(never)]
     fn run_rounds(&mut self, launch: &Launch<'_>, regions: &mut Regions) -> Result<Progress, Stop> {
         loop {
-            for warp in lanes_in(self.due) {
+            while let Some(warp) = lanes_in(self.due).next() {
                 let pause = self.run_warp(launch, regions, warp)?;
                 self.unfinished |= u32::from(pause != Pause::Blocked) << warp;
-                (self.due, self.round) = (self.due & !(1 << warp), self.round.max(pause));
+                // Later warps that it has released from a barrier run before it does again.
+                self.due = (self.due | self.barriers.released) & (!1 << warp);
+                self.round = self.round.max(pause);
             }
             self.due = std::mem::take(&mut self.unfinished) | self.barriers.released;
             match std::mem::take(&mut self.round) {
