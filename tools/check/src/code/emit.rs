@@ -1,9 +1,11 @@
 //! Writes the copies of functions.
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, OpKind, Register,
+    Code, Decoder, DecoderOptions, FlowControl, Instruction, InstructionInfoFactory, MemoryOperand,
+    OpKind, Register,
 };
 
+use super::assembler::{Assembler, Built, Op, RELATIVE};
 use super::flow::{self, Live};
 use super::plan::Plan;
 use super::{is_call, jump_target, operand, trap};
@@ -12,7 +14,6 @@ use crate::shadow::{self, Span, device};
 
 /// The bytes below the stack pointer that a function without calls may use.
 pub const RED_ZONE: i32 = 128;
-const RSP: u8 = 4;
 
 /// The places of the words that precede the code.
 const ROUTER: usize = 0;
@@ -40,7 +41,7 @@ struct Link {
 struct Detour {
     /// The ends of the jumps that take it. The check resumes after the last.
     jumps: Vec<usize>,
-    register: u8,
+    register: Register,
     packed: u32,
     pc: usize,
 }
@@ -55,14 +56,16 @@ pub struct Emitter<'a> {
     links: Vec<Link>,
     detours: Vec<Detour>,
     factory: InstructionInfoFactory,
+    assembler: Assembler,
 }
 
 impl<'a> Emitter<'a> {
     pub fn new(side: Side, text: Span, constants: &'a [Span]) -> Self {
         let header = [trap::route as *const () as usize, trap::failed as *const () as usize];
         let (code, offsets) = (header.map(usize::to_le_bytes).concat(), vec![0; text.len()]);
-        let factory = InstructionInfoFactory::new();
-        Self { side, text, constants, code, offsets, links: vec![], detours: vec![], factory }
+        let (factory, assembler) = (InstructionInfoFactory::new(), Assembler::new());
+        let (links, detours) = Default::default();
+        Self { side, text, constants, code, offsets, links, detours, factory, assembler }
     }
 
     /// The bytes that [`install`](Self::install) needs: a [`trap::Table`], the offsets, the code.
@@ -121,7 +124,7 @@ impl<'a> Emitter<'a> {
             }
             self.relocate(instruction, plan);
         }
-        self.link(&[0xe9], Target::Copy(extent.end));
+        self.jump(Code::Jmp_rel32_64, Target::Copy(extent.end));
         std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.detour(&detour));
     }
 
@@ -146,80 +149,83 @@ impl<'a> Emitter<'a> {
         live: Live,
         red_zone: i32,
     ) {
-        let (register, spills) = (live.spare().unwrap_or(0), live.spare().is_none());
+        let (register, spills) = (live.spare().unwrap_or(Register::RAX), live.spare().is_none());
         let skipped = if spills || live.flags() { red_zone } else { 0 };
-        let saved =
-            [(spills, 0x50, 0x58), (live.flags(), 0x9c, 0x9d)].into_iter().filter(|save| save.0);
+        let depth = skipped + 8 * (i32::from(spills) + i32::from(live.flags()));
         self.move_stack(-skipped);
-        // push rax; pushfq
-        self.code.extend(saved.clone().map(|(_, push, _)| push));
-        let depth = skipped + 8 * saved.clone().count() as i32;
-        // lea register, [operand]; btc register, bit
-        self.with_operand(0x48, 0x8d, register, instruction, depth);
-        self.code.extend([0x48 | register >> 3, 0x0f, 0xba, 0xf8 | register & 7, shadow::bit()]);
+        if spills {
+            self.emit(Op::Push(register));
+        }
+        if live.flags() {
+            self.emit(Op::PushFlags);
+        }
+        self.with_operand(instruction, depth, |at| {
+            Instruction::with2(Code::Lea_r64_m, register, at)
+        });
+        self.emit(Op::FlipBit(register, shadow::bit()));
         let mut jumps = Vec::new();
         let mut done = 0;
         while done < size {
             let width = 1 << (size - done).min(8).ilog2();
             self.compare(register, done, width);
-            // jne
-            self.code.extend([0x0f, 0x85, 0, 0, 0, 0]);
-            jumps.push(self.code.len());
+            jumps.push(self.emit(Op::Jump(Code::Jne_rel32_64)));
             done += width;
         }
         let packed = access::pack(self.side, what, size, depth);
         self.detours.push(Detour { jumps, register, packed, pc: instruction.ip() as usize });
-        self.code.extend(saved.rev().map(|(_, _, pop)| pop));
+        if live.flags() {
+            self.emit(Op::PopFlags);
+        }
+        if spills {
+            self.emit(Op::Pop(register));
+        }
         self.move_stack(skipped);
     }
 
-    /// `cmp [register + SKEW + offset], state`, for the state that lets this side's code run on.
-    fn compare(&mut self, register: u8, offset: usize, width: usize) {
-        self.code.extend((width == 2).then_some(0x66));
-        let rex = if width == 8 { 0x48 } else { 0x40 } | register >> 3;
-        self.code.extend([rex, if width == 1 { 0x80 } else { 0x83 }, 0xb8 | register & 7]);
-        self.code.extend((register & 7 == RSP).then_some(0x24));
-        self.code.extend(((shadow::SKEW + offset) as u32).to_le_bytes());
-        self.code.push(if self.side == Side::Host { 0 } else { device::VALID });
+    /// Compares `width` bytes of the shadow with the state that lets this side's code run on.
+    fn compare(&mut self, register: Register, offset: usize, width: usize) {
+        let code = match width {
+            1 => Code::Cmp_rm8_imm8,
+            2 => Code::Cmp_rm16_imm8,
+            4 => Code::Cmp_rm32_imm8,
+            _ => Code::Cmp_rm64_imm8,
+        };
+        let state = if self.side == Side::Host { 0 } else { device::VALID };
+        self.emit(Op::Compare(code, register, (shadow::SKEW + offset) as i32, state.cast_signed()));
     }
 
     /// Calls [`trap::failed`].
     fn detour(&mut self, &Detour { ref jumps, register, packed, pc }: &Detour) {
-        for &end in jumps {
-            let distance = (self.code.len() - end) as u32;
-            self.code[end - 4..end].copy_from_slice(&distance.to_le_bytes());
-        }
+        jumps.iter().for_each(|&end| self.aim(end, self.code.len()));
         self.move_stack(-RED_ZONE);
-        // push register; push packed; push (pc, counted from the return address); call [TRAP]
-        self.code.extend([0x40 | register >> 3, 0x50 | register & 7, 0x68]);
-        self.code.extend(packed.to_le_bytes());
-        self.code.extend([0x68, 0, 0, 0, 0]);
-        let distance = self.code.len() - 4;
-        self.within(&[0xff, 0x15], TRAP);
-        self.add_link(distance, Target::Original(pc));
+        self.emit(Op::Push(register));
+        self.emit(Op::PushNumber(packed.cast_signed()));
+        // This pushes `pc`, counted from the return address of the call.
+        let pushed = self.emit(Op::PushNumber(0));
+        self.within(Op::Relative(Code::Call_rm64), TRAP);
+        self.add_link(pushed - 4, Target::Original(pc));
         self.move_stack(RED_ZONE + 24);
-        self.within(&[0xe9], jumps[jumps.len() - 1]);
+        self.within(Op::Jump(Code::Jmp_rel32_64), jumps[jumps.len() - 1]);
     }
 
     fn relocate(&mut self, instruction: &Instruction, plan: &Plan) {
         let (ip, size) = (instruction.ip() as usize, instruction.len());
-        let target = || Target::Copy(instruction.near_branch_target() as usize);
         match instruction.flow_control() {
             _ if is_call(instruction) && plan.is_intact(ip, size) => {
-                self.link(&[0xe9], Target::Original(ip))
+                self.jump(Code::Jmp_rel32_64, Target::Original(ip))
             }
             _ if is_call(instruction) => self.imitate_call(instruction),
-            FlowControl::UnconditionalBranch => self.link(&[0xe9], target()),
-            FlowControl::ConditionalBranch => {
-                self.link(&[0x0f, 0x80 | (instruction.condition_code() as u8 - 1)], target());
+            FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch => {
+                let target = Target::Copy(instruction.near_branch_target() as usize);
+                self.jump(instruction.code().as_near_branch(), target);
             }
             FlowControl::IndirectBranch => {
                 self.move_stack(-RED_ZONE);
                 self.push_operand(instruction, RED_ZONE);
-                // push rax; lea rax, [table]; jmp [ROUTER]
-                self.code.push(0x50);
-                self.within(&[0x48, 0x8d, 0x05], self.code_start().wrapping_neg());
-                self.within(&[0xff, 0x25], ROUTER);
+                self.emit(Op::Push(Register::RAX));
+                let table = self.code_start().wrapping_neg();
+                self.within(Op::Address(Register::RAX), table);
+                self.within(Op::Relative(Code::Jmp_rm64), ROUTER);
             }
             _ => self.copy(instruction),
         }
@@ -240,64 +246,68 @@ impl<'a> Emitter<'a> {
 
     /// Pushes the original return address and jumps, for a call that a patch has overwritten.
     fn imitate_call(&mut self, call: &Instruction) {
+        let push_return = Op::Relative(Code::Push_rm64);
+        let pushed;
         if call.is_call_near() {
-            // push [rip + 5]; jmp target
-            self.code.extend([0xff, 0x35, 5, 0, 0, 0]);
-            self.link(&[0xe9], Target::Copy(call.near_branch_target() as usize));
+            pushed = self.emit(push_return);
+            self.jump(Code::Jmp_rel32_64, Target::Copy(call.near_branch_target() as usize));
         } else {
+            // The target waits just below the return address.
             self.push_operand(call, 0);
-            // pop [rsp - 16]; push [rip + 4]; jmp [rsp - 8]
-            self.code
-                .extend([0x8f, 0x44, 0x24, 0xf0, 0xff, 0x35, 4, 0, 0, 0, 0xff, 0x64, 0x24, 0xf8]);
+            self.emit(Op::OnStack(Code::Pop_rm64, -16));
+            pushed = self.emit(push_return);
+            self.emit(Op::OnStack(Code::Jmp_rm64, -8));
         }
+        self.aim(pushed, self.code.len());
         self.code.extend(call.next_ip().to_le_bytes());
     }
 
     /// Pushes the target of an indirect jump or call.
     fn push_operand(&mut self, instruction: &Instruction, depth: i32) {
         if instruction.op0_kind() == OpKind::Register {
-            let register = instruction.op0_register().number() as u8;
-            return self.code.extend([0x40 | register >> 3, 0x50 | register & 7]);
+            self.emit(Op::Push(instruction.op0_register()));
+        } else {
+            self.with_operand(instruction, depth, |at| Instruction::with1(Code::Push_rm64, at));
         }
-        self.code.extend((instruction.memory_segment() == Register::FS).then_some(0x64));
-        self.with_operand(0x40, 0xff, 6, instruction, depth);
     }
 
     /// An instruction with another's memory operand, when the stack is `depth` bytes deeper.
-    fn with_operand(&mut self, rex: u8, opcode: u8, register: u8, other: &Instruction, depth: i32) {
-        let (rex, register) = (rex | register >> 3 << 2, (register & 7) << 3);
+    fn with_operand(
+        &mut self,
+        other: &Instruction,
+        depth: i32,
+        build: impl Fn(MemoryOperand) -> Built,
+    ) {
+        let (base, segment_prefix) = (other.memory_base(), other.segment_prefix());
         if other.is_ip_rel_memory_operand() {
+            let operand = MemoryOperand { segment_prefix, ..RELATIVE };
+            self.assembler.append(&mut self.code, build(operand));
             let target = Target::Original(other.ip_rel_memory_address() as usize);
-            return self.link(&[rex, opcode, register | 5], target);
+            return self.add_link(self.code.len() - 4, target);
         }
-        let number =
-            |register: Register| (register != Register::None).then(|| register.number() as u8);
-        let (base, index) =
-            (number(other.memory_base()), number(other.memory_index()).unwrap_or(RSP));
-        let (mode, base) = base.map_or((0, 5), |base| (0x80, base));
-        let scale = other.memory_index_scale().ilog2() as u8;
-        let rex = rex | index >> 3 << 1 | base >> 3;
-        self.code.extend([
-            rex,
-            opcode,
-            mode | register | 4,
-            scale << 6 | (index & 7) << 3 | base & 7,
-        ]);
-        let extra = if base == RSP { depth } else { 0 };
-        self.code.extend(other.memory_displacement32().wrapping_add_signed(extra).to_le_bytes());
+        let extra = if base == Register::RSP { depth } else { 0 };
+        let offset = other.memory_displacement32().cast_signed().wrapping_add(extra);
+        let (index, scale) = (other.memory_index(), other.memory_index_scale());
+        let plain = MemoryOperand::with_base_displ(base, offset.into());
+        let operand = MemoryOperand { segment_prefix, index, scale, ..plain };
+        self.assembler.append(&mut self.code, build(operand));
     }
 
-    /// `lea rsp, [rsp + bytes]`
     fn move_stack(&mut self, bytes: i32) {
         if bytes != 0 {
-            self.code.extend([0x48, 0x8d, 0xa4, 0x24].into_iter().chain(bytes.to_le_bytes()));
+            self.emit(Op::MoveStack(bytes));
         }
     }
 
-    /// An instruction that ends in the distance to `target`.
-    fn link(&mut self, opcode: &[u8], target: Target) {
-        self.code.extend(opcode.iter().chain(&[0; 4]));
-        self.add_link(self.code.len() - 4, target);
+    /// Returns where the instruction ends.
+    fn emit(&mut self, op: Op) -> usize {
+        self.assembler.append_op(&mut self.code, op);
+        self.code.len()
+    }
+
+    fn jump(&mut self, code: Code, target: Target) {
+        let end = self.emit(Op::Jump(code));
+        self.add_link(end - 4, target);
     }
 
     /// The distance `at` a place counts from the end of the code so far.
@@ -308,9 +318,14 @@ impl<'a> Emitter<'a> {
     }
 
     /// An instruction that ends in the distance to a place in the code.
-    fn within(&mut self, opcode: &[u8], offset: usize) {
-        let distance = offset.wrapping_sub(self.code.len() + opcode.len() + 4) as u32;
-        self.code.extend(opcode.iter().chain(&distance.to_le_bytes()));
+    fn within(&mut self, op: Op, offset: usize) {
+        let end = self.emit(op);
+        self.aim(end, offset);
+    }
+
+    /// Makes the distance with which an instruction ends lead to a place in the code.
+    fn aim(&mut self, end: usize, offset: usize) {
+        self.code[end - 4..end].copy_from_slice(&(offset.wrapping_sub(end) as u32).to_le_bytes());
     }
 }
 

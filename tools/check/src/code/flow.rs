@@ -19,10 +19,10 @@ impl Live {
         self.0 & FLAGS != 0
     }
 
-    /// The number of a register whose value is not needed.
-    pub fn spare(self) -> Option<u8> {
+    /// A register whose value is not needed.
+    pub fn spare(self) -> Option<Register> {
         let spare = REGISTERS & !(self.0 | RSP);
-        (spare != 0).then(|| spare.trailing_zeros() as u8)
+        (spare != 0).then(|| Register::RAX + spare.trailing_zeros())
     }
 }
 

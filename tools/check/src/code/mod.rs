@@ -4,6 +4,7 @@
 //! keeps its calls, so return addresses, unwinding and backtraces are as they were. Wherever control
 //! can arrive in it (its start, the end of a call, a landing pad) it is patched to jump to the copy.
 
+mod assembler;
 mod emit;
 mod flow;
 mod operand;
@@ -30,7 +31,7 @@ pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     let mut emitter = Emitter::new(side, text.clone(), &constants);
     let mut plans = Vec::new();
     for function in &functions {
-        let code = decode(function);
+        let code: Vec<_> = decode(function).collect();
         if let Some(plan) = Plan::new(function, &code, &entries) {
             emitter.function(&code, &plan);
             plans.push(plan);
@@ -46,11 +47,8 @@ pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     Ok(home)
 }
 
-fn decode(function: &Function) -> Vec<Instruction> {
-    let Function { code, .. } = function;
-    Decoder::with_ip(64, shadow::memory(code), code.start as u64, DecoderOptions::NONE)
-        .into_iter()
-        .collect()
+fn decode(Function { code, .. }: &Function) -> impl Iterator<Item = Instruction> {
+    Decoder::with_ip(64, shadow::memory(code), code.start as u64, DecoderOptions::NONE).into_iter()
 }
 
 /// Where a direct jump leads.
@@ -67,12 +65,8 @@ fn is_call(instruction: &Instruction) -> bool {
 }
 
 /// The places in other functions that this one jumps to: their starts, or their cold parts.
-fn outward_jumps(function: &Function) -> Vec<usize> {
-    decode(function)
-        .iter()
-        .filter_map(jump_target)
-        .filter(|to| !function.code.contains(to))
-        .collect()
+fn outward_jumps(function: &Function) -> impl Iterator<Item = usize> {
+    decode(function).filter_map(|at| jump_target(&at)).filter(|to| !function.code.contains(to))
 }
 
 fn room_near(object: &Span, size: usize) -> Option<Span> {

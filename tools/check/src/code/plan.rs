@@ -1,7 +1,8 @@
 //! Where an original function is patched to jump to its copy.
 
-use iced_x86::{FlowControl, Instruction};
+use iced_x86::{Code, FlowControl, Instruction};
 
+use super::assembler::Assembler;
 use super::{is_call, jump_target};
 use crate::object::Function;
 use crate::shadow::{self, Span};
@@ -70,12 +71,17 @@ impl Plan {
 
     /// Patches the function, which is writable.
     pub fn apply(&self, copy_of: impl Fn(usize) -> usize) {
+        let (mut assembler, mut bytes) = (Assembler::new(), Vec::new());
+        let mut patch = |code, from: usize, to: usize| {
+            bytes.clear();
+            assembler
+                .append(&mut bytes, Instruction::with_branch(code, to.wrapping_sub(from) as u64));
+            shadow::memory(&(from..from + bytes.len())).copy_from_slice(&bytes);
+        };
         for &(way, jump) in &self.jumps {
-            let [a, b, c, d] = (copy_of(way).wrapping_sub(jump + LONG) as u32).to_le_bytes();
-            shadow::memory(&(jump..jump + LONG)).copy_from_slice(&[0xe9, a, b, c, d]);
+            patch(Code::Jmp_rel32_64, jump, copy_of(way));
             if jump != way {
-                let distance = jump.wrapping_sub(way + SHORT) as u8;
-                shadow::memory(&(way..way + SHORT)).copy_from_slice(&[0xeb, distance]);
+                patch(Code::Jmp_rel8_64, way, jump);
             }
         }
     }
