@@ -29,6 +29,8 @@ use lighter_os::{log, settings};
 use lighter_tool_api::rank;
 use lighter_tool_api::tool::Tool;
 
+pub use self::report::merge::Job;
+
 /// The status of a process that was to be checked and cannot be, as `lighter` has for its own errors.
 const REFUSED: i32 = 125;
 

@@ -98,8 +98,8 @@ impl Reports {
             let (message, help) = say(&draft);
             let thread = access.and_then(|access| access.thread.as_deref());
             Finding {
-                class,
-                severity: if class == LEAKED { "warning" } else { "error" },
+                class: class.into(),
+                severity: if class == LEAKED { "warning" } else { "error" }.into(),
                 message,
                 variable: draft.item,
                 offset,

@@ -2,7 +2,9 @@
 
 mod draft;
 mod ending;
+pub mod merge;
 mod render;
+mod schema;
 mod source;
 mod types;
 mod unwind;
@@ -15,9 +17,8 @@ use lighter_symbols::Line;
 use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
-use serde::Serialize;
 
-use self::source::Place;
+use self::schema::{Finding, Note, Place};
 use crate::ledger::History;
 use crate::object::Object;
 use crate::shadow::{self, Span};
@@ -58,34 +59,6 @@ type Class = &'static str;
 
 /// The one class that does not fail a run.
 const LEAKED: Class = "mapping-leaked";
-
-#[derive(Serialize)]
-struct Finding {
-    class: Class,
-    severity: &'static str,
-    message: String,
-    variable: Option<String>,
-    /// The distance of the byte from element zero, and the element's index.
-    offset: Option<isize>,
-    element: Option<isize>,
-    directive: Option<Place>,
-    access: Option<Place>,
-    /// Who made the access, on the virtual GPU.
-    team: Option<u64>,
-    thread: Option<u32>,
-    history: Vec<Note>,
-    help: String,
-    count: u64,
-    /// When it was last counted.
-    #[serde(skip)]
-    occasion: u64,
-}
-
-#[derive(Serialize)]
-struct Note {
-    event: String,
-    place: Place,
-}
 
 /// What is known of a step.
 struct Origin {
@@ -241,7 +214,7 @@ impl Reports {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.findings.iter().any(|finding| finding.class != LEAKED)
+        self.findings.iter().any(Finding::is_error)
     }
 
     /// A child reports only what it does itself.

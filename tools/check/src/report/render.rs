@@ -5,7 +5,7 @@ use std::fmt::{self, Display, Formatter};
 use lighter_os::log::count;
 use lighter_tool_api::rank;
 
-use super::{Finding, LEAKED, Place};
+use super::schema::{Finding, Place, Run};
 
 impl Display for Place {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -34,9 +34,15 @@ fn process() -> String {
     rank::rank().map(|rank| format!(" (rank {rank})")).unwrap_or_default()
 }
 
-pub fn finding(finding: &Finding) -> String {
+/// The first and the last line of a finding.
+pub fn frame(finding: &Finding, process: &str) -> [String; 2] {
     let Finding { severity, class, message, help, .. } = finding;
-    let mut text = format!("{severity}[{class}]{}: {message}\n", process());
+    [format!("{severity}[{class}]{process}: {message}"), format!("  help: {help}")]
+}
+
+pub fn finding(finding: &Finding) -> String {
+    let [heading, help] = frame(finding, &process());
+    let mut text = heading + "\n";
     if let Some(place) = &finding.directive {
         text += &format!("  --> {place}\n{}", excerpt(place, false));
     }
@@ -54,12 +60,12 @@ pub fn finding(finding: &Finding) -> String {
         let source = if shown { String::new() } else { excerpt(&note.place, false) };
         text += &format!("  {} at {}\n{source}", note.event, note.place);
     }
-    text + &format!("  help: {help}\n\n")
+    text + &help + "\n\n"
 }
 
 fn errors_and_warnings(findings: &[Finding]) -> (u64, u64) {
-    let warnings = findings.iter().filter(|finding| finding.class == LEAKED).count();
-    ((findings.len() - warnings) as u64, warnings as u64)
+    let errors = findings.iter().filter(|finding| finding.is_error()).count();
+    (errors as u64, (findings.len() - errors) as u64)
 }
 
 /// The counts. Those of a program that died must not pass for a clean result.
@@ -95,16 +101,6 @@ pub fn summary(findings: &[Finding], kernels: u64, died: bool) -> String {
 
 /// One line.
 pub fn json(findings: &[Finding], kernel_runs: u64, died: bool) -> String {
-    #[derive(serde::Serialize)]
-    struct Run<'a> {
-        errors: u64,
-        warnings: u64,
-        kernel_runs: u64,
-        died: bool,
-        rank: Option<u32>,
-        findings: &'a [Finding],
-    }
-
     let (errors, warnings) = errors_and_warnings(findings);
     let run = Run { errors, warnings, kernel_runs, died, rank: rank::rank(), findings };
     serde_json::to_string(&run).expect("it has no maps") + "\n"

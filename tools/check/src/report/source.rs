@@ -8,26 +8,13 @@ use lighter_device_api::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
 use lighter_symbols::Line;
 use lighter_symbols::names::Region;
-use serde::Serialize;
 
-use super::{Reports, Step};
+use super::{Place, Reports, Step};
 use crate::access::Access;
 
 /// The most lines of one directive, and bytes of one line, that are shown.
 const LINES: usize = 12;
 const LINE_BYTES: usize = 400;
-
-/// A place in the program.
-#[derive(Clone, Default, PartialEq, Serialize)]
-pub struct Place {
-    pub file: Option<String>,
-    pub line: Option<u32>,
-    pub column: Option<u32>,
-    /// The text of the line, and of those that continue it.
-    pub source: Option<String>,
-    /// The function and the offset in it, where there is no line.
-    pub symbol: Option<String>,
-}
 
 impl Place {
     fn at(Line { path, line, column }: Line, lines: usize) -> Self {

@@ -1,13 +1,12 @@
 //! `lighter merge`
 
-mod checks;
-
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use lighter_check::Job;
 use lighter_os::output::Output;
 use lighter_profile::report::{Merger, Report};
 use serde::Deserialize;
@@ -31,7 +30,7 @@ struct Inputs<'a> {
     profiles: Merger,
     /// The file of each rank's profile.
     sources: BTreeMap<u32, &'a Path>,
-    checks: checks::Job,
+    checks: Job,
 }
 
 /// What tells the kinds of report apart.
@@ -69,7 +68,7 @@ impl<'a> Inputs<'a> {
             ensure!(ranks.is_none(), "it has been merged already");
             let text = &bytes[std::mem::replace(&mut start, kinds.byte_offset())..start];
             match findings {
-                Some(_) => self.checks.add(serde_json::from_slice(text).context(FOREIGN)?),
+                Some(_) => self.checks.add(text).context(FOREIGN)?,
                 None => self.add_profile(path, serde_json::from_slice(text).context(FOREIGN)?)?,
             }
         }
@@ -112,7 +111,7 @@ fn holds_json(path: &Path) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first == *b"{"
 }
 
-fn merge_checks(args: &Args, job: &checks::Job) -> Result<()> {
+fn merge_checks(args: &Args, job: &Job) -> Result<()> {
     ensure!(args.html.is_none(), "--html is for profiles");
     warn_of_gaps(&job.ranks);
     print(&if args.json { serde_json::to_string(job)? + "\n" } else { job.text() })?;
