@@ -36,7 +36,7 @@ impl NotStarted {
     /// The statuses of `env`, which programs seldom use themselves.
     pub fn exit_code(&self) -> ExitCode {
         ExitCode::from(match self {
-            Self::Refused(_) => 125,
+            Self::Refused(_) => lighter_tool_api::refusal::STATUS,
             Self::Exec(_, error) if error.kind() == ErrorKind::NotFound => 127,
             Self::Exec(..) => 126,
         })

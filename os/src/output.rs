@@ -45,6 +45,11 @@ impl Output {
         Ok(Self { path, descriptor: stream.map_or(opened, Descriptor::high)?, replaceable })
     }
 
+    /// [Opens](Self::open) a file for a report on this very process.
+    pub fn for_this_process(path: &Path) -> io::Result<Self> {
+        Self::open(path, &Vec::from_iter(std::env::args_os()))
+    }
+
     /// The file that stderr is now, whatever the program does with descriptor 2 later.
     pub(crate) fn stderr() -> io::Result<Self> {
         let descriptor = Descriptor::high(io::stderr().as_fd().try_clone_to_owned()?.into())?;

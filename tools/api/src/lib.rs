@@ -2,5 +2,7 @@
 
 pub mod journal;
 pub mod rank;
+pub mod refusal;
+pub mod signals;
 pub mod source;
 pub mod tool;

@@ -26,21 +26,16 @@ use std::sync::LazyLock;
 
 use lighter_os::output::Output;
 use lighter_os::{log, settings};
-use lighter_tool_api::rank;
 use lighter_tool_api::tool::Tool;
+use lighter_tool_api::{rank, refusal};
 
 pub use self::report::merge::Job;
-
-/// The status of a process that was to be checked and cannot be, as `lighter` has for its own errors.
-const REFUSED: i32 = 125;
 
 static ON: LazyLock<bool> = LazyLock::new(|| {
     let Some(format) = settings::form("LIGHTER_CHECK") else { return false };
     log::keep_stderr();
     if let Err(why) = prepare(format) {
-        log::error(format_args!("cannot check this program: {why}"));
-        // SAFETY: it has no preconditions.
-        unsafe { libc::_exit(REFUSED) }
+        refusal::refuse(format_args!("cannot check this program: {why}"));
     }
     true
 });
@@ -48,7 +43,7 @@ static ON: LazyLock<bool> = LazyLock::new(|| {
 #[cold]
 fn prepare(format: settings::Form) -> Result<(), String> {
     let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
-        Output::open(&rank::own_path(path.as_ref()), &Vec::from_iter(std::env::args_os()))
+        Output::for_this_process(&rank::own_path(path.as_ref()))
             .map_err(|error| format!("cannot write {path}: {error}"))
     });
     let output = output.transpose()?;

@@ -8,7 +8,6 @@ mod evidence;
 pub mod options;
 mod recorder;
 pub mod report;
-mod signals;
 mod summary;
 mod table;
 mod timeline;
@@ -25,6 +24,7 @@ use lighter_device_api::MOST_DEVICES;
 use lighter_os::lock::HostLock;
 use lighter_tool_api::journal::now;
 use lighter_tool_api::rank;
+use lighter_tool_api::signals::{self, FAULTS, REQUESTS};
 use lighter_tool_api::tool::{
     Caller, Ending, Loaded, Perform, Proceed, Reached, Routine, Tool, Watched,
 };
@@ -43,7 +43,7 @@ static PROFILER: OnceLock<Box<Profiler>> = OnceLock::new();
 pub fn start() -> Option<&'static dyn Tool> {
     let options = Options::read()?;
     let profiler = PROFILER.get_or_init(|| Box::new(Profiler::new(options)));
-    signals::install(|| PROFILER.get().is_none_or(|profiler| profiler.interrupt()));
+    signals::install::<Profiler>(FAULTS.into_iter().chain([libc::SIGTRAP]).chain(REQUESTS));
     // The child of a `fork` must not find the lock held by a thread that it does not have.
     // SAFETY: the handlers live as long as the process, and only the first has locked.
     unsafe { libc::pthread_atfork(Some(hold), Some(release), Some(release)) };
@@ -118,10 +118,6 @@ impl Profiler {
         self.state.lock().as_mut().map(|(recorder, _)| work(recorder))
     }
 
-    fn interrupt(&self) -> bool {
-        self.state.try_lock().map(|state| self.finish(state, Ending::Abort)).is_some()
-    }
-
     /// The lock is held throughout, so that a second thread that fails waits for the outputs.
     fn finish(&self, mut state: MutexGuard<'_, HostLock, State>, ending: Ending) {
         let Some((recorder, to)) = state.take() else { return };
@@ -147,6 +143,14 @@ impl Profiler {
         let report =
             Report { wall_ns, complete, devices: devices.collect(), ..self.heading.clone() };
         summary::write(&recorder, report, to);
+    }
+}
+
+impl signals::Outputs for Profiler {
+    /// The interrupted thread may hold the lock.
+    fn write() -> bool {
+        let Some(profiler) = PROFILER.get() else { return true };
+        profiler.state.try_lock().map(|state| profiler.finish(state, Ending::Abort)).is_some()
     }
 }
 

@@ -8,8 +8,8 @@ use std::sync::OnceLock;
 use lighter_os::descriptor::FileId;
 use lighter_os::output::Output;
 use lighter_os::settings::Form;
-use lighter_os::{log, settings, streams};
-use lighter_tool_api::rank;
+use lighter_os::{log, settings};
+use lighter_tool_api::{rank, refusal};
 
 /// The names of the settings.
 pub mod variable {
@@ -29,9 +29,6 @@ pub mod variable {
 
 /// LLVM's name for [`variable::TRACE`].
 const LLVMS_TRACE: &str = "LIBOMPTARGET_PROFILE";
-
-/// The status of `lighter run` for a program that it refuses.
-const REFUSED: i32 = 125;
 
 pub(crate) struct Options {
     pub form: Option<Form>,
@@ -91,7 +88,8 @@ fn outputs() -> [Option<Output>; 3] {
             log::error(format_args!("cannot write {path:?}: the program has closed it"));
             return None;
         }
-        Some((variable, open(&path).unwrap_or_else(|error| refuse(&path, variable, &error))))
+        let output = Output::for_this_process(&path);
+        Some((variable, output.unwrap_or_else(|error| refuse(&path, variable, &error))))
     };
     let trace = named(variable::TRACE).or_else(|| named(LLVMS_TRACE));
     let all = [named(variable::OUTPUT), trace, named(variable::HTML)];
@@ -107,15 +105,8 @@ fn outputs() -> [Option<Output>; 3] {
     })
 }
 
-fn open(path: &Path) -> io::Result<Output> {
-    Output::open(path, &Vec::from_iter(std::env::args_os()))
-}
-
 fn refuse(path: &Path, variable: &str, error: &io::Error) -> ! {
-    log::error(format_args!("cannot write {path:?}, which {variable} names: {error}"));
-    streams::flush_before_end();
-    // SAFETY: it has no preconditions. Exit handlers might wait for this very call.
-    unsafe { libc::_exit(REFUSED) }
+    refusal::refuse(format_args!("cannot write {path:?}, which {variable} names: {error}"))
 }
 
 /// Empties the file, or takes one beside it if another process has that one.
@@ -131,7 +122,7 @@ fn beside(path: &Path) -> io::Result<Output> {
     let own = path.with_extension(format!("pid{}", std::process::id()));
     let own = own.with_added_extension(path.extension().unwrap_or_default());
     log::warning(format_args!("another process has written {path:?}, so this one writes {own:?}"));
-    open(&own)
+    Output::for_this_process(&own)
 }
 
 /// Adds to an output. Returns false, and says why, if that fails.

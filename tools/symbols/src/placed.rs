@@ -1,8 +1,10 @@
 //! The executable and the libraries of this process.
 
-use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use lighter_os::dynamic_loader;
 
 use crate::Span;
 
@@ -19,45 +21,25 @@ pub struct Placed {
     pub segments: Vec<(Span, u32)>,
     /// What is read-only once it has been relocated.
     pub sealed: Span,
+    extent: Span,
 }
 
 /// Every loaded object, the executable first.
 pub fn placed() -> Vec<Placed> {
-    unsafe extern "C" fn visit(info: *mut libc::dl_phdr_info, _: usize, all: *mut c_void) -> c_int {
-        // SAFETY: the loader describes an object, and passes on the pointer that it was given.
-        let (info, all) = unsafe { (&*info, &mut *all.cast::<Vec<Placed>>()) };
-        // SAFETY: the object has a name, and this many program headers.
-        let (name, headers) = unsafe {
-            (
-                CStr::from_ptr(info.dlpi_name),
-                std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
-            )
-        };
-        let bias = info.dlpi_addr as usize;
-        let of_type = |kind| {
-            headers.iter().filter(move |header| header.p_type == kind).map(|header| {
-                let start = bias.wrapping_add(header.p_vaddr as usize);
-                (start..start + header.p_memsz as usize, header.p_flags)
-            })
-        };
+    let mut all = Vec::new();
+    dynamic_loader::find_map(|object| {
         let is_executable = all.is_empty();
-        let path =
-            OsStr::from_bytes(if is_executable { b"/proc/self/exe" } else { name.to_bytes() })
-                .into();
-        let sealed = of_type(libc::PT_GNU_RELRO).next().unwrap_or_default().0;
+        let path = if is_executable { c"/proc/self/exe" } else { object.path };
         all.push(Placed {
-            path,
+            path: OsStr::from_bytes(path.to_bytes()).into(),
             is_executable,
-            bias,
-            segments: of_type(libc::PT_LOAD).collect(),
-            sealed,
+            bias: object.bias,
+            segments: object.segments(libc::PT_LOAD).collect(),
+            sealed: object.segments(libc::PT_GNU_RELRO).next().unwrap_or_default().0,
+            extent: object.extent(),
         });
-        0
-    }
-
-    let mut all = Vec::<Placed>::new();
-    // SAFETY: `visit` takes a pointer to such a list.
-    unsafe { libc::dl_iterate_phdr(Some(visit), (&raw mut all).cast()) };
+        None::<()>
+    });
     all
 }
 
@@ -69,8 +51,7 @@ impl Placed {
 
     /// From its first segment to its last.
     pub fn extent(&self) -> Span {
-        let spans = self.segments.iter().map(|(span, _)| span.clone());
-        spans.reduce(|first, last| first.start..last.end).unwrap_or_default()
+        self.extent.clone()
     }
 
     /// Where a part of its file lies in memory.

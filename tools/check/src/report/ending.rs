@@ -4,6 +4,7 @@ use std::sync::Once;
 
 use lighter_os::settings::Form;
 use lighter_os::{log, streams};
+use lighter_tool_api::signals;
 use lighter_tool_api::tool::Ending;
 
 use super::{Reports, render};
@@ -59,26 +60,14 @@ impl Reports {
 
 /// A program may well crash on the values that a finding is about. It still gets its summary.
 pub fn catch_crashes() {
-    extern "C" fn crashed(signal: i32) {
-        ledger::with(|ledger| ledger.reports.conclude(Ending::Abort));
-        // SAFETY: the action has been reset, so this ends the process as the signal would have.
-        unsafe { libc::raise(signal) };
-    }
-
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| {
-        for signal in [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGABRT] {
-            // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
-            unsafe {
-                let mut action: libc::sigaction = std::mem::zeroed();
-                if libc::sigaction(signal, std::ptr::null(), &mut action) == 0
-                    && action.sa_sigaction == libc::SIG_DFL
-                {
-                    (action.sa_sigaction, action.sa_flags) =
-                        (crashed as *const () as usize, libc::SA_RESETHAND);
-                    libc::sigaction(signal, &action, std::ptr::null_mut());
-                }
-            }
-        }
-    });
+    ONCE.call_once(|| signals::install::<Reports>(signals::FAULTS));
+}
+
+impl signals::Outputs for Reports {
+    /// This waits for the lock, unless the interrupted thread holds it. Trying again would not help.
+    fn write() -> bool {
+        ledger::with(|ledger| ledger.reports.conclude(Ending::Abort));
+        true
+    }
 }

@@ -1,29 +1,32 @@
-//! Writes the outputs when a signal is about to kill the process.
+//! Has a tool write its outputs when a signal is about to kill the process.
 //!
 //! Only signals that have their default action are taken, and each still kills. Writing is not
 //! safe in a handler, since the heap may be locked or damaged. The process is lost in any case,
 //! so it is tried, and a timer sends the signal again in case that never ends.
 
 use std::ptr::null_mut;
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
-use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGTRAP, SIGXCPU};
+use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGXCPU};
 
-/// A handler for these cannot return and try later.
-const FAULTS: [i32; 6] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP];
-const REQUESTS: [i32; 4] = [SIGHUP, SIGINT, SIGTERM, SIGXCPU];
+/// The signals of a crash. A handler for these cannot return and try later.
+pub const FAULTS: [i32; 5] = [SIGABRT, SIGBUS, SIGFPE, SIGILL, SIGSEGV];
+/// The signals that ask a process to end.
+pub const REQUESTS: [i32; 4] = [SIGHUP, SIGINT, SIGTERM, SIGXCPU];
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_micros(200);
 const MOST_RETRIES: u32 = 10_000;
 
-/// Writes the outputs. False if the recorder is in use, perhaps by the interrupted thread.
-static WRITE: OnceLock<fn() -> bool> = OnceLock::new();
+/// A tool that has something to write before the process dies.
+pub trait Outputs {
+    /// Writes it. False if that should be tried again, as when its state is locked.
+    fn write() -> bool;
+}
 
-pub fn install(write: fn() -> bool) {
-    WRITE.get_or_init(|| write);
-    FAULTS.into_iter().chain(REQUESTS).filter(|&signal| is_default(signal)).for_each(catch);
+/// Takes those of the signals that nobody else has.
+pub fn install<T: Outputs>(signals: impl IntoIterator<Item = i32>) {
+    signals.into_iter().filter(|&signal| is_default(signal)).for_each(catch::<T>);
 }
 
 fn is_default(signal: i32) -> bool {
@@ -36,17 +39,17 @@ fn is_default(signal: i32) -> bool {
 }
 
 /// While the handler runs, the same signal kills at once.
-fn catch(signal: i32) {
+fn catch<T: Outputs>(signal: i32) {
     // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = handle as *const () as usize;
+        action.sa_sigaction = handle::<T> as *const () as usize;
         action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
         libc::sigaction(signal, &raw const action, null_mut());
     }
 }
 
-extern "C" fn handle(signal: i32) {
+extern "C" fn handle<T: Outputs>(signal: i32) {
     static RETRIES: AtomicU32 = AtomicU32::new(0);
     // The program's own handler may call the one that it replaced, and expects to go on.
     if REQUESTS.contains(&signal) && !is_default(signal) {
@@ -55,12 +58,11 @@ extern "C" fn handle(signal: i32) {
     // SAFETY: it has no preconditions.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
     let watchdog = send_later(signal, PATIENCE);
-    while WRITE.get().is_some_and(|write| !write()) && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES
-    {
+    while !T::write() && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES {
         if REQUESTS.contains(&signal) {
             // SAFETY: the timer is this call's own.
             watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
-            catch(signal);
+            catch::<T>(signal);
             send_later(signal, RETRY);
             return;
         }
