@@ -86,8 +86,7 @@ pub fn generation() -> usize {
 /// `contents` stays valid until the library is unloaded, and it unregisters before that.
 pub unsafe fn register(key: usize, contents: Contents) {
     let _whole = uninterrupted();
-    lighter_profile::options::note_descriptors();
-    lighter_check::library_opening(key, contents.unified_memory());
+    crate::tool::early().for_each(|tool| tool.library_opening(key, contents.unified_memory()));
     crate::helper_threads::redirect(key);
     let (path, addresses) = object_at(key).unwrap_or_default();
     let (images, kernels, globals) =

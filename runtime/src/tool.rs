@@ -27,6 +27,13 @@ unsafe extern "C" {
     safe fn at_quick_exit(handler: extern "C" fn()) -> i32;
 }
 
+/// The tools that start with the first library, before the program runs. The profiler starts
+/// later, but must see the program's descriptors as they are now.
+pub(crate) fn early() -> impl Iterator<Item = &'static dyn Tool> {
+    lighter_profile::options::note_descriptors();
+    lighter_check::start().into_iter()
+}
+
 /// Starts the tools that are asked for, once. Counting devices is too early for this: libomp does
 /// that while it is still starting its own tool.
 pub(crate) fn start() {

@@ -29,7 +29,8 @@ pub(crate) fn note(targets: &[&Target]) {
     let is_suited = has(Family::Nvidia);
     ANY_SUITED.fetch_or(is_suited, Relaxed);
     ANY_UNSUITED.fetch_or(!is_suited && !targets.is_empty(), Relaxed);
-    IS_NEEDED.fetch_or(is_suited && !has(Family::X86_64) && lighter_check::is_on(), Relaxed);
+    let is_checked = || crate::tool::early().any(|tool| tool.watches_accesses());
+    IS_NEEDED.fetch_or(is_suited && !has(Family::X86_64) && is_checked(), Relaxed);
 }
 
 /// Whether a back end may give the process devices. The virtual GPU takes the place of real ones,

@@ -191,6 +191,11 @@ pub trait Module: Send + Sync {
     /// The global of this name, if there is one.
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error>;
 
+    /// Where a symbol is, if the image is loaded into this process as a library.
+    fn host_address(&self, _name: &CStr) -> Option<usize> {
+        None
+    }
+
     /// Runs the image's constructors, once the runtime has set its globals.
     fn construct(&self) -> Result<(), Error> {
         Ok(())

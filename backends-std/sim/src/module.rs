@@ -77,12 +77,6 @@ impl Loaded {
         Ok(Self { origin, handle, sizes: sizes.collect(), file })
     }
 
-    fn symbol(&self, name: &CStr) -> Option<usize> {
-        // SAFETY: the handle is open.
-        let addr = unsafe { libc::dlsym(self.handle.0.as_ptr(), name.as_ptr()) };
-        (!addr.is_null()).then_some(addr as usize)
-    }
-
     /// What a kernel says of itself, if it was compiled as for a GPU, as flang's are.
     fn gpu_bounds(&self, kernel: &CStr) -> Result<Option<KernelBounds>, Error> {
         let name = [kernel.to_bytes(), KernelEnvironment::SUFFIX.as_bytes()].concat();
@@ -138,7 +132,7 @@ fn last_loader_error() -> Error {
 impl Module for Loaded {
     fn kernel(&self, name: &CStr) -> Result<Kernel, Error> {
         let missing = || Error::Other(format!("the image has no kernel {name:?}"));
-        let address = self.symbol(name).ok_or_else(missing)?;
+        let address = self.host_address(name).ok_or_else(missing)?;
         bind_libomp(self.origin.imports);
         let given = self.gpu_bounds(name)?;
         // Starting the decoder takes half a millisecond, and a lone thread has little to gain.
@@ -163,7 +157,13 @@ impl Module for Loaded {
 
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {
         let size = self.sizes.get(name.to_bytes());
-        Ok(size.and_then(|&size| Some(DeviceAddr(self.symbol(name)?).range(size))))
+        Ok(size.and_then(|&size| Some(DeviceAddr(self.host_address(name)?).range(size))))
+    }
+
+    fn host_address(&self, name: &CStr) -> Option<usize> {
+        // SAFETY: the handle is open.
+        let addr = unsafe { libc::dlsym(self.handle.0.as_ptr(), name.as_ptr()) };
+        (!addr.is_null()).then_some(addr as usize)
     }
 
     /// The loader has run the constructors, and by now the tools have read the file.

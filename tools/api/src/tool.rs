@@ -19,6 +19,17 @@ use lighter_image::Image;
 /// Something that watches a process. Any thread may call any method, with no table lock held.
 #[allow(unused_variables)]
 pub trait Tool: Sync {
+    /// The library that holds `addr` is registering its images. That is before its other
+    /// constructors, while no thread runs its code. Only a tool that starts with the first library
+    /// is told.
+    fn library_opening(&self, addr: usize, unified_memory: bool) {}
+
+    /// Whether it needs devices that show it their kernels' accesses. Only a tool that starts with
+    /// the first library is asked.
+    fn watches_accesses(&self) -> bool {
+        false
+    }
+
     /// The device to use in place of one that is about to be started.
     fn wrap(
         &self,

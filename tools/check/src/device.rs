@@ -21,9 +21,6 @@ use crate::report::Step;
 use crate::shadow::Span;
 use crate::shared::Shared;
 
-/// The bits of a simulator's kernel identity that are its address.
-const ADDRESS_BITS: usize = (1 << 56) - 1;
-
 /// The construct or routine that a thread's calls of a device belong to.
 #[derive(Clone, Copy, Default)]
 pub struct Errand {
@@ -179,15 +176,10 @@ impl Accelerator for Checked {
 
 /// Where the simulator has put an image; `None` if it exports nothing, and so is never used.
 fn object_of(module: &dyn Module, image: &Image<'_>) -> Option<std::io::Result<Object>> {
-    use ::object::{Object as _, ObjectSymbol, SymbolKind};
-    let defined = image.elf()?.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
-    let addr = defined.into_iter().find_map(|symbol| {
-        let name = std::ffi::CString::new(symbol.name_bytes().ok()?).ok()?;
-        match symbol.kind() {
-            SymbolKind::Data => Some(module.global(&name).ok()??.begin.0),
-            _ => None,
-        }
-        .or_else(|| Some(module.kernel(&name).ok()?.id.0 & ADDRESS_BITS))
+    use ::object::{Object as _, ObjectSymbol};
+    let mut defined = image.elf()?.dynamic_symbols().filter(|symbol| !symbol.is_undefined());
+    let addr = defined.find_map(|symbol| {
+        module.host_address(&std::ffi::CString::new(symbol.name_bytes().ok()?).ok()?)
     })?;
     object::placed().into_iter().find(|placed| placed.holds(addr)).map(Object::open)
 }

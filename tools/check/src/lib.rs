@@ -55,21 +55,7 @@ fn prepare(format: settings::Form) -> Result<(), String> {
     Ok(())
 }
 
-/// Whether this process is checked.
-pub fn is_on() -> bool {
-    *ON
-}
-
 /// The checker, if `LIGHTER_CHECK` asks for it.
 pub fn start() -> Option<&'static dyn Tool> {
     ON.then_some(&watch::Checker)
-}
-
-/// Tells the checker, if it is on, that the object that holds `addr` is registering its images.
-/// That is before the object's other constructors, while no thread runs its code.
-pub fn library_opening(addr: usize, unified_memory: bool) {
-    if *ON {
-        ledger::with(|ledger| ledger.unified_memory |= unified_memory);
-        process::library_opening(addr);
-    }
 }

@@ -46,6 +46,15 @@ fn on_errand<R>(
 }
 
 impl Tool for Checker {
+    fn library_opening(&self, addr: usize, unified_memory: bool) {
+        ledger::with(|ledger| ledger.unified_memory |= unified_memory);
+        crate::process::library_opening(addr);
+    }
+
+    fn watches_accesses(&self) -> bool {
+        true
+    }
+
     fn wrap(
         &self,
         number: usize,
