@@ -30,7 +30,7 @@ fn search(name: &CStr, flags: c_int) -> Option<*mut c_void> {
         |handle| Some(unsafe { libc::dlsym(handle, name.as_ptr()) }).filter(|f| !f.is_null());
     // A plug-in's libomp is not in the global scope.
     let local = |(soname, flags): (&CStr, i32)| {
-        // SAFETY: as above.
+        // SAFETY: the name is a C string, and libomp may be opened at any time.
         let handle = unsafe { libc::dlopen(soname.as_ptr(), libc::RTLD_LAZY | flags) };
         if handle.is_null() { None } else { find(handle) }
     };

@@ -11,7 +11,7 @@ use lighter_core::{Name, Site};
 use crate::tool::Entries;
 
 fn string(token: usize) -> &'static [u8] {
-    // SAFETY: see above.
+    // SAFETY: a token that is not zero is the address of a C string in a loaded library.
     if token == 0 { b"" } else { unsafe { CStr::from_ptr(token as *const c_char) }.to_bytes() }
 }
 

@@ -157,7 +157,8 @@ impl Accelerator for Checked {
         let Some(object) = object_of(&*inner, image) else { return Ok(inner) };
         let object = object.map_err(|error| unchecked(error.to_string()))?;
         hooks::install(&object, Role::Image);
-        let copies = code::rewrite(&object, Side::Device).map_err(unchecked)?;
+        // SAFETY: the image has just been loaded, and none of its kernels has been handed out.
+        let copies = unsafe { code::rewrite(&object, Side::Device) }.map_err(unchecked)?;
         let image = Rewritten { extent: object.placed.extent(), copies };
         ledger::with(|ledger| {
             ledger.image_loaded(object.placed.segments.iter().map(|(segment, _)| segment.clone()));

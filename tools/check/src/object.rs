@@ -37,7 +37,8 @@ pub fn unwinding_tables(
 ) -> Option<(EhFrame<EndianSlice<'static, LittleEndian>>, BaseAddresses)> {
     let span = section(object, ".eh_frame")?;
     let bases = BaseAddresses::default().set_eh_frame(span.start as u64);
-    Some((EhFrame::new(shadow::memory(&span), LittleEndian), bases))
+    // SAFETY: this section is loaded with its object.
+    Some((EhFrame::new(unsafe { shadow::memory(&span) }, LittleEndian), bases))
 }
 
 /// The text section, and its functions in order.
@@ -72,7 +73,9 @@ pub fn functions(object: &Object) -> Option<(Span, Vec<Function>)> {
 /// Reads a function's table of call sites, in the Itanium C++ ABI's form.
 fn landing_pads(object: &Object, table: usize, function: usize) -> Option<Vec<usize>> {
     let (segment, _) = object.placed.segments.iter().find(|(span, _)| span.contains(&table))?;
-    let mut bytes = EndianSlice::new(shadow::memory(&(table..segment.end)), LittleEndian);
+    // SAFETY: the bytes lie in a loaded segment.
+    let mut bytes =
+        EndianSlice::new(unsafe { shadow::memory(&(table..segment.end)) }, LittleEndian);
     let omitted = gimli::DW_EH_PE_omit.0;
     bytes.read_u8().ok().filter(|&own_base| own_base == omitted)?;
     if bytes.read_u8().ok()? != omitted {
@@ -146,7 +149,8 @@ pub fn variables(object: &Object) -> Vec<(Span, &str)> {
 fn padding(code: &Span, text: &Span) -> usize {
     use iced_x86::{Decoder, Mnemonic};
     let gap = shadow::common(&(code.end..code.end.next_multiple_of(16)), text);
-    let filling = Decoder::new(64, shadow::memory(&gap), 0).into_iter();
+    // SAFETY: the gap lies in the text section, which is loaded.
+    let filling = Decoder::new(64, unsafe { shadow::memory(&gap) }, 0).into_iter();
     filling
         .take_while(|at| matches!(at.mnemonic(), Mnemonic::Nop | Mnemonic::Int3))
         .map(|at| at.len())

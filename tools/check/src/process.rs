@@ -66,7 +66,8 @@ pub fn library_opening(addr: usize) {
         }
         if placed.holds(addr) || placed.is_executable && alone {
             let path = placed.path.clone();
-            match watch(placed) {
+            // SAFETY: it is still being initialized, or this is the only thread.
+            match unsafe { watch(placed) } {
                 Ok(extent) => rewritten.push(extent),
                 Err(why) => log::warning(format_args!(
                     "the host code of {} is not checked: {why}",
@@ -86,12 +87,15 @@ fn defines_malloc_as_glibc(object: &Placed) -> bool {
     object.is_named(&["libc.so"]) && object.holds(libc::malloc as *const () as usize)
 }
 
-fn watch(placed: Placed) -> Result<Span, String> {
+/// # Safety
+/// No other thread is running its code.
+unsafe fn watch(placed: Placed) -> Result<Span, String> {
     let extent = placed.extent();
     let object = Object::open(placed).map_err(|error| error.to_string())?;
     hooks::install(&object, Role::Program);
     ledger::with(|ledger| ledger.host_object_loaded(&object));
-    let rewritten = code::rewrite(&object, Side::Host);
+    // SAFETY: the caller promises that it is not running.
+    let rewritten = unsafe { code::rewrite(&object, Side::Host) };
     ledger::with(|ledger| ledger.reports.add_object(object));
     rewritten.map(|_| extent)
 }

@@ -80,7 +80,7 @@ pub fn reserve() -> Result<(), String> {
     let step = [64, 32, 16, 8].into_iter().find(parts).ok_or("the address space is too full")?;
     for lower in (0..PIECES).filter(|piece| piece & step == 0) {
         let piece = if used[lower] { lower ^ step } else { lower };
-        map(piece * PIECE + SKEW / PAGE * PAGE, PIECE, libc::MAP_FIXED_NOREPLACE)
+        map(piece * PIECE + SKEW / PAGE * PAGE, PIECE, true)
             .ok_or("there is a limit on address space (ulimit -v, vm.overcommit_memory=2)")?;
         RESERVED[piece].store(true, Relaxed);
     }
@@ -89,13 +89,16 @@ pub fn reserve() -> Result<(), String> {
 }
 
 /// Maps zeros that take no memory until they are written, and no room in a core dump.
-pub fn map(near: usize, size: usize, flags: i32) -> Option<usize> {
-    let flags = flags | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+/// `exactly`: at `near`, or not at all.
+pub fn map(near: usize, size: usize, exactly: bool) -> Option<usize> {
+    let place = if exactly { libc::MAP_FIXED_NOREPLACE } else { 0 };
+    let flags = place | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
     // SAFETY: no flag replaces a mapping.
     let start =
         unsafe { libc::mmap(near as _, size, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
     let start = (start != libc::MAP_FAILED).then_some(start as usize)?;
-    advise(start..start + size, libc::MADV_DONTDUMP);
+    // SAFETY: this advice changes no byte.
+    unsafe { advise(start..start + size, libc::MADV_DONTDUMP) };
     Some(start)
 }
 
@@ -114,16 +117,30 @@ pub fn covers(span: &Span) -> bool {
 
 /// The state of these addresses.
 pub fn state(span: &Span) -> &'static mut [u8] {
-    memory(&mirror(span))
+    // SAFETY: `reserve` has mapped the state of each address that a program can have.
+    unsafe { memory_mut(&mirror(span)) }
 }
 
-/// The bytes at addresses that the program has named or the ledger owns. The program's threads
-/// may change them meanwhile, so a caller must be content with either value of each byte.
-pub fn memory(span: &Span) -> &'static mut [u8] {
+/// The bytes at these addresses. The program's threads may change them meanwhile, so a caller must
+/// be content with either value of each byte.
+///
+/// # Safety
+/// They can be read for as long as the result is used.
+pub unsafe fn memory(span: &Span) -> &'static [u8] {
+    if span.is_empty() {
+        return &[];
+    }
+    // SAFETY: the caller promises that they can be read.
+    unsafe { std::slice::from_raw_parts(span.start as *const u8, span.len()) }
+}
+
+/// # Safety
+/// They can be written, and have no other reference, for as long as the result is used.
+pub unsafe fn memory_mut(span: &Span) -> &'static mut [u8] {
     if span.is_empty() {
         return &mut [];
     }
-    // SAFETY: see above.
+    // SAFETY: the caller promises that they can be written.
     unsafe { std::slice::from_raw_parts_mut(span.start as *mut u8, span.len()) }
 }
 
@@ -152,21 +169,27 @@ pub fn prefer_huge_state(span: &Span) {
 /// The same for memory of the checker's own.
 pub fn prefer_huge_pages(span: &Span) {
     if span.len() >= 2 * HUGE_PAGE {
-        advise(span.clone(), libc::MADV_HUGEPAGE);
+        // SAFETY: the size of its pages changes no byte.
+        unsafe { advise(span.clone(), libc::MADV_HUGEPAGE) };
     }
 }
 
 /// Gives back the memory of a block that has pages to itself, and that of its state.
-pub fn discard(span: &Span) {
+///
+/// # Safety
+/// Nothing needs the bytes of those pages any more.
+pub unsafe fn discard(span: &Span) {
     let pages = span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE);
-    advise(mirror(&pages), libc::MADV_DONTNEED);
+    // SAFETY: the caller gives up the pages, and their state with them.
+    [mirror(&pages), pages].into_iter().for_each(|all| unsafe { advise(all, libc::MADV_DONTNEED) });
     [page_of(span.start), page_of(span.end - 1)].iter().for_each(|edge| state(edge).fill(0));
-    advise(pages, libc::MADV_DONTNEED);
 }
 
-fn advise(span: Span, advice: i32) {
+/// # Safety
+/// The advice loses no byte that is needed.
+unsafe fn advise(span: Span, advice: i32) {
     let start = span.start.next_multiple_of(PAGE);
-    // SAFETY: the pages lie within memory of the checker's own.
+    // SAFETY: the pages lie within `span`, for which the caller answers.
     unsafe { libc::madvise(start as _, (span.end - start) / PAGE * PAGE, advice) };
 }
 

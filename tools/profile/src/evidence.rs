@@ -60,14 +60,14 @@ impl Ends {
     /// Whether both ends are known to hold the same bytes.
     #[inline]
     pub fn agree(self) -> bool {
-        // SAFETY: see the type.
+        // SAFETY: the runtime copies between both ends, and the host can read this device.
         self.readable && unsafe { bytes(self.host.0, self.size) == bytes(self.device.0, self.size) }
     }
 
     /// The hash of what the device holds. From a GPU, that takes a copy and a wait.
     pub fn device_hash(self, device: Watched) -> Option<u64> {
         if self.readable {
-            // SAFETY: see the type.
+            // SAFETY: the runtime copies these bytes, and the host can read this device.
             return Some(xxh3_64(unsafe { bytes(self.device.0, self.size) }));
         }
         let (mut buffer, mut hasher) = (vec![0; self.size.min(FETCHED_BYTES)], Xxh3Default::new());
@@ -82,11 +82,13 @@ impl Ends {
     }
 
     fn hash(self) -> u64 {
-        // SAFETY: see the type.
+        // SAFETY: the runtime is about to copy these bytes of the host's, or has just done so.
         xxh3_64(unsafe { bytes(self.host.0, self.size) })
     }
 }
 
+/// # Safety
+/// They can be read for all of `'a`.
 unsafe fn bytes<'a>(addr: usize, size: usize) -> &'a [u8] {
     // SAFETY: the caller promises that they can be read.
     unsafe { std::slice::from_raw_parts(addr as *const u8, size) }

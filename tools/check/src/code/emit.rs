@@ -79,7 +79,10 @@ impl<'a> Emitter<'a> {
 
     /// Puts it all in `home`, and returns what gives the address of an instruction's copy there.
     /// Fails if a distance is too great.
-    pub fn install(self, home: &Span) -> Option<impl Fn(usize) -> usize + use<>> {
+    ///
+    /// # Safety
+    /// `home` is new, writable, aligned to a page, and of [`size`](Self::size) bytes at least.
+    pub unsafe fn install(self, home: &Span) -> Option<impl Fn(usize) -> usize + use<>> {
         let base = home.start + self.code_start();
         let Self { text, mut code, offsets, links, .. } = self;
         let start = home.start as *mut trap::Table;
@@ -98,7 +101,8 @@ impl<'a> Emitter<'a> {
             code[at..at + 4].copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
         }
         hand_over(offsets, installed);
-        let room = shadow::memory(&(base..base + code.len()));
+        // SAFETY: `home` is new, and has room for the code after the offsets.
+        let room = unsafe { shadow::memory_mut(&(base..base + code.len())) };
         hand_over(code, room);
         Some(move |addr| copy_of(installed, addr))
     }
@@ -232,7 +236,9 @@ impl<'a> Emitter<'a> {
     }
 
     fn copy(&mut self, instruction: &Instruction) {
-        let bytes = shadow::memory(&(instruction.ip() as usize..instruction.next_ip() as usize));
+        // SAFETY: the instruction was decoded from these bytes.
+        let bytes =
+            unsafe { shadow::memory(&(instruction.ip() as usize..instruction.next_ip() as usize)) };
         let start = self.code.len();
         self.code.extend_from_slice(bytes);
         if instruction.is_ip_rel_memory_operand() {

@@ -22,8 +22,11 @@ use crate::shadow::{self, PAGE, Span};
 /// The farthest that a copy may lie from the start of its original.
 const REACH: usize = 3 << 29;
 
-/// Rewrites an object whose code no other thread is running. Returns where the copies are.
-pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
+/// Rewrites an object. Returns where the copies are.
+///
+/// # Safety
+/// It is loaded, and no other thread is running its code.
+pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     let (text, functions) = object::functions(object).ok_or("it has no unwinding tables")?;
     let mut entries: Vec<_> = functions.iter().flat_map(outward_jumps).collect();
     entries.sort_unstable();
@@ -39,16 +42,22 @@ pub fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     }
     let home =
         room_near(&object.placed.extent(), emitter.size()).ok_or("there is no room near it")?;
-    let copy_of = emitter.install(&home).ok_or("its data lies too far from its code")?;
-    protect(&home, libc::PROT_READ | libc::PROT_EXEC)?;
-    protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
-    plans.iter().for_each(|plan| plan.apply(&copy_of));
-    protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
+    // SAFETY: `home` is new and of the size asked for. The text stays executable, is writable while
+    // it is patched, and by the caller's promise is not running.
+    unsafe {
+        let copy_of = emitter.install(&home).ok_or("its data lies too far from its code")?;
+        protect(&home, libc::PROT_READ | libc::PROT_EXEC)?;
+        protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
+        plans.iter().for_each(|plan| plan.apply(&copy_of));
+        protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
+    }
     Ok(home)
 }
 
 fn decode(Function { code, .. }: &Function) -> impl Iterator<Item = Instruction> {
-    Decoder::with_ip(64, shadow::memory(code), code.start as u64, DecoderOptions::NONE).into_iter()
+    // SAFETY: a function lies in the text section, which is loaded.
+    Decoder::with_ip(64, unsafe { shadow::memory(code) }, code.start as u64, DecoderOptions::NONE)
+        .into_iter()
 }
 
 /// Where a direct jump leads.
@@ -74,14 +83,17 @@ fn room_near(object: &Span, size: usize) -> Option<Span> {
     let steps = || (PAGE..REACH).step_by(4 << 20);
     let below = steps().filter_map(|gap| object.start.checked_sub(gap + size));
     let above = steps().rev().map(|gap| object.start + gap);
-    let free = |addr: usize| shadow::map(addr & !(PAGE - 1), size, libc::MAP_FIXED_NOREPLACE);
+    let free = |addr: usize| shadow::map(addr & !(PAGE - 1), size, true);
     below.chain(above).find_map(free).map(|start| start..start + size)
 }
 
 /// Sets the protection of the pages that hold `span`.
-pub fn protect(span: &Span, protection: i32) -> Result<(), String> {
+///
+/// # Safety
+/// It takes away no right that the program uses.
+pub unsafe fn protect(span: &Span, protection: i32) -> Result<(), String> {
     let start = shadow::page_of(span.start).start;
-    // SAFETY: the callers take away no right that the program uses.
+    // SAFETY: the caller promises that the program needs no other right.
     match unsafe { libc::mprotect(start as _, span.end - start, protection) } {
         0 => Ok(()),
         _ => Err(std::io::Error::last_os_error().to_string()),

@@ -69,14 +69,18 @@ impl Plan {
             .is_some_and(|bytes| !bytes.contains(&true))
     }
 
-    /// Patches the function, which is writable.
-    pub fn apply(&self, copy_of: impl Fn(usize) -> usize) {
+    /// Patches the function.
+    ///
+    /// # Safety
+    /// It is writable, no thread is running it, and its copy is installed.
+    pub unsafe fn apply(&self, copy_of: impl Fn(usize) -> usize) {
         let (mut assembler, mut bytes) = (Assembler::new(), Vec::new());
         let mut patch = |code, from: usize, to: usize| {
             bytes.clear();
             assembler
                 .append(&mut bytes, Instruction::with_branch(code, to.wrapping_sub(from) as u64));
-            shadow::memory(&(from..from + bytes.len())).copy_from_slice(&bytes);
+            // SAFETY: the patch lies in the function or its padding, which the caller lets it change.
+            unsafe { shadow::memory_mut(&(from..from + bytes.len())) }.copy_from_slice(&bytes);
         };
         for &(way, jump) in &self.jumps {
             patch(Code::Jmp_rel32_64, jump, copy_of(way));

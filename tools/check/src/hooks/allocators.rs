@@ -35,17 +35,17 @@ fn allocated<const HOST: bool>(block: *mut c_void, size: usize) -> *mut c_void {
 }
 
 unsafe extern "C" fn malloc<const HOST: bool>(size: usize) -> *mut c_void {
-    // SAFETY: this and each hook below passes on its caller's arguments.
+    // SAFETY: any size may be asked for.
     allocated::<HOST>(unsafe { libc::malloc(size) }, size)
 }
 
 unsafe extern "C" fn calloc<const HOST: bool>(count: usize, size: usize) -> *mut c_void {
-    // SAFETY: as above.
+    // SAFETY: any count and size may be asked for.
     allocated::<HOST>(unsafe { libc::calloc(count, size) }, count.wrapping_mul(size))
 }
 
 unsafe extern "C" fn memalign<const HOST: bool>(align: usize, size: usize) -> *mut c_void {
-    // SAFETY: as above.
+    // SAFETY: it checks the alignment itself.
     allocated::<HOST>(unsafe { libc::memalign(align, size) }, size)
 }
 
@@ -54,7 +54,7 @@ unsafe extern "C" fn posix_memalign<const HOST: bool>(
     align: usize,
     size: usize,
 ) -> c_int {
-    // SAFETY: as above.
+    // SAFETY: the program gives a place for the result.
     let error = unsafe { libc::posix_memalign(block, align, size) };
     if error == 0 {
         // SAFETY: it has just been written.
@@ -74,7 +74,7 @@ unsafe extern "C" fn pvalloc<const HOST: bool>(size: usize) -> *mut c_void {
 }
 
 unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
-    // SAFETY: as above.
+    // SAFETY: the program gives null or a live block of the heap.
     let size = unsafe { libc::malloc_usable_size(block) };
     if size > 0 {
         ledger::with(|ledger| ledger.host_block_widened(block as usize, size));
@@ -90,7 +90,7 @@ unsafe extern "C" fn mmap(
     file: c_int,
     offset: i64,
 ) -> *mut c_void {
-    // SAFETY: as above.
+    // SAFETY: these are the program's own arguments for `mmap`.
     let block = unsafe { libc::mmap(at, size, protection, flags, file, offset) };
     // A stack may be a kernel's, and a reservation holds whatever the program makes of it.
     let plain = flags & libc::MAP_STACK == 0 && protection != libc::PROT_NONE;
@@ -105,7 +105,7 @@ unsafe extern "C" fn mremap(
     to: usize,
 ) -> *mut c_void {
     ledger::with(|ledger| ledger.forget(&span(old as usize, old_size)));
-    // SAFETY: as above.
+    // SAFETY: these are the program's own arguments for `mremap`.
     let block = unsafe { libc::mremap(old, old_size, size, flags, to) };
     if block != libc::MAP_FAILED {
         ledger::with(|ledger| ledger.host_released(&span(old as usize, old_size), 0));
@@ -117,7 +117,7 @@ unsafe extern "C" fn mprotect(block: *mut c_void, size: usize, protection: c_int
     if protection & libc::PROT_READ == 0 {
         ledger::with(|ledger| ledger.forget(&span(block as usize, size)));
     }
-    // SAFETY: as above.
+    // SAFETY: these are the program's own arguments for `mprotect`.
     unsafe { libc::mprotect(block, size, protection) }
 }
 
@@ -143,13 +143,13 @@ unsafe extern "C" fn free(block: *mut c_void, _: usize, _: usize, pc: usize) {
             ledger.host_released(&whole, pc);
         });
     }
-    // SAFETY: as above.
+    // SAFETY: the program gives up null or a live block of the heap.
     unsafe { libc::free(block) }
 }
 
 unsafe extern "C" fn munmap(block: *mut c_void, size: usize, _: usize, pc: usize) -> c_int {
     ledger::with(|ledger| ledger.host_released(&span(block as usize, size), pc));
-    // SAFETY: as above.
+    // SAFETY: the program gives up these pages.
     unsafe { libc::munmap(block, size) }
 }
 
@@ -159,7 +159,7 @@ unsafe extern "C" fn realloc<const HOST: bool>(
     _: usize,
     pc: usize,
 ) -> *mut c_void {
-    // SAFETY: as above.
+    // SAFETY: the program gives null or a live block, and this runs once.
     let resize = || unsafe { libc::realloc(old, size) };
     // Under the lock, no other thread can map the old block's successor in between.
     let watched = ledger::with(|ledger| {
@@ -185,6 +185,6 @@ unsafe extern "C" fn reallocarray<const HOST: bool>(
     size: usize,
     pc: usize,
 ) -> *mut c_void {
-    // SAFETY: as above. No allocator grants the size that an overflow becomes.
+    // SAFETY: `old` is the program's own. No allocator grants the size that an overflow becomes.
     unsafe { realloc::<HOST>(old, count.saturating_mul(size), 0, pc) }
 }

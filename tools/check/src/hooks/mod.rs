@@ -62,7 +62,9 @@ pub fn bypass_stubs(own: &Object, executable: &Object) {
 fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const ()>) {
     let sealed = &object.placed.sealed;
     let sealed = sealed.start..shadow::page_of(sealed.end).start.max(sealed.start);
-    if code::protect(&sealed, libc::PROT_READ | libc::PROT_WRITE).is_err() && !sealed.is_empty() {
+    // SAFETY: the program only reads these pages, and they stay readable.
+    let protect = |rights| unsafe { code::protect(&sealed, libc::PROT_READ | rights) };
+    if protect(libc::PROT_WRITE).is_err() && !sealed.is_empty() {
         return;
     }
     object::imports(object, |name, slot| {
@@ -71,7 +73,7 @@ fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const (
         unsafe { replacement(name, slot.read() as usize).inspect(|&new| slot.write_volatile(new)) };
     });
     if !sealed.is_empty() {
-        _ = code::protect(&sealed, libc::PROT_READ);
+        _ = protect(libc::PROT_NONE);
     }
 }
 

@@ -90,7 +90,7 @@ impl Arena {
         if self.span.is_empty() {
             let near =
                 (libc::malloc as *const () as usize).saturating_sub(DISTANCE) & !(shadow::PAGE - 1);
-            self.end = shadow::map(near, SIZE, 0)?;
+            self.end = shadow::map(near, SIZE, false)?;
             self.span = self.end..self.end + SIZE;
         }
         let least = if self.live < FEW { ROOMY.max(4 * reach.min(16 << 20)) } else { TIGHT };
@@ -119,7 +119,8 @@ impl Arena {
         let span = &self.slots[slot].1.span;
         shadow::prefer_huge_pages(span);
         shadow::prefer_huge_state(span);
-        shadow::memory(span).fill(device::POISON);
+        // SAFETY: the block lies in the arena, and nobody has it yet.
+        unsafe { shadow::memory_mut(span) }.fill(device::POISON);
         shadow::state(span).fill(device::UNSET);
         Some(span.start)
     }
@@ -130,7 +131,8 @@ impl Arena {
         let (start, block) = &mut self.slots[slot];
         block.freed = Some(step);
         if block.span.len() > KEPT_BYTES {
-            shadow::discard(&block.span);
+            // SAFETY: the block is freed, and one so large shares no page with another.
+            unsafe { shadow::discard(&block.span) };
         } else {
             shadow::state(&block.span).fill(0);
         }

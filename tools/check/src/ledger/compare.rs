@@ -28,12 +28,9 @@ struct Sides<'a> {
 impl Pair {
     fn sides(&mut self, host: &Span) -> Sides<'_> {
         let copy = self.on_device(host);
-        Sides {
-            host: shadow::memory(host),
-            seen: self.seen_of(host),
-            copy: shadow::memory(&copy),
-            states: shadow::state(&copy),
-        }
+        // SAFETY: only mappings whose host memory is readable are compared with their copies.
+        let (own, theirs) = unsafe { (shadow::memory(host), shadow::memory(&copy)) };
+        Sides { host: own, seen: self.seen_of(host), copy: theirs, states: shadow::state(&copy) }
     }
 }
 
@@ -90,8 +87,9 @@ impl Ledger {
                 let flags = behind.then(|| {
                     shadow::state(&host).iter().map(|flags| flags & !host::ARMED).collect()
                 });
-                self.open
-                    .insert(key, Open { before: shadow::memory(&host)[..].into(), flags, host });
+                // SAFETY: it is part of a watched mapping, whose host memory is readable.
+                let before = unsafe { shadow::memory(&host) }.into();
+                self.open.insert(key, Open { before, flags, host });
             }
         }
         // Only now may other threads pass.
@@ -120,14 +118,14 @@ impl Ledger {
     /// whether any is.
     pub(super) fn mark_newer(&self, pair: &Pair, host: &Span, flag: u8) -> bool {
         let copy = pair.on_device(host);
-        if shadow::memory(host) == shadow::memory(&copy) {
+        // SAFETY: the mapping is watched, so both of its sides are readable.
+        let (own, theirs) = unsafe { (shadow::memory(host), shadow::memory(&copy)) };
+        if own == theirs {
             return false;
         }
-        let flags = shadow::state(host);
-        let sides =
-            shadow::memory(host).iter().zip(&*shadow::memory(&copy)).zip(&*shadow::state(&copy));
-        let sides = sides.zip(pair.earlier_of(host));
-        for (flags, (((own, theirs), state), earlier)) in flags.iter_mut().zip(sides) {
+        let sides = own.iter().zip(theirs).zip(&*shadow::state(&copy)).zip(pair.earlier_of(host));
+        for (flags, (((own, theirs), state), earlier)) in shadow::state(host).iter_mut().zip(sides)
+        {
             // A copied structure's padding is valid, but nobody's result.
             let is_result = (*theirs != device::POISON) & (theirs != earlier);
             let newer = (own != theirs) & (*state == device::VALID) & is_result;
@@ -136,15 +134,19 @@ impl Ledger {
         for pointer in self.pointers_in(&copy) {
             shadow::clear(&(pair.on_host(pointer.start)..pair.on_host(pointer.end)), flag);
         }
-        shadow::any(flags, flag)
+        shadow::any(shadow::state(host), flag)
     }
 
     /// The pointers in device memory that are attached, by a clause or by the program's storing a
     /// device address. They are cut to `span`.
     pub(super) fn pointers_in(&self, span: &Span) -> impl Iterator<Item = Span> {
         let words = span.start & !7..span.end.next_multiple_of(8);
-        let values =
-            shadow::memory(&words).as_chunks().0.iter().map(|word| usize::from_le_bytes(*word));
+        // SAFETY: `span` is device memory, and rounding to words reaches no other page.
+        let values = unsafe { shadow::memory(&words) }
+            .as_chunks()
+            .0
+            .iter()
+            .map(|word| usize::from_le_bytes(*word));
         let stored = values.zip(words.step_by(8)).filter(|(value, _)| self.arena.holds(*value));
         let attached = self.attached.range(span.start.saturating_sub(7)..span.end).copied();
         let starts = attached.chain(stored.map(|(_, start)| start));
@@ -211,7 +213,8 @@ impl Ledger {
 
 /// Whether a byte that still has one of these flags is no longer what it was.
 pub fn changed_unseen(host: &Span, before: &[u8], flags: u8) -> bool {
-    let now = shadow::memory(host);
+    // SAFETY: it is part of a watched mapping or of a loss, and both end when their memory goes.
+    let now = unsafe { shadow::memory(host) };
     now != before
         && now
             .iter()

@@ -55,8 +55,9 @@ impl Ledger {
         let byte = addr..addr + 1;
         let pairs =
             self.watched(&byte).into_iter().filter_map(|(_, copy)| Some(self.pairs.at(copy)?.1));
-        let Some(pair) = pairs
-            .max_by_key(|pair| shadow::memory(&pair.on_device(&byte)) != shadow::memory(&byte))
+        // SAFETY: both sides of a watched mapping are readable.
+        let value = |byte: &Span| unsafe { shadow::memory(byte) };
+        let Some(pair) = pairs.max_by_key(|pair| value(&pair.on_device(&byte)) != value(&byte))
         else {
             return;
         };
@@ -108,7 +109,8 @@ impl Ledger {
         let (host, mut any) = (pair.host().clone(), false);
         self.review(&host);
         for page in shadow::pages(host.clone()) {
-            if pair.seen_of(&page) == shadow::memory(&page) {
+            // SAFETY: the mapping was watched until now, so its host memory is readable.
+            if pair.seen_of(&page) == unsafe { shadow::memory(&page) } {
                 any |= self.mark_newer(&pair, &page, host::LOST);
             }
         }

@@ -152,7 +152,8 @@ impl Ledger {
         };
         let (state, (subject, addr)) = (states[at], self.named_subject(span.start + at));
         // A library function, such as `sincos`, writes without a check.
-        let mut bytes = states.iter().zip(&*shadow::memory(span));
+        // SAFETY: the access has been confined to live device memory.
+        let mut bytes = states.iter().zip(unsafe { shadow::memory(span) });
         let poisoned =
             old || bytes.all(|(state, value)| *state != device::UNSET || *value == device::POISON);
         match state {

@@ -92,13 +92,15 @@ impl Pair {
 
     /// Whether the host's bytes are not known to be those that were last seen.
     pub fn may_have_changed(&self) -> bool {
-        self.watch != Watch::Full || *self.seen != *shadow::memory(self.host())
+        // SAFETY: the host memory of a mapping that is fully watched is readable.
+        self.watch != Watch::Full || *self.seen != *unsafe { shadow::memory(self.host()) }
     }
 
     /// Takes the copy of these host bytes for what the host was last seen to have.
     pub fn see_copy(&mut self, host: &Span) {
         if !self.seen.is_empty() {
-            let copy = shadow::memory(&self.on_device(host));
+            // SAFETY: a copy stays readable while its mapping lasts.
+            let copy = unsafe { shadow::memory(&self.on_device(host)) };
             self.seen_of(host).copy_from_slice(copy);
         }
         let offsets = self.offsets(host);
@@ -118,7 +120,8 @@ fn snapshot(host: &Span, known_readable: bool) -> Option<Box<[u8]>> {
         let mut bytes = Vec::<u8>::with_capacity(host.len());
         let start = bytes.as_ptr() as usize;
         shadow::prefer_huge_pages(&(start..start + host.len()));
-        bytes.extend_from_slice(shadow::memory(host));
+        // SAFETY: it has just been found readable.
+        bytes.extend_from_slice(unsafe { shadow::memory(host) });
         bytes.into()
     })
 }
@@ -180,7 +183,8 @@ impl Ledger {
             pair.see_copy(&host);
             let word = |bytes: &[u8; 8]| usize::from_le_bytes(*bytes);
             let copies = pair.seen.as_chunks().0.iter().map(word);
-            let originals = shadow::memory(&host).as_chunks().0.iter().map(word);
+            // SAFETY: a global is readable while its library is loaded.
+            let originals = unsafe { shadow::memory(&host) }.as_chunks().0.iter().map(word);
             let is_address =
                 |value: usize| (1..128).contains(&(value >> 40)) && shadow::is_readable(value);
             // A GPU's function has an address that is none of the host's.
@@ -191,7 +195,8 @@ impl Ledger {
             self.attached.extend(addresses.map(|(_, at)| at));
             self.catch_up(copy.start, &host);
         } else if !shadow::all(shadow::state(&copy), device::UNSET) {
-            pair.earlier = shadow::memory(&copy)[..].into();
+            // SAFETY: the copy lies in a live block.
+            pair.earlier = unsafe { shadow::memory(&copy) }[..].into();
         }
     }
 

@@ -7,17 +7,11 @@ use crate::access::{Access, Side, Use};
 use crate::report::Step;
 use crate::shadow::{self, Span, device, host};
 
-fn copy_bytes(from: &Span, to: &Span) {
-    // SAFETY: the program names both, and they are of one length.
+/// # Safety
+/// They are of one length, `from` can be read and `to` can be written.
+unsafe fn copy_bytes(from: &Span, to: &Span) {
+    // SAFETY: the caller promises that both can be used so.
     unsafe { std::ptr::copy(from.start as *const u8, to.start as *mut u8, from.len()) };
-}
-
-/// Leaves a constant in read-only memory alone, as the simulator does.
-fn copy_back(copy: &Span, host: &Span) {
-    // SAFETY: as above.
-    if unsafe { lighter_os::pages::needs_copy_back(copy.start, host.start, copy.len()) } {
-        copy_bytes(copy, host);
-    }
 }
 
 impl Ledger {
@@ -76,7 +70,8 @@ impl Ledger {
 
     pub fn upload(&mut self, from: usize, to: &Span, step: Step) {
         let (host, copy) = self.ends(from, to, Use::Write, step);
-        copy_bytes(&host, &copy);
+        // SAFETY: the program names both ends, and `ends` has cut them to what is there.
+        unsafe { copy_bytes(&host, &copy) };
         let Some(pair) = self.own_pair(&host, &copy) else {
             return self.routine_access(Use::Copy, host, step);
         };
@@ -105,10 +100,17 @@ impl Ledger {
         let (host, copy) = self.ends(to, from, Use::Copy, step);
         let Some(pair) = self.own_pair(&host, &copy) else {
             self.routine_access(Use::Write, host.clone(), step);
-            copy_bytes(&copy, &host);
+            // SAFETY: the program names both ends, and `ends` has cut them to what is there.
+            unsafe { copy_bytes(&copy, &host) };
             return self.mark_download(&host, &copy, None, step);
         };
-        copy_back(&copy, &host);
+        // SAFETY: they are the two sides of a mapping, cut by `ends`. A constant in read-only
+        // memory is left alone, as the simulator does.
+        unsafe {
+            if lighter_os::pages::needs_copy_back(copy.start, host.start, copy.len()) {
+                copy_bytes(&copy, &host);
+            }
+        }
         pair.see_copy(&host);
         pair.history.downloaded = Some(step);
         let own = pair.copy;
@@ -132,10 +134,10 @@ impl Ledger {
             }
             return self.losses.cut(host);
         }
+        // SAFETY: the download has just used both ends.
+        let (values, arrived) = unsafe { (shadow::memory(copy), shadow::memory(host)) };
         let mut spoilt = false;
-        for ((flags, state), &value) in
-            shadow::state(host).iter_mut().zip(states).zip(&*shadow::memory(copy))
-        {
+        for ((flags, state), &value) in shadow::state(host).iter_mut().zip(states).zip(values) {
             let new = match *state {
                 device::UNSET if value == device::POISON => host::JUNK,
                 device::STALE if implied == Some(true) => host::UNDONE,
@@ -153,7 +155,7 @@ impl Ledger {
             subject.history.downloaded = Some(step);
             // A routine may have put the bytes anywhere.
             subject.label.base = subject.label.base.wrapping_add(host.start.wrapping_sub(addr));
-            self.record_loss(host, subject, shadow::memory(host)[..].into());
+            self.record_loss(host, subject, arrived.into());
         }
     }
 
@@ -162,7 +164,8 @@ impl Ledger {
         let from = self.usable(from, Use::Copy, step);
         let to = self.usable(&(to..to + from.len()), Use::Write, step);
         let from = from.start..from.start + to.len();
-        copy_bytes(&from, &to);
+        // SAFETY: the program names both, and they have been cut to live memory of one length.
+        unsafe { copy_bytes(&from, &to) };
         let unset: Vec<_> =
             self.states(&from).iter().map(|&state| state == device::UNSET).collect();
         let sources = unset.into_iter().chain(std::iter::repeat(false));
@@ -174,14 +177,16 @@ impl Ledger {
     pub fn fill(&mut self, span: &Span, value: u8, step: Step) {
         self.settle();
         let span = self.usable(span, Use::Write, step);
-        shadow::memory(&span).fill(value);
+        // SAFETY: the program names it, and it has been cut to live memory.
+        unsafe { shadow::memory_mut(&span) }.fill(value);
         self.states(&span).fill(device::VALID);
     }
 
     /// Stores a pointer to another mapping's copy.
     pub fn attach(&mut self, at: usize, value: usize) {
         let span = at..at + size_of::<usize>();
-        shadow::memory(&span).copy_from_slice(&value.to_le_bytes());
+        // SAFETY: the engine attaches a pointer only within a live copy.
+        unsafe { shadow::memory_mut(&span) }.copy_from_slice(&value.to_le_bytes());
         self.states(&span).fill(device::VALID);
         self.attached.insert(at);
     }
