@@ -264,6 +264,11 @@ impl Machine<'_> {
     /// compiler makes wider accesses than the program does.
     #[inline(never)]
     fn look_up(&mut self, site: &Site, lane: usize, address: u64) -> Step<bool> {
+        // Taking an owner is slow, so only one lane changes the instruction's entry.
+        let entry = (lane == self.first_lane()).then_some(site.entry);
+        if self.regions.recall(address, site.size.into(), entry) {
+            return Ok(true);
+        }
         let bytes = address as usize..address.saturating_add(site.size.into()) as usize;
         let (found, observer) = (Allocation::touching(&bytes), self.launch.observer);
         let is_watched = |allocation: &Allocation| {
@@ -272,6 +277,9 @@ impl Machine<'_> {
         };
         match (found, observer) {
             (Some(allocation), _) if !is_watched(&allocation) => {
+                if allocation.kind == Kind::Device {
+                    self.regions.remember(address, allocation.clone());
+                }
                 self.regions.set(site.entry, Region::global(&allocation.range), Some(allocation));
                 Ok(true)
             }

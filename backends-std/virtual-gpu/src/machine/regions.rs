@@ -40,12 +40,17 @@ impl Region {
     }
 }
 
-/// One core's cache. Each load and store has an entry, which it shares with few others.
+/// Entries for instructions, and then for addresses.
+const FOR_SITES: usize = 256;
+const FOR_ADDRESSES: usize = 1024;
+
+/// One core's cache. Each load and store has an entry, which it shares with few others. Further
+/// entries go by address, for an access whose lanes each lead to another allocation.
 pub struct Regions {
-    entries: [Region; 256],
+    entries: [Region; FOR_SITES + FOR_ADDRESSES],
     /// Keeps the bytes of each entry valid.
-    owners: [Option<Arc<Allocation>>; 256],
-    filled: Vec<u8>,
+    owners: [Option<Arc<Allocation>>; FOR_SITES + FOR_ADDRESSES],
+    filled: Vec<usize>,
     /// The host's address for each lane of an access, or its offset from a common one.
     pub(super) pointers: Row<u64>,
 }
@@ -57,6 +62,12 @@ impl Default for Regions {
     }
 }
 
+/// Addresses within 256 bytes share an entry. The odd factor spreads those of any stride.
+fn entry_for(address: u64) -> usize {
+    let hash = (address >> 8).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    FOR_SITES + (hash >> (u64::BITS - FOR_ADDRESSES.ilog2())) as usize
+}
+
 impl Regions {
     #[inline(always)]
     pub(super) fn get(&self, entry: u8) -> Region {
@@ -64,16 +75,35 @@ impl Regions {
     }
 
     pub(super) fn set(&mut self, entry: u8, region: Region, owner: Option<Arc<Allocation>>) {
-        if self.get(entry).size == 0 {
-            self.filled.push(entry);
+        self.fill(entry.into(), region, owner);
+    }
+
+    /// Notes that `address` lies in device memory that no tool watches.
+    pub(super) fn remember(&mut self, address: u64, allocation: Arc<Allocation>) {
+        self.fill(entry_for(address), Region::global(&allocation.range), Some(allocation));
+    }
+
+    /// Whether these bytes are in a remembered allocation. If so, it becomes that of `entry`.
+    pub(super) fn recall(&mut self, address: u64, size: u64, entry: Option<u8>) -> bool {
+        let index = entry_for(address);
+        let is_known = self.entries[index].holds(address, size);
+        if let Some(entry) = entry.filter(|_| is_known) {
+            self.set(entry, self.entries[index], self.owners[index].clone());
         }
-        (self.entries[usize::from(entry)], self.owners[usize::from(entry)]) = (region, owner);
+        is_known
+    }
+
+    fn fill(&mut self, index: usize, region: Region, owner: Option<Arc<Allocation>>) {
+        if self.entries[index].size == 0 {
+            self.filled.push(index);
+        }
+        (self.entries[index], self.owners[index]) = (region, owner);
     }
 
     /// Forgets all, since memory may be freed between kernels.
     pub fn clear(&mut self) {
-        for entry in self.filled.drain(..).map(usize::from) {
-            (self.entries[entry], self.owners[entry]) = Default::default();
+        for index in self.filled.drain(..) {
+            (self.entries[index], self.owners[index]) = Default::default();
         }
     }
 }
