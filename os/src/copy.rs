@@ -1,7 +1,6 @@
 //! Copies within the host's memory, and the ways in which long copies are split.
 
 use std::convert::Infallible;
-use std::thread;
 
 use lighter_core::strided::{Dim, Strided};
 
@@ -37,7 +36,6 @@ pub unsafe fn serial(from: usize, to: usize, size: usize) {
 
 #[inline(never)]
 unsafe fn parallel(from: usize, to: usize, size: usize) {
-    // Counting the cores reads files.
     let _deferred = cancellation::defer();
     let threads = if from.abs_diff(to) < size { 1 } else { threads_for(size, BYTES_PER_THREAD) };
     // SAFETY: each part lies in the caller's ranges, and ranges that overlap are one part.
@@ -49,8 +47,7 @@ unsafe fn parallel(from: usize, to: usize, size: usize) {
 pub fn threads_for(size: usize, bytes_per_thread: usize) -> usize {
     match (size / bytes_per_thread).min(MOST_THREADS) {
         0 | 1 => 1,
-        // Only the cores that the program has allowed this thread are counted.
-        wanted => thread::available_parallelism().map_or(1, usize::from).min(wanted),
+        wanted => threads::available().min(wanted),
     }
 }
 

@@ -3,6 +3,7 @@
 //! They are plain POSIX threads. One of Rust's takes the dynamic loader's lock as it starts, and
 //! the program may be holding that lock while it waits for the work.
 
+use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
@@ -64,6 +65,25 @@ pub fn spawn(stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> bool {
 pub fn spawn_joinable(stack_bytes: usize, work: impl FnOnce() + Send + 'static) -> Option<Thread> {
     // SAFETY: the work borrows nothing.
     unsafe { Thread::start(stack_bytes, work) }
+}
+
+/// How many cores the calling thread may use. Finding the process's quota reads files, so that is
+/// done again only when the thread's affinity has changed.
+pub fn available() -> usize {
+    thread_local!(static LAST: Cell<Option<(i32, usize)>> = const { Cell::new(None) });
+    // SAFETY: zeros are an empty set, and the call is told its size.
+    let allowed = unsafe {
+        let mut cores: libc::cpu_set_t = std::mem::zeroed();
+        libc::sched_getaffinity(0, size_of_val(&cores), &raw mut cores);
+        libc::CPU_COUNT(&cores)
+    };
+    if let Some((_, count)) = LAST.get().filter(|&(before, _)| before == allowed) {
+        return count;
+    }
+    let _deferred = cancellation::defer();
+    let count = std::thread::available_parallelism().map_or(1, usize::from);
+    LAST.set(Some((allowed, count)));
+    count
 }
 
 /// Calls `work` with each number below `parts`, on up to as many threads, of which the caller is
