@@ -80,6 +80,7 @@ fn a_program_that_dies_leaves_its_profile() {
     let deaths = [
         ("abort", Signal::ABORT),
         ("trap", Signal::ILL),
+        ("overflow", Signal::SEGV),
         ("fatal", Signal::ABORT),
         ("terminate", Signal::TERM),
     ];
@@ -106,6 +107,18 @@ fn a_trace_that_was_cut_short_is_an_array_that_lacks_only_its_bracket() {
     let text = fs::read_to_string(folder.path().join("t.json")).unwrap();
     let trace = serde_json::from_str(&(text + "]")).unwrap();
     assert!(events(&trace, "cat", "kernel").count() > 500);
+}
+
+#[test]
+fn a_stack_overflow_leaves_the_reports_of_both_tools() {
+    let folder = scratch();
+    let mut command = profile(folder.path(), &ALL, &scenes());
+    command.env("LIGHTER_CHECK", "json").env("LIGHTER_CHECK_OUTPUT", "c.json");
+    let outcome = command.arg("finding_and_overflow").finish();
+    assert_eq!(outcome.status.signal(), Some(Signal::SEGV.as_raw()), "{outcome}");
+    let [check, profile] = ["c.json", "p.json"].map(|name| read_json(folder.path().join(name)));
+    assert_eq!(check["findings"].as_array().map(Vec::len), Some(1), "{check}");
+    assert_eq!(total(&profile, "/kernels/count"), 6);
 }
 
 #[test]

@@ -5,6 +5,7 @@
 //! so it is tried, and a timer sends the signal again in case that never ends.
 
 use std::ptr::null_mut;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -17,6 +18,16 @@ pub const REQUESTS: [i32; 4] = [SIGHUP, SIGINT, SIGTERM, SIGXCPU];
 const PATIENCE: Duration = Duration::from_secs(10);
 const RETRY: Duration = Duration::from_micros(200);
 const MOST_RETRIES: u32 = 10_000;
+const STACK_BYTES: usize = 1 << 20;
+
+/// A tool's [`Outputs::write`], and the signals that it is for.
+struct Writer {
+    write: fn() -> bool,
+    signals: Vec<i32>,
+}
+
+/// The profiler's and the checker's.
+static WRITERS: [OnceLock<Writer>; 2] = [const { OnceLock::new() }; _];
 
 /// A tool that has something to write before the process dies.
 pub trait Outputs {
@@ -24,9 +35,30 @@ pub trait Outputs {
     fn write() -> bool;
 }
 
-/// Takes those of the signals that nobody else has.
+/// Takes those of the signals that the program has not. Each tool calls it once.
 pub fn install<T: Outputs>(signals: impl IntoIterator<Item = i32>) {
-    signals.into_iter().filter(|&signal| is_default(signal)).for_each(catch::<T>);
+    let signals: Vec<_> = signals.into_iter().collect();
+    let writer = || Writer { write: T::write, signals: signals.clone() };
+    assert!(WRITERS.iter().any(|place| place.set(writer()).is_ok()), "each tool has a place");
+    signals.into_iter().filter(|&signal| is_default(signal)).for_each(catch);
+}
+
+/// Gives the calling thread a second stack, unless it has one, for the handler of a stack overflow.
+pub fn reserve_stack() {
+    let (rights, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
+    // SAFETY: zeros are a valid description of a stack, and the new one is never unmapped.
+    unsafe {
+        let mut stack: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(null_mut(), &raw mut stack);
+        if stack.ss_flags & libc::SS_DISABLE == 0 {
+            return;
+        }
+        let ss_sp = libc::mmap(null_mut(), STACK_BYTES, rights, flags, -1, 0);
+        if ss_sp != libc::MAP_FAILED {
+            stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: STACK_BYTES };
+            libc::sigaltstack(&raw const stack, null_mut());
+        }
+    }
 }
 
 fn is_default(signal: i32) -> bool {
@@ -39,17 +71,20 @@ fn is_default(signal: i32) -> bool {
 }
 
 /// While the handler runs, the same signal kills at once.
-fn catch<T: Outputs>(signal: i32) {
+fn catch(signal: i32) {
     // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
-        action.sa_sigaction = handle::<T> as *const () as usize;
+        action.sa_sigaction = handle as *const () as usize;
         action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
+        if signal == SIGSEGV {
+            action.sa_flags |= libc::SA_ONSTACK;
+        }
         libc::sigaction(signal, &raw const action, null_mut());
     }
 }
 
-extern "C" fn handle<T: Outputs>(signal: i32) {
+extern "C" fn handle(signal: i32) {
     static RETRIES: AtomicU32 = AtomicU32::new(0);
     // The program's own handler may call the one that it replaced, and expects to go on.
     if REQUESTS.contains(&signal) && !is_default(signal) {
@@ -58,15 +93,18 @@ extern "C" fn handle<T: Outputs>(signal: i32) {
     // SAFETY: it has no preconditions.
     unsafe { libc::signal(signal, libc::SIG_DFL) };
     let watchdog = send_later(signal, PATIENCE);
-    while !T::write() && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES {
-        if REQUESTS.contains(&signal) {
-            // SAFETY: the timer is this call's own.
-            watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
-            catch::<T>(signal);
-            send_later(signal, RETRY);
-            return;
+    let writers = WRITERS.iter().rev().filter_map(OnceLock::get);
+    for Writer { write, .. } in writers.filter(|writer| writer.signals.contains(&signal)) {
+        while !write() && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES {
+            if REQUESTS.contains(&signal) {
+                // SAFETY: the timer is this call's own.
+                watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
+                catch(signal);
+                send_later(signal, RETRY);
+                return;
+            }
+            std::thread::sleep(RETRY);
         }
-        std::thread::sleep(RETRY);
     }
     // SAFETY: the action is the default one again.
     unsafe { libc::raise(signal) };

@@ -49,6 +49,7 @@ fn prepare(format: settings::Form) -> Result<(), String> {
     let output = output.transpose()?;
     shadow::reserve()?;
     ledger::survive_forks();
+    lighter_tool_api::signals::reserve_stack();
     ledger::with(|ledger::Ledger { reports, .. }| {
         (reports.format, reports.output, reports.process) = (format, output, std::process::id())
     });

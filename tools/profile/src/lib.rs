@@ -43,6 +43,7 @@ static PROFILER: OnceLock<Box<Profiler>> = OnceLock::new();
 pub fn start() -> Option<&'static dyn Tool> {
     let options = Options::read()?;
     let profiler = PROFILER.get_or_init(|| Box::new(Profiler::new(options)));
+    signals::reserve_stack();
     signals::install::<Profiler>(FAULTS.into_iter().chain([libc::SIGTRAP]).chain(REQUESTS));
     // The child of a `fork` must not find the lock held by a thread that it does not have.
     // SAFETY: the handlers live as long as the process, and only the first has locked.
