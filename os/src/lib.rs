@@ -1,5 +1,5 @@
 //! How lighter lives inside someone else's process: its settings, log, locks, threads and files, and
-//! what it asks of the dynamic loader and the C library. Nothing here knows of devices or tools.
+//! what it asks of the dynamic loader and the C library.
 
 pub mod cancellation;
 pub mod copy;

@@ -1,4 +1,4 @@
-//! The program's C streams, when lighter ends the process.
+//! Flushing the program's C streams, with no wait for a thread that may hold one for good.
 
 use std::ffi::{c_int, c_void};
 use std::time::{Duration, Instant};
@@ -24,7 +24,16 @@ unsafe extern "C" {
 /// Writes out what the program has printed. `fflush(NULL)` would wait for the lock of every
 /// stream, and a thread that waits for input, as in `getchar`, holds one all the while.
 pub fn flush_before_end() {
-    let (_deferred, deadline) = (crate::cancellation::defer(), Instant::now() + PATIENCE);
+    flush_all(Some(Instant::now() + PATIENCE));
+}
+
+/// The same for a process that may go on. A stream that another thread holds is left to it.
+pub fn flush_idle() {
+    flush_all(None);
+}
+
+fn flush_all(deadline: Option<Instant>) {
+    let _deferred = crate::cancellation::defer();
     // SAFETY: no stream is closed while the list is locked, and a null place is its end.
     unsafe {
         _IO_list_lock();
@@ -39,7 +48,7 @@ pub fn flush_before_end() {
 
 /// # Safety
 /// The stream is open.
-unsafe fn flush(file: *mut FILE, deadline: Instant) {
+unsafe fn flush(file: *mut FILE, deadline: Option<Instant>) {
     // SAFETY: as the caller says. A holder that outlasts the deadline is not filling the buffer.
     unsafe {
         while __fpending(file) > 0 {
@@ -47,6 +56,7 @@ unsafe fn flush(file: *mut FILE, deadline: Instant) {
                 fflush_unlocked(file);
                 return funlockfile(file);
             }
+            let Some(deadline) = deadline else { return };
             if Instant::now() > deadline {
                 fflush_unlocked(file);
                 return;

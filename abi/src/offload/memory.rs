@@ -206,7 +206,7 @@ api! {
         }
         // SAFETY: the program's promise.
         let pattern = unsafe { std::slice::from_raw_parts(pattern, length) }.to_vec();
-        // SAFETY: as above.
+        // SAFETY: the program keeps the range valid until its queue has run this.
         queue::run(queue, move || unsafe { fill(place, addr, size, &pattern) })
     }
 

@@ -34,7 +34,7 @@ struct Handle(NonNull<c_void>);
 
 // SAFETY: the loader's handles may be used from any thread.
 unsafe impl Send for Handle {}
-// SAFETY: as above.
+// SAFETY: the loader locks its own state in each call on a handle.
 unsafe impl Sync for Handle {}
 
 impl Handle {

@@ -78,7 +78,7 @@ impl Fault {
 
     pub fn print(&self) {
         // What the program has printed comes first, also in a file.
-        lighter_os::streams::flush_before_end();
+        lighter_os::streams::flush_idle();
         let Self { thread, cause } = self;
         let KernelThread { team, thread: number, .. } = thread;
         if let Cause::Deadlock(waiting) = cause {

@@ -23,7 +23,7 @@ impl Semaphore {
     }
 
     pub fn wait(&self) {
-        // SAFETY: as above. Only a signal makes it fail.
+        // SAFETY: `new` has initialized it. Only a signal makes it fail.
         while unsafe { libc::sem_wait(self.0.get().cast()) } != 0 {}
     }
 }

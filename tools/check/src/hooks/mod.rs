@@ -63,8 +63,8 @@ fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const (
     let sealed = &object.placed.sealed;
     let sealed = sealed.start..shadow::page_of(sealed.end).start.max(sealed.start);
     // SAFETY: the program only reads these pages, and they stay readable.
-    let protect = |rights| unsafe { code::protect(&sealed, libc::PROT_READ | rights) };
-    if protect(libc::PROT_WRITE).is_err() && !sealed.is_empty() {
+    let protect = |rights| unsafe { code::protect(&sealed, rights) };
+    if protect(libc::PROT_READ | libc::PROT_WRITE).is_err() && !sealed.is_empty() {
         return;
     }
     object::imports(object, |name, slot| {
@@ -73,7 +73,7 @@ fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const (
         unsafe { replacement(name, slot.read() as usize).inspect(|&new| slot.write_volatile(new)) };
     });
     if !sealed.is_empty() {
-        _ = protect(libc::PROT_NONE);
+        _ = protect(libc::PROT_READ);
     }
 }
 
