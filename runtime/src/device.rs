@@ -15,7 +15,7 @@ use crate::device_list::{self, Listed, MOST_DEVICES};
 use crate::loader::Slots;
 use crate::sharing::Turns;
 use crate::symbols::Symbols;
-use crate::{Failure, direct, library, tool, uninterrupted};
+use crate::{Failure, library, offload, tool, uninterrupted};
 
 /// The most that a pool keeps idle by default, unless that is over a quarter of the device.
 const IDLE_BYTES: usize = 512 << 20;
@@ -107,7 +107,7 @@ pub fn started() -> impl Iterator<Item = &'static Device> {
 /// Has the other devices give back what their pools keep, since they may share its memory.
 #[cold]
 pub fn trim_all() {
-    started().chain(direct::unnumbered()).for_each(Device::trim);
+    started().chain(offload::unnumbered()).for_each(Device::trim);
 }
 
 impl Device {
@@ -115,7 +115,7 @@ impl Device {
         let Listed { backend, mut accelerator } = listed;
         tool::each(|tool| accelerator = tool.wrap(number, backend, accelerator));
         let mut capabilities =
-            direct::capabilities(listed).map_or_else(|| accelerator.start(), Ok)?;
+            offload::capabilities(listed).map_or_else(|| accelerator.start(), Ok)?;
         accelerator.set_number(number);
         listed.accelerator.set_out_of_memory_handler(trim_all);
         capabilities.grid = capabilities.grid.map(apply_settings);

@@ -13,7 +13,7 @@ use lighter_core::Frozen;
 use lighter_os::fork::{self, Exclusive};
 
 use crate::device::{self, Device, Hosted};
-use crate::{direct, helper_tasks, helper_threads, thread};
+use crate::{helper_tasks, helper_threads, offload, thread};
 
 /// What the thread holds while it forks, in the order in which it lets go.
 struct Held {
@@ -50,7 +50,7 @@ extern "C" fn before() {
     }
     let mut held = HELD.take().unwrap_or_else(|| {
         let exclusive = fork::exclude_others();
-        let devices = device::started().chain(direct::unnumbered());
+        let devices = device::started().chain(offload::unnumbered());
         let engines = devices.map(|device| device.engine.freeze(())).collect();
         let virtual_gpu = lighter_virtual_gpu::freeze();
         ManuallyDrop::new(Held { virtual_gpu, engines, exclusive, handlers: 0 })

@@ -1,4 +1,4 @@
-//! liboffload's results: null, or a code and a text that stay valid for good.
+//! Checks of arguments, and liboffload's results: null, or a code and a text that stay valid for good.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char};
@@ -7,53 +7,25 @@ use std::mem::MaybeUninit;
 use std::sync::Mutex;
 
 use lighter_core::text::source::Text;
-use lighter_core::{Cause, DeviceError};
 use lighter_os::debug;
-use lighter_runtime::{Failure, lock};
+use lighter_runtime::lock;
+use lighter_runtime::offload::{Code, Error, Result};
 
 /// Results are never freed, so beyond this many different ones only the code is kept.
 const MOST_TEXTS: usize = 4096;
-
-/// The values of `ol_errc_t` that lighter returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-#[repr(u32)]
-pub enum Code {
-    InvalidBinary = 3,
-    InvalidNullPointer = 4,
-    InvalidArgument = 5,
-    NotFound = 6,
-    OutOfResources = 7,
-    InvalidSize = 8,
-    InvalidEnumeration = 9,
-    InvalidValue = 11,
-    Unsupported = 13,
-    BackendFailure = 17,
-    Uninitialized = 18,
-    InvalidNullHandle = 19,
-    InvalidPlatform = 20,
-    InvalidDevice = 21,
-    InvalidQueue = 22,
-    InvalidEvent = 23,
-    SymbolKind = 24,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Error(Code, String);
-
-pub type Result<T = ()> = std::result::Result<T, Error>;
 
 /// Where a call puts a value.
 pub type Out<'a, T> = Option<&'a mut MaybeUninit<T>>;
 
 /// `ol_error_struct_t`
 #[repr(C)]
-pub struct Record {
+pub struct ErrorStruct {
     code: Code,
     details: usize,
 }
 
 /// `ol_result_t`
-pub type Status = Option<&'static Record>;
+pub type Status = Option<&'static ErrorStruct>;
 
 /// `ol_code_location_t`
 #[repr(C)]
@@ -64,47 +36,26 @@ pub struct CodeLocation {
     column: u32,
 }
 
-impl Code {
-    pub fn because(self, details: impl Display) -> Error {
-        Error(self, details.to_string())
-    }
-
-    pub fn unless(self, condition: bool, details: impl Display) -> Result {
-        if condition { Ok(()) } else { Err(self.because(details)) }
-    }
-
-    fn of(error: DeviceError) -> Self {
-        match error {
-            DeviceError::OutOfMemory => Self::OutOfResources,
-            DeviceError::Unsupported(_) => Self::Unsupported,
-            _ => Self::BackendFailure,
-        }
-    }
-}
-
-impl From<DeviceError> for Error {
-    fn from(error: DeviceError) -> Self {
-        Code::of(error).because(error)
-    }
-}
-
-impl From<Failure> for Error {
-    fn from(failure: Failure) -> Self {
-        match &failure {
-            Failure::Engine(error) if let Cause::Device(error) = error.cause => error.into(),
-            _ => Code::BackendFailure.because(failure),
-        }
-    }
-}
-
 /// A pointer argument that may not be null.
 pub fn required<T>(pointer: Option<T>, name: &str) -> Result<T> {
     pointer.ok_or_else(|| Code::InvalidNullPointer.because(format_args!("{name} is null")))
 }
 
-/// The same, for an address.
+/// An address argument that may not be null.
 pub fn address(addr: usize, name: &str) -> Result<usize> {
     required((addr != 0).then_some(addr), name)
+}
+
+/// A size argument that is no negative number.
+pub fn length(size: usize, name: &str) -> Result<usize> {
+    Code::InvalidSize.unless(size.cast_signed() >= 0, format_args!("{name} is negative"))?;
+    Ok(size)
+}
+
+/// Does `work` only if there is a place for its value, and puts that there.
+pub fn answer<T>(out: Out<'_, T>, name: &str, work: impl FnOnce() -> Result<T>) -> Result {
+    required(out, name)?.write(work()?);
+    Ok(())
 }
 
 /// The error for a value that an enumeration does not have.
@@ -121,15 +72,15 @@ pub fn status(function: &str, at: Option<&CodeLocation>, result: Result) -> Stat
     Some(intern(error))
 }
 
-fn intern(mut error: Error) -> &'static Record {
-    static RECORDS: Mutex<BTreeMap<Error, &'static Record>> = Mutex::new(BTreeMap::new());
-    let mut records = lock(&RECORDS);
-    if records.len() >= MOST_TEXTS && !records.contains_key(&error) {
+fn intern(mut error: Error) -> &'static ErrorStruct {
+    static INTERNED: Mutex<BTreeMap<Error, &'static ErrorStruct>> = Mutex::new(BTreeMap::new());
+    let mut interned = lock(&INTERNED);
+    if interned.len() >= MOST_TEXTS && !interned.contains_key(&error) {
         error.1 = "LIBOFFLOAD_DEBUG=Error shows the details".into();
     }
-    records.entry(error).or_insert_with_key(|Error(code, details)| {
+    interned.entry(error).or_insert_with_key(|Error(code, details)| {
         let details = CString::new(details.replace('\0', " ")).unwrap_or_default();
-        Box::leak(Box::new(Record { code: *code, details: details.into_raw() as usize }))
+        Box::leak(Box::new(ErrorStruct { code: *code, details: details.into_raw() as usize }))
     })
 }
 

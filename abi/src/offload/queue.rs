@@ -2,57 +2,28 @@
 
 use std::sync::Arc;
 
-use lighter_runtime::queue;
+use lighter_runtime::offload::{Device, Event, Queue, Result};
 
-use super::device::Device;
-use super::error::{Code, Error, Out, Result, address, required, unknown};
-use super::session;
-use super::value::Value;
+use super::bytes;
+use super::error::{Out, address, answer, required, unknown};
 
-pub struct Queue {
-    pub device: &'static Device,
-    jobs: queue::Queue<Error>,
+/// The queue of a call that may be given none.
+pub fn optional(handle: usize) -> Result<Option<Arc<Queue>>> {
+    (handle != 0).then(|| Queue::of(handle)).transpose()
 }
 
-#[derive(Clone)]
-pub struct Event {
-    queue: usize,
-    inner: queue::Event<Error>,
-}
-
-impl Queue {
-    fn of(handle: usize) -> Result<Arc<Self>> {
-        session::with(|session| session.queues.get(handle))
-    }
-
-    /// The queue of a call that may be given none.
-    pub fn optional(handle: usize) -> Result<Option<Arc<Self>>> {
-        (handle != 0).then(|| Self::of(handle)).transpose()
-    }
-}
-
-/// Puts a job on the queue, or without one does it now.
-pub fn run(queue: Option<Arc<Queue>>, job: impl FnOnce() -> Result + Send + 'static) -> Result {
-    let Some(queue) = queue else { return job() };
-    queue.jobs.submit(job).map_err(|error| {
-        Code::OutOfResources.because(format_args!("cannot start the queue's thread: {error}"))
-    })
-}
-
-fn queue_info(handle: usize, property: u32) -> Result<Value> {
-    let queue = Queue::of(handle)?;
-    match property {
-        0 => Ok(queue.device.handle().into()),
-        1 => Ok(queue.jobs.is_idle().into()),
+fn queue_info(handle: usize, property: u32) -> Result<Vec<u8>> {
+    match (property, Queue::of(handle)?) {
+        (0, queue) => Ok(bytes(queue.device.handle())),
+        (1, queue) => Ok(bytes(queue.is_idle())),
         _ => Err(unknown("ol_queue_info_t", property)),
     }
 }
 
-fn event_info(handle: usize, property: u32) -> Result<Value> {
-    let event = session::with(|session| session.events.get(handle))?;
-    match property {
-        0 => Ok(event.queue.into()),
-        1 => Ok(event.inner.is_complete().into()),
+fn event_info(handle: usize, property: u32) -> Result<Vec<u8>> {
+    match (property, Event::of(handle)?) {
+        (0, event) => Ok(bytes(event.queue_handle)),
+        (1, event) => Ok(bytes(event.is_complete())),
         _ => Err(unknown("ol_event_info_t", property)),
     }
 }
@@ -63,40 +34,31 @@ info_api!(olGetEventInfo, olGetEventInfoSize, event_info);
 api! {
     /// Makes a queue for a device.
     fn olCreateQueue(device: usize, out: Out<'_, usize>) {
-        let (device, out) = (Device::of(device)?, required(out, "Queue")?);
-        device.place()?;
-        session::with(|session| {
-            let queue = Arc::new(Queue { device, jobs: session.active.create() });
-            out.write(session.queues.add(queue));
-            Ok(())
-        })
+        let device = Device::of(device)?;
+        answer(out, "Queue", || Queue::create(device))
     }
 
     /// Releases a queue. Its work is still done, and its events stay valid.
     fn olDestroyQueue(queue: usize) {
-        session::with(|session| session.queues.remove(queue).map(drop))
+        Queue::destroy(queue)
     }
 
     /// Waits for a queue's work, and returns its first failure.
     fn olSyncQueue(queue: usize) {
-        Queue::of(queue)?.jobs.drain()
+        Queue::of(queue)?.sync()
     }
 
     /// Makes a queue's later work wait for events.
     fn olWaitEvents(queue: usize, events: *const usize, count: usize) {
-        let queue = Queue::of(queue)?;
-        address(events as usize, "Events")?;
-        // SAFETY: the program's promise.
-        let handles = (0..count).map(|index| unsafe { *events.add(index) });
-        let events: Vec<_> =
-            session::with(|session| handles.map(|handle| session.events.get(handle)).collect())?;
-        run(Some(queue), move || events.iter().map(|event| event.inner.wait()).fold(Ok(()), Result::and))
+        let (queue, _) = (Queue::of(queue)?, address(events as usize, "Events")?);
+        // SAFETY: the API demands `count` handles at `events`.
+        queue.wait_for((0..count).map(|index| unsafe { *events.add(index) }))
     }
 
     /// Puts a call of the program's own function on a queue.
     fn olLaunchHostFunction(queue: usize, function: Option<extern "C" fn(usize)>, data: usize) {
         let (queue, function) = (Queue::of(queue)?, required(function, "Callback")?);
-        run(Some(queue), move || {
+        Queue::run(Some(queue), move || {
             function(data);
             Ok(())
         })
@@ -104,26 +66,16 @@ api! {
 
     /// Makes an event that is complete when the queue's work so far is.
     fn olCreateEvent(queue: usize, out: Out<'_, usize>) {
-        session::with(|session| {
-            let event = Event { queue, inner: session.queues.get(queue)?.jobs.record() };
-            required(out, "Event")?.write(session.events.add(event));
-            Ok(())
-        })
+        answer(out, "Event", || Event::create(queue))
     }
 
     /// Releases an event.
     fn olDestroyEvent(event: usize) {
-        session::with(|session| session.events.remove(event).map(drop))
+        Event::destroy(event)
     }
 
     /// Waits for an event.
     fn olSyncEvent(event: usize) {
-        session::with(|session| session.events.get(event))?.inner.wait()
+        Event::of(event)?.sync()
     }
-}
-
-/// Refuses a queue of another device.
-pub fn check_device(queue: Option<&Queue>, device: &Device) -> Result {
-    let same = queue.is_none_or(|queue| queue.device.handle() == device.handle());
-    Code::InvalidDevice.unless(same, "the queue belongs to another device")
 }
