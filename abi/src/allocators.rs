@@ -3,27 +3,13 @@
 use lighter_core::HostAddr;
 use lighter_device_api::HostKind;
 use lighter_runtime::memory::Place;
+use lighter_runtime::spaces::allocate_in;
 use lighter_tool_api::tool::Caller;
 
 use crate::memory::{length, or_report};
 
 /// `omp_access_cgroup`: memory that the threads of a team share.
 const ACCESS_CGROUP: u32 = 0;
-
-/// Allocates host memory of some kind, or else device memory.
-#[inline(always)]
-pub(crate) fn allocate_in(
-    place: Place,
-    kind: Option<HostKind>,
-    size: usize,
-    caller: Caller,
-) -> usize {
-    match kind {
-        _ if size.cast_signed() <= 0 => 0,
-        Some(kind) => place.allocate_host(kind, size, caller),
-        None => place.allocate(size, caller),
-    }
-}
 
 /// # Safety
 /// `addr` is null, or one of these routines returned it.

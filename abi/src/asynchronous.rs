@@ -1,44 +1,9 @@
 //! The `_async` memory routines, each a target task of the host's runtime.
 
-use std::ffi::c_void;
-use std::ptr::null;
-
-use lighter_runtime::{Failure, helper_threads, libomp};
+use lighter_runtime::Failure;
+use lighter_runtime::tasks::{self, Dependence};
 
 use crate::memory::{self, Copy, FAILED, Side, or_report};
-
-/// With no dependences, this much is done sooner than a task is handed to another thread.
-const AT_ONCE_BYTES: usize = 64 << 10;
-/// The flag that a compiler gives a target task.
-const TIED: i32 = 1;
-
-/// What an `omp_depend_t` points at.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Dependence([usize; 3]);
-
-type Work = Box<dyn FnOnce()>;
-
-/// The head of libomp's task.
-#[repr(C)]
-struct Task {
-    shareds: *mut Work,
-    rest: [usize; 4],
-}
-
-libomp! {
-    fn __kmpc_omp_task_with_deps(
-        location: *const c_void, thread: i32, task: *mut Task,
-        count: i32, dependences: *mut Dependence, unaliased_count: i32, unaliased: *const c_void
-    ) -> i32;
-}
-
-unsafe extern "C" fn enter(_thread: i32, task: *mut c_void) -> i32 {
-    // SAFETY: `defer` stored the work, and libomp runs a task once.
-    let work = unsafe { (*task.cast::<Task>()).shareds.read() };
-    work();
-    0
-}
 
 /// Does `work`, which moves `size` bytes, when the tasks that it depends on are done.
 ///
@@ -48,79 +13,40 @@ unsafe fn defer(
     routine: &'static str,
     size: usize,
     (count, objects): (i32, *const *const Dependence),
-    work: impl FnOnce() -> Result<(), Failure> + 'static,
+    work: impl FnOnce() -> Result<(), Failure> + Send + 'static,
 ) -> Result<i32, Failure> {
-    if count <= 0 && size <= AT_ONCE_BYTES {
-        return work().map(|()| 0);
-    }
     if count > 0 && objects.is_null() {
         return Err(Failure::Other("the list of depend objects is a null pointer".into()));
     }
-    let thread = libomp::thread_number();
-    // SAFETY: the caller's promise; and libomp makes room for the shareds that it is asked for.
-    unsafe {
-        let mut dependences: Vec<_> =
-            (0..count as isize).map(|index| **objects.offset(index)).collect();
-        let task = helper_threads::allocate_task(
-            null(),
-            thread,
-            TIED,
-            size_of::<Task>(),
-            size_of::<Work>(),
-            enter,
-            -1,
-        )
-        .cast::<Task>();
-        (*task).shareds.write(Box::new(move || or_report(routine, (), work)));
-        __kmpc_omp_task_with_deps(
-            null(),
-            thread,
-            task,
-            count.max(0),
-            dependences.as_mut_ptr(),
-            0,
-            null(),
-        );
+    // SAFETY: each of the caller's depend objects points at a dependence.
+    let mut list: Vec<_> = (0..count as isize).map(|at| unsafe { **objects.offset(at) }).collect();
+    if !tasks::needs_task(size, &list) {
+        return work().map(|()| 0);
     }
+    tasks::defer(&mut list, Box::new(move || or_report(routine, (), work)));
     Ok(0)
 }
 
 export! {
     /// `omp_target_memcpy`, as a task.
     fn omp_target_memcpy_async[caller](
-        to: usize,
-        from: usize,
-        size: usize,
-        to_offset: usize,
-        from_offset: usize,
-        to_device: i32,
-        from_device: i32,
-        count: i32,
-        objects: *const *const Dependence,
+        to: usize, from: usize, size: usize, to_offset: usize, from_offset: usize,
+        to_device: i32, from_device: i32, count: i32, objects: *const *const Dependence,
     ) -> i32 {
         const NAME: &str = "omp_target_memcpy_async";
         or_report(NAME, FAILED, || {
             let copy = Copy::linear([to, from], size, [to_offset, from_offset], [to_device, from_device])?;
-            // SAFETY: the program's promise.
+            // SAFETY: OpenMP demands `count` depend objects, and memory that outlives the task.
             unsafe { defer(NAME, size, (count, objects), move || copy.run(caller.into())) }
         })
     }
 
     /// `omp_target_memcpy_rect`, as a task.
     fn omp_target_memcpy_rect_async[caller](
-        to: usize,
-        from: usize,
-        element: usize,
-        rank: i32,
-        volume: *const usize,
-        to_offsets: *const usize,
-        from_offsets: *const usize,
-        to_dimensions: *const usize,
-        from_dimensions: *const usize,
-        to_device: i32,
-        from_device: i32,
-        count: i32,
-        objects: *const *const Dependence,
+        to: usize, from: usize, element: usize, rank: i32, volume: *const usize,
+        to_offsets: *const usize, from_offsets: *const usize,
+        to_dimensions: *const usize, from_dimensions: *const usize,
+        to_device: i32, from_device: i32, count: i32, objects: *const *const Dependence,
     ) -> i32 {
         const NAME: &str = "omp_target_memcpy_rect_async";
         if (to, from) == (0, 0) {
@@ -128,7 +54,7 @@ export! {
         }
         let to = Side { addr: to, offsets: to_offsets, dimensions: to_dimensions, device: to_device };
         let from = Side { addr: from, offsets: from_offsets, dimensions: from_dimensions, device: from_device };
-        // SAFETY: the program's promise.
+        // SAFETY: OpenMP demands `count` depend objects, and memory that outlives the task.
         or_report(NAME, FAILED, || unsafe {
             let copy = Copy::rectangular(to, from, element, rank, volume)?;
             defer(NAME, copy.size(), (count, objects), move || copy.run(caller.into()))
@@ -138,7 +64,7 @@ export! {
     /// `omp_target_memset`, as a task.
     fn omp_target_memset_async[caller](addr: usize, value: i32, size: usize, device: i32, count: i32, objects: *const *const Dependence) -> usize {
         const NAME: &str = "omp_target_memset_async";
-        // SAFETY: the program's promise.
+        // SAFETY: OpenMP demands `count` depend objects, and memory that outlives the task.
         let deferred = || unsafe { defer(NAME, size, (count, objects), move || memory::fill(addr, value, size, device, caller.into())) };
         or_report(NAME, 0, || deferred().map(|_| addr))
     }

@@ -8,11 +8,11 @@ use lighter_tool_api::tool::Caller;
 /// The stub's argument.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Returning(f64);
+pub struct ReturnAddress(f64);
 
-impl From<Returning> for Caller {
+impl From<ReturnAddress> for Caller {
     #[inline(always)]
-    fn from(Returning(bits): Returning) -> Self {
+    fn from(ReturnAddress(bits): ReturnAddress) -> Self {
         Self(bits.to_bits() as usize)
     }
 }

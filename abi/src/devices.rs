@@ -19,27 +19,24 @@ fn uid(device: usize) -> Option<&'static CStr> {
     known.get_or_init(read).as_deref()
 }
 
-export! {
+macro_rules! device_count {
+    ($($(#[$doc:meta])* $name:ident;)*) => {
+        export! { $($(#[$doc])* fn $name() -> i32 { device_list::count() as i32 })* }
+    };
+}
+
+device_count! {
     /// The number of devices, without the host.
-    fn omp_get_num_devices() -> i32 {
-        device_list::count() as i32
-    }
-
+    omp_get_num_devices;
     /// The same, under the name that libomp looks for first.
-    fn __tgt_get_num_devices() -> i32 {
-        device_list::count() as i32
-    }
-
+    __tgt_get_num_devices;
     /// The host's device number.
-    fn omp_get_initial_device() -> i32 {
-        device_list::count() as i32
-    }
-
+    omp_get_initial_device;
     /// The number of the device that the caller runs on: here, the host.
-    fn omp_get_device_num() -> i32 {
-        device_list::count() as i32
-    }
+    omp_get_device_num;
+}
 
+export! {
     /// A name for a device that is the same in every process, or null.
     fn omp_get_uid_from_device(device: i32) -> *const c_char {
         if device == -1 || device as usize == device_list::count() {
@@ -53,7 +50,7 @@ export! {
         if name.is_null() {
             return INVALID_DEVICE;
         }
-        // SAFETY: the program's promise.
+        // SAFETY: OpenMP demands a C string.
         let (name, count) = (unsafe { CStr::from_ptr(name) }, device_list::count());
         let found = (0..count).find(|&device| uid(device) == Some(name));
         found.or((name == HOST_UID).then_some(count)).map_or(INVALID_DEVICE, |device| device as i32)

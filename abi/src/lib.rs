@@ -8,7 +8,7 @@ macro_rules! export {
     ($($(#[$doc:meta])* fn $name:ident$([$caller:ident])?($($argument:ident: $type:ty),* $(,)?) $(-> $result:ty)? $body:block)*) => {$(
         $(#[$doc])*
         #[inline(never)]
-        pub unsafe extern "C" fn $name($($caller: crate::caller::Returning,)? $($argument: $type),*) $(-> $result)? $body
+        pub unsafe extern "C" fn $name($($caller: crate::caller::ReturnAddress,)? $($argument: $type),*) $(-> $result)? $body
 
         symbol!($name $($caller)?);
     )*};

@@ -2,6 +2,7 @@
 
 use std::ffi::{CStr, c_char};
 
+use bytemuck::AnyBitPattern;
 use lighter_core::HostAddr;
 use lighter_runtime::library::{self, Contents};
 use lighter_runtime::requires::Requirements;
@@ -29,7 +30,7 @@ struct DeviceImage {
 }
 
 /// An entry from clang 20 on, and from flang.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, AnyBitPattern)]
 #[repr(C)]
 struct Entry {
     zero: u64,
@@ -37,17 +38,17 @@ struct Entry {
     kind: u16,
     flags: u32,
     addr: usize,
-    name: *const c_char,
+    name: usize,
     size: usize,
     data: u64,
     auxiliary: usize,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, AnyBitPattern)]
 #[repr(C)]
 struct Clang19Entry {
     addr: usize,
-    name: *const c_char,
+    name: usize,
     size: usize,
     flags: u32,
     data: u32,
@@ -64,21 +65,19 @@ impl From<Clang19Entry> for Entry {
 /// The bytes between the two pointers are the library's own.
 unsafe fn between(start: *const u8, end: *const u8) -> &'static [u8] {
     let size = (end as usize).saturating_sub(start as usize);
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller vouches for the bytes.
     if start.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(start, size) } }
 }
 
-fn records<T: Copy>(table: &[u8]) -> impl Iterator<Item = T> {
-    // SAFETY: each chunk has the size of a `T`, and both kinds of entry are valid for any bytes.
-    table
-        .chunks_exact(size_of::<T>())
-        .map(|bytes| unsafe { bytes.as_ptr().cast::<T>().read_unaligned() })
+fn entries<T: AnyBitPattern>(table: &[u8]) -> impl Iterator<Item = T> {
+    table.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned)
 }
 
-/// Later entries start with a zero. Of clang 19's only a `requires` entry does, and it has its flags
-/// and its few bits of data where they have the address of a name.
+/// Tells the two layouts apart by the first entry. From clang 20 on, its first word is zero. In
+/// clang 19 that word is an address, which only a `requires` entry lacks. Such an entry ends in its
+/// flags and a few bits of data, where the later layout has the address of a name.
 fn is_clang_19(table: &[u8]) -> bool {
-    records::<Clang19Entry>(table).next().is_some_and(|first| {
+    entries::<Clang19Entry>(table).next().is_some_and(|first| {
         first.addr != 0 || (first.size, first.flags) == (0, REQUIRES) && first.data < 0x100
     })
 }
@@ -93,8 +92,9 @@ unsafe fn add(contents: &mut Contents, entry: Entry) {
              it serves LLVM 19's entries and version 1 (LLVM 20 to 23)"
         ));
     }
-    // SAFETY: the caller's promise.
-    let (addr, name) = (HostAddr(entry.addr), || unsafe { CStr::from_ptr(entry.name) });
+    // SAFETY: the caller vouches for the name.
+    let name = || unsafe { CStr::from_ptr(entry.name as *const c_char) };
+    let addr = HostAddr(entry.addr);
     match entry {
         Entry { kind, .. } if kind != KIND_OPENMP => {}
         Entry { flags, data, .. } if flags & REQUIRES != 0 => {
@@ -117,16 +117,16 @@ unsafe fn add(contents: &mut Contents, entry: Entry) {
 /// The descriptor is the compiler's.
 unsafe fn read(descriptor: &Descriptor) -> Contents {
     let mut contents = Contents::default();
-    // SAFETY: the caller's promise.
+    // SAFETY: a compiler's descriptor, and all that it points at, are constants of its library.
     unsafe {
         let images =
             (0..descriptor.image_count as isize).map(|index| &*descriptor.images.offset(index));
         contents.images = images.map(|image| between(image.start, image.end)).collect();
         let table = between(descriptor.entries, descriptor.entries_end);
         if is_clang_19(table) {
-            records::<Clang19Entry>(table).for_each(|entry| add(&mut contents, entry.into()));
+            entries::<Clang19Entry>(table).for_each(|entry| add(&mut contents, entry.into()));
         } else {
-            records(table).for_each(|entry| add(&mut contents, entry));
+            entries(table).for_each(|entry| add(&mut contents, entry));
         }
     }
     contents

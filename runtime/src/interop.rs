@@ -24,16 +24,16 @@ pub struct Object {
 impl Object {
     /// An object for the device with this number, where -1 is the default device. `None` for the
     /// host and for a device with no driver; a failure ends the program.
-    pub fn new(number: i64, site: Site) -> Option<Self> {
+    ///
+    /// # Safety
+    /// `site` is zero or the address of a C string.
+    pub unsafe fn new(number: i64, site: Site) -> Option<Self> {
         let _deferred = cancellation::defer();
         let device = construct::select(number, site)?;
+        let (at, number) = (source::location(site), device.number);
         debug!(
             Omptarget,
-            Interop,
-            1,
-            "The construct at {} asks for the handles of device {}",
-            source::location(site),
-            device.number
+            Interop, 1, "The construct at {at} asks for the handles of device {number}"
         );
         let foreign =
             device.accelerator().interop(true).unwrap_or_else(|e| fail(device, e, site))?;
@@ -43,7 +43,10 @@ impl Object {
     }
 
     /// Waits for all that the program has put on the stream; a failure ends the program.
-    pub fn wait(&self, site: Site) {
+    ///
+    /// # Safety
+    /// `site` is zero or the address of a C string.
+    pub unsafe fn wait(&self, site: Site) {
         let _deferred = cancellation::defer();
         debug!(Omptarget, Interop, 1, "Waiting for the stream at {:#x}", self.handles.stream);
         let callbacks = std::mem::take(&mut *lock(&self.callbacks));
