@@ -81,7 +81,6 @@ mod engine;
 mod error;
 pub mod event;
 pub mod geometry;
-pub mod info;
 mod item;
 pub mod lock;
 #[cfg(feature = "defmt")]

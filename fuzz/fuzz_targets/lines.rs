@@ -8,13 +8,13 @@ use std::fmt::Arguments;
 use lighter_core::device::{Patch, Transfer};
 use lighter_core::event::{Change, Direction, Event, Found};
 use lighter_core::geometry::{Grid, Mode};
-use lighter_core::info::{DeviceInfo, DeviceType, FloatCapability};
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::text::Line;
-use lighter_core::text::device_info::{Report, properties};
 use lighter_core::text::info::{self, Info, Sink};
 use lighter_core::text::source::{Location, Text, Variable};
 use lighter_core::{Count, Counts, DeviceAddr, Directive, HostAddr, MapType, Mapping, Name, Site};
+use lighter_device_api::info::{DeviceInfo, DeviceType, FloatCapability};
+use lighter_device_api::info_text::{Report, properties};
 use lighter_model::{Dice, entry};
 
 /// A line is whole if it fits. Otherwise it is the longest start that leaves room for the mark.

@@ -13,6 +13,7 @@ pub mod log;
 pub mod output;
 pub mod pages;
 pub mod printf;
+pub mod profile_library;
 pub mod settings;
 pub mod spans;
 pub mod streams;

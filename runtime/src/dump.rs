@@ -1,9 +1,6 @@
 //! Saves images to files, for the `BinaryDump` debug topic.
 
-use std::fs;
-use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, ErrorKind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use lighter_core::text::source::Text;
 use lighter_os::log::{self, Component, Topic};
@@ -11,7 +8,7 @@ use lighter_os::settings;
 
 use crate::library::Contents;
 
-/// How far an image has come.
+/// The form of an image on its way to a device.
 #[derive(Clone, Copy)]
 pub enum Stage {
     /// As it was registered.
@@ -36,34 +33,11 @@ pub fn image(stage: Stage, index: usize, bytes: &[u8]) {
     let mut stem =
         program.as_deref().and_then(Path::file_name).unwrap_or("unknown".as_ref()).to_owned();
     stem.push(format!("_{stage}_image{index}"));
-    let outcome = match save(stem.into(), bytes) {
+    let outcome = match lighter_image::dump::save(stem.as_ref(), bytes) {
         Ok(path) => format!("Saved {stage} image to {}", path.display()),
         Err(error) => format!("Error saving {stage} image : {error}"),
     };
     log::debug(Component::Omptarget, outcome);
-}
-
-/// Writes `<stem>.bin`, or `<stem>.<hash>.bin` if that holds other bytes. Other devices and ranks
-/// may do the same at once, so a file gets its name only when it is whole.
-fn save(stem: PathBuf, bytes: &[u8]) -> io::Result<PathBuf> {
-    let mut file = tempfile::Builder::new()
-        .prefix(".lighter-")
-        .make_in(".", |path| fs::File::create_new(path))?;
-    io::Write::write_all(&mut file, bytes)?;
-    let mut hash = DefaultHasher::new();
-    hash.write(bytes);
-    let hashed = stem.with_added_extension(format!("{:08x}.bin", hash.finish() as u32));
-    for path in [stem.with_added_extension("bin"), hashed] {
-        match file.persist_noclobber(&path) {
-            Ok(_) => return Ok(path),
-            Err(refused) if refused.error.kind() != ErrorKind::AlreadyExists => {
-                return Err(refused.error);
-            }
-            Err(_) if fs::read(&path).is_ok_and(|there| there == bytes) => return Ok(path),
-            Err(refused) => file = refused.file,
-        }
-    }
-    Err(ErrorKind::AlreadyExists.into())
 }
 
 /// Lists a library's entries when it loads on the device that `OMPTARGET_DUMP_OFFLOAD_ENTRIES` names.

@@ -7,10 +7,10 @@ use std::sync::Once;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use lighter_core::event::{Event, Observer};
-use lighter_core::text::device_info::Report;
 use lighter_core::text::info::{self as text, Info, Sink};
 use lighter_core::text::source::{Location, Text, Variable};
 use lighter_core::{Entry, Mapping, Name};
+use lighter_device_api::info_text::Report;
 use lighter_os::log::{self, Component, Lines};
 use lighter_os::{debug, settings};
 use lighter_tool_api::tool::{Launching, Watcher};

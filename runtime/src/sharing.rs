@@ -1,11 +1,12 @@
-//! Makes one variable of those that several images define.
+//! Keeps the copies of a variable in step when several images define it.
 //!
-//! An image's code has the address of its own copy built in. So that copy takes the value of the
-//! mapped one before a kernel, and afterwards the bytes that changed go back. Kernels of one image
-//! run together, and images that share variables take turns, so that atomic updates are not lost.
+//! With `inline int g;` under `declare target` in two libraries, the host has one `g`, but each
+//! image's code uses a `g` of its own, and only one of those is in the table. So an image's replica
+//! takes the mapped value before a kernel, and afterwards the bytes that changed go back. Kernels of
+//! one image run together, and the images take turns, so that atomic updates are not lost.
 
-use lighter_core::device::{Batch, Transfer};
-use lighter_core::{DeviceAddr, DeviceError, HostAddr};
+use lighter_core::device::Batch;
+use lighter_core::{DeviceAddr, DeviceError};
 use lighter_os::lock::back_off;
 
 use crate::device::Device;
@@ -21,6 +22,7 @@ pub(crate) struct Replica {
     pub size: usize,
 }
 
+/// Which library may run kernels on a device.
 #[derive(Default)]
 pub(crate) struct Turns {
     current: Option<Turn>,
@@ -32,11 +34,11 @@ pub(crate) struct Turns {
 struct Turn {
     library: usize,
     kernels: usize,
-    variables: Vec<Borrowed>,
+    variables: Vec<ActiveReplica>,
 }
 
-/// A replica that holds the mapped copy's value.
-struct Borrowed {
+/// A replica that holds the mapped value, for as long as its library's turn lasts.
+struct ActiveReplica {
     replica: Replica,
     /// What both held when they were last in step.
     common: Vec<u8>,
@@ -71,44 +73,51 @@ impl Device {
 
     fn try_to_begin_turn(&self, library: usize) -> Result<bool> {
         let Turns { current, next } = &mut *lock(&self.turns);
-        let is_others = current.as_ref().is_some_and(|turn| turn.library != library);
-        if *next.get_or_insert(library) != library || is_others {
+        let is_taken = current.as_ref().is_some_and(|turn| turn.library != library);
+        if *next.get_or_insert(library) != library || is_taken {
             return Ok(false);
         }
         *next = None;
         match current {
             Some(turn) => {
-                for Borrowed { replica, common, .. } in &mut turn.variables {
+                for ActiveReplica { replica, common, .. } in &mut turn.variables {
                     self.copy_changes(replica.mapped, replica.own, common)?;
                 }
                 turn.kernels += 1;
             }
-            free => *free = Some(Turn { library, kernels: 1, variables: self.borrow(library)? }),
+            free => *free = Some(Turn { library, kernels: 1, variables: self.activate(library)? }),
         }
         Ok(true)
     }
 
-    fn borrow(&self, library: usize) -> Result<Vec<Borrowed>> {
-        let borrow = |replica @ Replica { own, mapped, size }| {
-            let (initial, common) = (self.read(own, size)?, self.read(mapped, size)?);
-            self.write(own, &common).map(|()| Borrowed { replica, common, initial })
+    fn activate(&self, library: usize) -> Result<Vec<ActiveReplica>> {
+        let activate = |replica @ Replica { own, mapped, size }| {
+            let (initial, common) =
+                (self.unwatched.download(own, size)?, self.unwatched.download(mapped, size)?);
+            self.unwatched.upload(&[(own, &common)]).map(|()| ActiveReplica {
+                replica,
+                common,
+                initial,
+            })
         };
         let symbols = lock(&self.symbols);
-        symbols.shared_by(library).filter(|it| it.own != it.mapped).map(borrow).collect()
+        symbols.shared_by(library).filter(|it| it.own != it.mapped).map(activate).collect()
     }
 
     fn end_turn(&self) -> Result {
         let current = &mut lock(&self.turns).current;
         let Some(turn) = current else { return Ok(()) };
         turn.kernels -= 1;
-        for Borrowed { replica, common, .. } in &mut turn.variables {
+        for ActiveReplica { replica, common, .. } in &mut turn.variables {
             self.copy_changes(replica.own, replica.mapped, common)?;
         }
         current.take_if(|turn| turn.kernels == 0).map_or(Ok(()), |turn| self.restore(turn))
     }
 
     fn restore(&self, turn: Turn) -> Result {
-        turn.variables.iter().try_for_each(|it| self.write(it.replica.own, &it.initial))
+        turn.variables
+            .iter()
+            .try_for_each(|it| self.unwatched.upload(&[(it.replica.own, &it.initial)]))
     }
 
     /// In the child of a `fork`, ends the turn of threads that it does not have.
@@ -121,13 +130,13 @@ impl Device {
 
     /// Gives an image's copy the value of the mapped one.
     pub(crate) fn refresh(&self, Replica { own, mapped, size }: Replica) -> Result {
-        self.write(own, &self.read(mapped, size)?)
+        self.unwatched.upload(&[(own, &self.unwatched.download(mapped, size)?)])
     }
 
     /// Copies the bytes at `from` that differ from `common`, which then has them too. Others may
     /// have changed at `to`, as when a kernel writes through a pointer to the mapped copy.
     fn copy_changes(&self, from: DeviceAddr, to: DeviceAddr, common: &mut Vec<u8>) -> Result {
-        let now = self.read(from, common.len())?;
+        let now = self.unwatched.download(from, common.len())?;
         if now == *common {
             return Ok(());
         }
@@ -136,25 +145,11 @@ impl Device {
         while at < now.len() {
             at += run(at, true);
             let size = run(at, false);
-            uploads.extend((size > 0).then(|| transfer(&now[at..][..size], to.offset(at))));
+            uploads.extend((size > 0).then(|| (to.offset(at), &now[at..][..size])));
             at += size;
         }
-        self.unwatched.run(&Batch { uploads: &uploads, ..Batch::default() })?;
+        self.unwatched.upload(&uploads)?;
         *common = now;
         Ok(())
     }
-
-    fn read(&self, device: DeviceAddr, size: usize) -> Result<Vec<u8>> {
-        let mut bytes = vec![0; size];
-        let downloads = &[Transfer { host: HostAddr(bytes.as_mut_ptr() as usize), device, size }];
-        self.unwatched.run(&Batch { downloads, ..Batch::default() }).map(|()| bytes)
-    }
-
-    fn write(&self, device: DeviceAddr, bytes: &[u8]) -> Result {
-        self.unwatched.run(&Batch { uploads: &[transfer(bytes, device)], ..Batch::default() })
-    }
-}
-
-fn transfer(bytes: &[u8], device: DeviceAddr) -> Transfer {
-    Transfer { host: HostAddr(bytes.as_ptr() as usize), device, size: bytes.len() }
 }

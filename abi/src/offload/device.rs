@@ -1,6 +1,6 @@
 //! The session, platforms and devices.
 
-use lighter_core::info::DeviceType;
+use lighter_device_api::info::DeviceType;
 use lighter_os::log::Component;
 use lighter_runtime::offload::{Device, Result, session};
 

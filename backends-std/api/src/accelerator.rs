@@ -2,14 +2,14 @@
 
 use std::ffi::CStr;
 
-use lighter_core::device::{Batch, KernelId, Launch};
+use lighter_core::device::{Batch, KernelId, Launch, Transfer};
 use lighter_core::geometry::{GridLimits, KernelBounds};
-use lighter_core::info::DeviceInfo;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
 use lighter_image::{Image, ImageError, Target};
 use lighter_os::log::Component;
 
 use crate::accesses::AccessObserver;
+use crate::info::DeviceInfo;
 
 /// More devices than any machine has.
 pub const MOST_DEVICES: usize = 256;
@@ -103,6 +103,31 @@ pub trait Accelerator: Device + Send + Sync {
 
     /// Gives back the streams and buffers that it keeps for reuse.
     fn trim(&self) {}
+}
+
+impl dyn Accelerator {
+    /// Reads `size` bytes of its memory.
+    pub fn download(&self, device: DeviceAddr, size: usize) -> Result<Vec<u8>, DeviceError> {
+        let mut bytes = vec![0; size];
+        let transfer = Transfer { host: HostAddr(bytes.as_mut_ptr() as usize), device, size };
+        if size > 0 {
+            self.run(&Batch { downloads: &[transfer], ..Batch::default() })?;
+        }
+        Ok(bytes)
+    }
+
+    /// Writes each piece to its address, in one batch.
+    pub fn upload(&self, pieces: &[(DeviceAddr, &[u8])]) -> Result<(), DeviceError> {
+        let transfer = |&(device, bytes): &(_, &[u8])| Transfer {
+            host: HostAddr(bytes.as_ptr() as usize),
+            device,
+            size: bytes.len(),
+        };
+        self.run(&Batch {
+            uploads: &Vec::from_iter(pieces.iter().map(transfer)),
+            ..Batch::default()
+        })
+    }
 }
 
 /// What is left of a batch: `None` once it is done. After an error, nothing is still running.

@@ -2,5 +2,7 @@
 
 mod accelerator;
 pub mod accesses;
+pub mod info;
+pub mod info_text;
 
 pub use accelerator::*;

@@ -1,8 +1,8 @@
 //! A GPU's properties, read once from its driver.
 
 use lighter_core::geometry::GridLimits;
-use lighter_core::info::{DeviceInfo, DeviceType, FloatCapability};
 use lighter_device_api::Capabilities;
+use lighter_device_api::info::{DeviceInfo, DeviceType, FloatCapability};
 
 /// All that the runtime asks about a GPU.
 #[allow(missing_docs)]

@@ -5,10 +5,10 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicUsize;
 
 use lighter_core::device::{Batch, Convention, Launch, Route, Transfer};
-use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceRange, HostAddr};
 use lighter_device_api::accesses::AccessObserver;
+use lighter_device_api::info::DeviceInfo;
 use lighter_device_api::{
     Accelerator, Capabilities, Devices, Error, Handles, Interop, Module, Progress, SpecialMemory,
 };

@@ -2,8 +2,8 @@
 
 use lighter_core::DeviceError;
 use lighter_core::geometry::GridLimits;
-use lighter_core::info::DeviceInfo;
 use lighter_device_api::Capabilities;
+use lighter_device_api::info::DeviceInfo;
 use lighter_gpu::library::{output, text};
 use lighter_gpu::{Description, Result, gpu_info};
 use lighter_os::settings;

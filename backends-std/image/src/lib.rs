@@ -8,6 +8,8 @@
 pub mod amd;
 pub mod bitstream;
 pub mod container;
+pub mod counters;
+pub mod dump;
 pub mod elf;
 mod environment;
 pub mod intel;

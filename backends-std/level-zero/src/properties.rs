@@ -1,8 +1,8 @@
 //! What the driver says about a device.
 
 use lighter_core::geometry::GridLimits;
-use lighter_core::info::{DeviceInfo, FloatCapability};
 use lighter_device_api::Capabilities;
+use lighter_device_api::info::{DeviceInfo, FloatCapability};
 use lighter_gpu::library::{text, uid};
 use lighter_gpu::{Description, Result, gpu_info};
 

@@ -16,9 +16,9 @@ mod tools;
 use std::alloc::Layout;
 
 use lighter_core::device::{Batch, Launch, Route, Transfer};
-use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
+use lighter_device_api::info::DeviceInfo;
 use lighter_device_api::{Accelerator, Backend, Capabilities, Devices, Error, Module};
 use lighter_image::{Image, Target};
 use lighter_os::log::Component;

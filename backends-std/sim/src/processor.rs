@@ -3,7 +3,7 @@
 use std::fs;
 use std::sync::LazyLock;
 
-use lighter_core::info::{DeviceInfo, DeviceType, FloatCapability};
+use lighter_device_api::info::{DeviceInfo, DeviceType, FloatCapability};
 
 static CPUINFO: LazyLock<String> =
     LazyLock::new(|| fs::read_to_string("/proc/cpuinfo").unwrap_or_default());

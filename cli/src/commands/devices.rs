@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use lighter_core::info::DeviceInfo;
-use lighter_core::text::device_info::{self, Report, Value};
+use lighter_device_api::info::DeviceInfo;
+use lighter_device_api::info_text::{self, Report, Value};
 use lighter_device_api::{Accelerator, Backend, Devices};
 use lighter_os::log::Component;
 use lighter_runtime::{BACKENDS, virtual_gpu};
@@ -94,7 +94,7 @@ fn write_alike(
 
 /// The keys are the text's labels in snake case.
 fn device_json(device: &dyn Accelerator) -> Map<String, serde_json::Value> {
-    let properties = device_info::properties(&device.info()).map(|property| {
+    let properties = info_text::properties(&device.info()).map(|property| {
         (property.label.to_lowercase().replace(' ', "_"), value_json(property.value))
     });
     properties.chain([("runs".into(), device.accepted().into())]).collect()

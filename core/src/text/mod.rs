@@ -1,6 +1,5 @@
 //! Reading and writing the runtime's text, without allocation.
 
-pub mod device_info;
 pub mod filter;
 pub mod info;
 mod line;

@@ -3,7 +3,7 @@
 use std::ptr;
 use std::sync::{LazyLock, OnceLock};
 
-use lighter_core::info::{DeviceInfo, DeviceType};
+use lighter_device_api::info::{DeviceInfo, DeviceType};
 use lighter_device_api::{Capabilities, SpecialMemory};
 use lighter_os::debug;
 use lighter_os::log::Component;

@@ -5,9 +5,9 @@ use std::cell::Cell;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lighter_core::device::{Batch, Route};
-use lighter_core::info::DeviceInfo;
 use lighter_core::strided::Strided;
 use lighter_core::{Device, DeviceAddr, DeviceError, DeviceRange};
+use lighter_device_api::info::DeviceInfo;
 use lighter_device_api::{Accelerator, Capabilities, Error, Module, SpecialMemory};
 use lighter_image::{Image, Target};
 

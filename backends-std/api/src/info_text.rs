@@ -1,6 +1,6 @@
 //! A device's properties as a list of labelled values, and that list as text.
 
-use core::fmt::{self, Display, Formatter};
+use std::fmt::{self, Display, Formatter};
 
 use crate::info::{DeviceInfo, DeviceType, FloatCapability};
 
@@ -130,8 +130,6 @@ impl Display for Report<'_> {
 
 #[cfg(test)]
 mod tests {
-    use alloc::string::ToString;
-
     use super::*;
 
     #[test]
