@@ -1,7 +1,7 @@
 //! The runtime of one process: its libraries, its devices and their engines, and what it prints.
 //!
-//! Nothing here knows a compiler's layouts. Addresses and the tokens for names and places come
-//! from the program, and functions that follow them are `unsafe`.
+//! Nothing here knows a compiler's layouts. Addresses, names and sites come from the program, so
+//! the functions that accept them are `unsafe`.
 
 pub mod construct;
 mod counters;
@@ -29,6 +29,7 @@ pub mod offload;
 pub mod pause;
 pub mod requires;
 mod sharing;
+mod source;
 pub mod spaces;
 mod symbols;
 pub mod tasks;
@@ -40,7 +41,6 @@ pub mod virtual_gpu;
 use lighter_device_api::Backend;
 pub use lighter_gpu::rpc::{Callback as RpcCallback, register_callback as register_rpc_callback};
 pub use lighter_os::dynamic_loader;
-use lighter_tool_api::source;
 
 pub use failure::{Failure, fatal};
 use locks::lock_across_forks;

@@ -129,7 +129,7 @@ impl Kernel {
     /// `None` if the driver does not say, as none did before CUDA 12.4.
     fn end_of_parameters(&self, api: &Api) -> Option<usize> {
         type Query = unsafe extern "C" fn(Handle, usize, &mut usize, &mut usize) -> u32;
-        // SAFETY: that is its type.
+        // SAFETY: the type is that of the function in the driver's header.
         let query: Query = unsafe { function(api.library, "cuFuncGetParamInfo") }.ok()?;
         let (mut index, mut end, mut offset, mut size) = (0, 0, 0, 0);
         loop {

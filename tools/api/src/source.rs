@@ -1,7 +1,7 @@
-//! The program's strings behind the engine's tokens.
+//! The program's strings behind a [`Name`] or a [`Site`].
 //!
-//! A token is zero or the address of a C string in a loaded library: that is what the `unsafe`
-//! functions that accept one demand, and a device drops its tokens when their library goes.
+//! Each is zero or the address of a C string in one of the program's libraries. It is *live* while
+//! that library is loaded, as are all that a tool is given during the call that gives them.
 
 use std::ffi::{CStr, c_char};
 
@@ -10,34 +10,54 @@ use lighter_core::{Name, Site};
 
 use crate::tool::Entries;
 
-fn string(token: usize) -> &'static [u8] {
-    // SAFETY: a token that is not zero is the address of a C string in a loaded library.
-    if token == 0 { b"" } else { unsafe { CStr::from_ptr(token as *const c_char) }.to_bytes() }
+/// # Safety
+/// `addr` is zero or that of a C string, which outlives the result.
+unsafe fn string(addr: usize) -> &'static [u8] {
+    // SAFETY: it is not zero, so the caller vouches for the string.
+    if addr == 0 { b"" } else { unsafe { CStr::from_ptr(addr as *const c_char) }.to_bytes() }
 }
 
-/// The variable that a token names.
-pub fn variable(name: Name) -> Variable<'static> {
-    Variable::parse(string(name.0))
+/// The variable behind a name.
+///
+/// # Safety
+/// `name` is live for as long as the result is used.
+pub unsafe fn variable(name: Name) -> Variable<'static> {
+    // SAFETY: a live name is zero or a C string.
+    Variable::parse(unsafe { string(name.0) })
 }
 
-/// The place that a token names.
-pub fn location(site: Site) -> Location<'static> {
-    Location::parse(string(site.0))
+/// The source location of a site.
+///
+/// # Safety
+/// `site` is live for as long as the result is used.
+pub unsafe fn location(site: Site) -> Location<'static> {
+    // SAFETY: a live site is zero or a C string.
+    Location::parse(unsafe { string(site.0) })
 }
 
-/// That place, if it has a line. Its path is empty for flang 22, which calls every file `FIRModule`.
-pub fn directive(site: Site) -> Option<Location<'static>> {
-    let at = Some(location(site)).filter(|at| at.line != 0)?;
+/// That location, if it has a line. Its path is empty for flang 22, which calls every file
+/// `FIRModule`.
+///
+/// # Safety
+/// `site` is live for as long as the result is used.
+pub unsafe fn directive(site: Site) -> Option<Location<'static>> {
+    // SAFETY: the caller keeps `site` live.
+    let at = Some(unsafe { location(site) }).filter(|at| at.line != 0)?;
     Some(if at.path.0 == b"FIRModule" { Location { path: Text(b""), ..at } } else { at })
 }
 
-/// The variable that a token names, if it has a name. flang names an array's descriptor and not
+/// The variable behind a name, if the compiler spelt it. flang names an array's descriptor and not
 /// its data, but declares both in one place, so another of the `entries` may have the name.
-pub fn named(name: Name, entries: Entries<'_>) -> Option<Variable<'static>> {
+///
+/// # Safety
+/// `name` and the names of `entries` are live for as long as the result is used.
+pub unsafe fn named(name: Name, entries: Entries<'_>) -> Option<Variable<'static>> {
     // For a variable in an included file, flang 22 gives a dump of its location.
     let has_name = |found: &Variable<'_>| {
         found.expression != UNKNOWN && !found.expression.0.starts_with(b"loc(fused")
     };
+    // SAFETY: it is given only `name` and the names of `entries`.
+    let variable = |name| unsafe { variable(name) };
     let mut best = variable(name);
     if !has_name(&best) && best.declared.line != 0 {
         entries(&mut |entry| {

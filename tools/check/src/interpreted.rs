@@ -11,7 +11,11 @@ pub struct Observer;
 
 impl AccessObserver for Observer {
     fn allows(&self, bytes: Span, purpose: Purpose) -> bool {
-        let states = if shadow::covers(&bytes) { shadow::state(&bytes) } else { return false };
+        if !shadow::covers(&bytes) {
+            return false;
+        }
+        // SAFETY: they have a state, and nothing below takes it again.
+        let states = unsafe { shadow::state_mut(&bytes) };
         let common = states.iter().fold(u8::MAX, |common, state| common & state);
         let makes_valid = purpose == Purpose::Write && common & device::WRITABLE != 0;
         if makes_valid && common != device::VALID {
@@ -61,11 +65,13 @@ fn elements(vector: &Span, count: u8) -> impl Iterator<Item = (u8, Span)> {
 /// GPU code copies a structure in small pieces. One that nothing has written is taken for padding
 /// if anything else in the `whole` has been written.
 fn is_padding(piece: &Span, whole: &Span) -> bool {
-    if !shadow::covers(whole) || !shadow::all(shadow::state(piece), device::UNSET) {
+    if !shadow::covers(whole) || !shadow::is_all(piece, device::UNSET) {
         return false;
     }
-    let before = shadow::state(&(whole.start..piece.start)).iter().rev();
-    meets_written(before) || meets_written(shadow::state(&(piece.end..whole.end)).iter())
+    let (before, after) = (whole.start..piece.start, piece.end..whole.end);
+    // SAFETY: both lie in `whole`, which has a state, and it is only read.
+    let (before, after) = unsafe { (shadow::state(&before), shadow::state(&after)) };
+    meets_written(before.iter().rev()) || meets_written(after.iter())
 }
 
 /// Whether unset bytes lead to a written one, and not to the edge of their block.

@@ -115,10 +115,79 @@ pub fn covers(span: &Span) -> bool {
     is_free(span.start) && span.start / PIECE == span.end / PIECE
 }
 
-/// The state of these addresses.
-pub fn state(span: &Span) -> &'static mut [u8] {
+/// The state of these addresses. Checked code may change it meanwhile, so a caller must be content
+/// with either value of each byte.
+///
+/// # Safety
+/// They are the program's, and this thread changes their state in no other way while the result is
+/// used.
+pub unsafe fn state(span: &Span) -> &'static [u8] {
+    // SAFETY: `reserve` has mapped the state of each address that a program can have.
+    unsafe { memory(&mirror(span)) }
+}
+
+/// That state, to change.
+///
+/// # Safety
+/// They are the program's, and this thread reaches their state in no other way while the result is
+/// used.
+pub unsafe fn state_mut(span: &Span) -> &'static mut [u8] {
     // SAFETY: `reserve` has mapped the state of each address that a program can have.
     unsafe { memory_mut(&mirror(span)) }
+}
+
+/// Lends the state of `span` to one of the functions below.
+fn with_state<R>(span: &Span, work: impl FnOnce(&mut [u8]) -> R) -> R {
+    let has_state = |addr: usize| RESERVED[(addr ^ 1 << bit()) / PIECE].load(Relaxed);
+    assert!(span.is_empty() || has_state(span.start) && has_state(span.end - 1));
+    // SAFETY: both ends have a state, and the loan ends with `work`, which takes no other.
+    work(unsafe { state_mut(span) })
+}
+
+/// The state of one byte.
+pub fn at(addr: usize) -> u8 {
+    with_state(&(addr..addr + 1), |state| state[0])
+}
+
+/// Whether the state of each byte is `value`.
+pub fn is_all(span: &Span, value: u8) -> bool {
+    with_state(span, |state| all(state, value))
+}
+
+/// Whether any byte has one of these flags.
+pub fn has_any(span: &Span, flags: u8) -> bool {
+    with_state(span, |state| any(state, flags))
+}
+
+/// The address of the first byte with one of these flags.
+pub fn first_with(span: &Span, flags: u8) -> Option<usize> {
+    with_state(span, |state| Some(span.start + state.iter().position(|set| set & flags != 0)?))
+}
+
+/// Gives each byte the state `new`.
+pub fn fill(span: &Span, new: u8) {
+    with_state(span, |state| state.fill(new));
+}
+
+/// Gives each byte a state that follows from its old one.
+pub fn update(span: &Span, new: impl Fn(u8) -> u8) {
+    with_state(span, |state| state.iter_mut().for_each(|byte| *byte = new(*byte)));
+}
+
+/// Gives the state `new` to each byte whose state `is_old`, and writes no other.
+pub fn replace(span: &Span, is_old: impl Fn(u8) -> bool, new: u8) {
+    with_state(span, |state| {
+        state.iter_mut().filter(|old| is_old(**old)).for_each(|old| *old = new)
+    });
+}
+
+/// Clears flags of host memory, without making the system back pages that have none.
+pub fn clear(span: &Span, flags: u8) {
+    with_state(span, |state| {
+        for page in state.chunks_mut(PAGE).filter(|page| any(page, flags)) {
+            page.iter_mut().for_each(|byte| *byte &= !flags);
+        }
+    });
 }
 
 /// The bytes at these addresses. The program's threads may change them meanwhile, so a caller must
@@ -144,21 +213,13 @@ pub unsafe fn memory_mut(span: &Span) -> &'static mut [u8] {
     unsafe { std::slice::from_raw_parts_mut(span.start as *mut u8, span.len()) }
 }
 
-/// Whether any byte has one of these flags.
-pub fn any(bytes: &[u8], flags: u8) -> bool {
+fn any(bytes: &[u8], flags: u8) -> bool {
     bytes.chunks(PAGE).any(|page| page.iter().fold(0, |seen, byte| seen | byte) & flags != 0)
 }
 
 /// Whether each byte is `value`.
 pub fn all(bytes: &[u8], value: u8) -> bool {
     bytes.chunks(PAGE).all(|page| page.iter().fold(0, |seen, byte| seen | byte ^ value) == 0)
-}
-
-/// Clears flags of host memory, without making the system back pages that have none.
-pub fn clear(span: &Span, flags: u8) {
-    for page in state(span).chunks_mut(PAGE).filter(|page| any(page, flags)) {
-        page.iter_mut().for_each(|byte| *byte &= !flags);
-    }
 }
 
 /// Spares a large block's state most of its page faults.
@@ -182,7 +243,7 @@ pub unsafe fn discard(span: &Span) {
     let pages = span.start / PAGE * PAGE..span.end.next_multiple_of(PAGE);
     // SAFETY: the caller gives up the pages, and their state with them.
     [mirror(&pages), pages].into_iter().for_each(|all| unsafe { advise(all, libc::MADV_DONTNEED) });
-    [page_of(span.start), page_of(span.end - 1)].iter().for_each(|edge| state(edge).fill(0));
+    [page_of(span.start), page_of(span.end - 1)].iter().for_each(|edge| fill(edge, 0));
 }
 
 /// # Safety
@@ -208,11 +269,6 @@ pub fn page_of(addr: usize) -> Span {
 pub fn pages(span: Span) -> impl Iterator<Item = Span> {
     let starts = (page_of(span.start).start..span.end).step_by(PAGE);
     starts.map(move |start| common(&span, &page_of(start))).filter(|page| !page.is_empty())
-}
-
-/// Gives the state `new` to each byte whose state `is_old`.
-pub fn replace(span: &Span, is_old: impl Fn(u8) -> bool, new: u8) {
-    state(span).iter_mut().filter(|state| is_old(**state)).for_each(|state| *state = new);
 }
 
 /// The system reads a futex's word to compare it, and this call then does nothing.

@@ -45,7 +45,7 @@ unsafe extern "C" fn initialize(lookup: Lookup, _: i32, _: *mut Data) -> i32 {
     /// # Safety
     /// `F` is the function's type.
     unsafe fn find<F>(lookup: Lookup, name: &CStr) -> Option<F> {
-        // SAFETY: the name is a C string; and the caller's promise.
+        // SAFETY: the name is a C string, and libomp returns null or that function, which is an `F`.
         unsafe { function(lookup(name.as_ptr())) }
     }
     // SAFETY: these are the types of libomp's functions.
@@ -68,7 +68,7 @@ extern "C" fn finalize(_: *mut Data) {
 /// # Safety
 /// `address` is null or that of an `F`, which is a function pointer.
 unsafe fn function<F>(address: *const c_void) -> Option<F> {
-    // SAFETY: the caller's promise.
+    // SAFETY: `F` is a function pointer, so it has the size of `address`, which is not null.
     (!address.is_null()).then(|| unsafe { std::mem::transmute_copy(&address) })
 }
 

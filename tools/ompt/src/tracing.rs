@@ -19,7 +19,7 @@ type Handle = Option<&'static Device>;
 /// # Safety
 /// `name` is null or a C string.
 pub unsafe extern "C" fn lookup(name: *const c_char) -> *const c_void {
-    // SAFETY: the caller's promise.
+    // SAFETY: `name` is not null, so it is a C string.
     let name = if name.is_null() { c"" } else { unsafe { CStr::from_ptr(name) } };
     macro_rules! among {
         ($($function:ident),*) => {

@@ -1,6 +1,8 @@
 //! What can be learned of a copy from the bytes themselves. All of it is read outside the times
 //! that are reported.
 
+use std::ops::Range;
+
 use lighter_core::device::Route;
 use lighter_core::event::Direction;
 use lighter_core::strided::Strided;
@@ -17,14 +19,13 @@ pub fn is_readable(device: Watched) -> bool {
     device.backend.component == Component::Sim
 }
 
-/// Bytes that are being copied. Whoever makes one promises that the runtime is about to follow
-/// these addresses or has just done so, and sets `readable` by [`is_readable`].
+/// Bytes that are being copied.
 #[derive(Clone, Copy)]
 pub struct Ends {
-    pub host: HostAddr,
-    pub device: DeviceAddr,
-    pub size: usize,
-    pub readable: bool,
+    host: HostAddr,
+    device: DeviceAddr,
+    size: usize,
+    readable: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -40,6 +41,17 @@ pub struct Evidence {
 }
 
 impl Ends {
+    /// # Safety
+    /// Both ends stay valid while it is used, and `readable` is the device's [`is_readable`].
+    pub unsafe fn new(host: HostAddr, device: DeviceAddr, size: usize, readable: bool) -> Self {
+        Self { host, device, size, readable }
+    }
+
+    /// Its addresses on the host and on the device.
+    pub fn ranges(self) -> [Range<usize>; 2] {
+        [self.host.0, self.device.0].map(|start| start..start + self.size)
+    }
+
     /// Before the copy. `compare`: the destination may hold what an earlier copy carried.
     #[inline]
     pub fn before(self, direction: Direction, compare: bool) -> Evidence {

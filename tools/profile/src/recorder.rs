@@ -70,10 +70,10 @@ impl Recorder {
     /// Whether an upload repeats bytes that a kernel may have changed, once so many more have run.
     pub fn doubts(&mut self, device: Watched, ends: Ends, hash: Option<u64>, more: u64) -> bool {
         let Memory { mapped, allocated, kernels, .. } = &self.memories[device.number];
-        [(mapped, ends.host.0), (allocated, ends.device.0)].into_iter().any(|(blocks, start)| {
-            let doubts =
-                |block: &Block| block.doubts(start..start + ends.size, hash, kernels + more);
-            blocks.nearest(start).is_some_and(doubts)
+        [mapped, allocated].into_iter().zip(ends.ranges()).any(|(blocks, range)| {
+            blocks
+                .nearest(range.start)
+                .is_some_and(|block| block.doubts(range, hash, kernels + more))
         })
     }
 

@@ -65,7 +65,8 @@ impl Table {
     #[cold]
     fn learn(&mut self, site: Site, caller: Caller, token: Token, entries: Entries<'_>) -> RowId {
         let mut named = |name| {
-            let found = source::named(name, entries);
+            // SAFETY: the runtime has just given the names, or holds them in live mappings.
+            let found = unsafe { source::named(name, entries) };
             self.names.extend(found.map(|found| (name, found.expression.to_string())));
             self.names.get(&name).cloned()
         };
@@ -90,7 +91,8 @@ impl Table {
 
     /// The compiler's word for a directive, or else the debug data's for the call.
     pub fn place(&mut self, site: Site, Caller(caller): Caller) -> Place {
-        let written = source::directive(site);
+        // SAFETY: the runtime has just given the site, or holds it in a live mapping.
+        let written = unsafe { source::directive(site) };
         if let Some(at) = written.filter(|at| !at.path.0.is_empty()) {
             return Place { file: at.path.to_string(), line: at.line };
         }

@@ -77,7 +77,8 @@ pub fn construct(profiler: &Profiler, reached: &Reached<'_>, proceed: Proceed<'_
 impl Watch<'_> {
     fn ends(&self, operation: &Operation<Evidence>) -> Ends {
         let Operation { host, device, size, .. } = *operation;
-        Ends { host, device, size, readable: self.readable }
+        // SAFETY: the operation is a copy of the construct that is running, which holds both ends.
+        unsafe { Ends::new(host, device, size, self.readable) }
     }
 
     /// The copies in one direction whose bytes are of interest.
@@ -122,8 +123,8 @@ impl Watch<'_> {
         let (device, readable) = (self.reached.device, self.readable);
         let mapping @ Mapping { host, counts, .. } = device.engine.mapping_at(begin)?;
         let Count::Finite(count) = counts.dynamic else { return None };
-        // This construct has yet to give up its reference.
-        let ends = Ends { host: host.begin, device: mapping.device, size: host.size(), readable };
+        // SAFETY: this construct has yet to give up its reference to the mapping.
+        let ends = unsafe { Ends::new(host.begin, mapping.device, host.size(), readable) };
         let worth_it = (count == 1 || map.contains(MapType::DELETE))
             && (readable
                 || self.profiler.record(|recorder| recorder.doubts(device, ends, None, 0))?);
@@ -288,7 +289,8 @@ fn memcpy(
     proceed: Perform<'_>,
 ) {
     let readable = evidence::is_readable(device);
-    let ends = Ends { host: HostAddr(host), device: DeviceAddr(copy), size, readable };
+    // SAFETY: the routine copies these bytes, and they are read only if they are contiguous.
+    let ends = unsafe { Ends::new(HostAddr(host), DeviceAddr(copy), size, readable) };
     let mut evidence = (profiler.waste && contiguous).then(|| ends.before(direction, true));
     if let (Some(evidence), Direction::ToDevice, false) = (&mut evidence, direction, readable) {
         evidence.same = look(profiler, device, ends, evidence.hash, 0);
@@ -301,6 +303,6 @@ fn memcpy(
     if let (Some(evidence), Direction::ToHost) = (&mut evidence, direction) {
         ends.after_download(evidence);
     }
-    let copy = Memcpy { direction, range: ends.device.range(size), evidence, time };
+    let copy = Memcpy { direction, range: DeviceAddr(copy).range(size), evidence, time };
     profiler.record(|recorder| recorder.memcpy(device, caller, copy));
 }

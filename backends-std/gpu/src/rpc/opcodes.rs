@@ -148,7 +148,9 @@ fn streams<'a>(
         WriteStderr | PrintfStderr | PackedPrintfStderr => vec![stdio::STDERR; port.active_lanes()],
         _ => vec![stdio::STDOUT; port.active_lanes()],
     };
-    Ok(handles.into_iter().map(|handle| Stream::new(handle, &effects.has_printed)).collect())
+    // SAFETY: C demands open streams of the kernel, which waits for this call.
+    let stream = |handle| unsafe { Stream::new(handle, &effects.has_printed) };
+    Ok(handles.into_iter().map(stream).collect())
 }
 
 /// The program's exit handlers do not run: they would wait for the kernel, which may never end.

@@ -48,13 +48,15 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Stream<'a> {
-    pub fn new(handle: u64, has_printed: &'a AtomicBool) -> Self {
+    /// # Safety
+    /// `handle` is zero, names a standard stream, or is a stream that stays open during `'a`.
+    pub unsafe fn new(handle: u64, has_printed: &'a AtomicBool) -> Self {
         Self { file: file(handle, "output"), has_printed }
     }
 
     /// Writes bytes in one piece, and returns how many were taken.
     pub fn write(&self, bytes: &[u8]) -> usize {
-        // SAFETY: the bytes are valid.
+        // SAFETY: the stream is open, as `new` demands, and the slice has that many bytes.
         let written = unsafe { libc::fwrite(bytes.as_ptr().cast(), 1, bytes.len(), self.file) };
         if self.file == file(STDOUT, "output") {
             self.has_printed.store(true, Release);
@@ -137,13 +139,13 @@ pub fn on_stream<T: Into<i64>>(
     name: &str,
     call: unsafe extern "C" fn(*mut FILE) -> T,
 ) -> Result {
-    // SAFETY: that is all that it takes.
+    // SAFETY: `call` takes only a stream, and C demands an open one of the kernel.
     answer(port, |[handle, ..]| unsafe { call(file(handle, name)) })
 }
 
 pub fn clearerr(port: &mut Port<'_>) -> Result {
     answer(port, |[handle, ..]| {
-        // SAFETY: it takes only a stream.
+        // SAFETY: C demands an open stream of the kernel.
         unsafe { libc::clearerr(file(handle, "clearerr")) };
         0
     })
@@ -152,7 +154,7 @@ pub fn clearerr(port: &mut Port<'_>) -> Result {
 /// The device's `ftell` has this opcode too, by a slip in LLVM 19 and 22 at least. It writes only
 /// the stream, and so leaves no `int` where `whence` would be.
 pub fn fseek(port: &mut Port<'_>) -> Result {
-    // SAFETY: it checks the numbers.
+    // SAFETY: C demands an open stream of the kernel, and `fseek` checks the numbers.
     answer(port, |[handle, offset, whence, ..]| unsafe {
         match c_int::try_from(whence.cast_signed()) {
             Ok(whence) => libc::fseek(file(handle, "fseek"), offset.cast_signed(), whence).into(),
@@ -162,14 +164,14 @@ pub fn fseek(port: &mut Port<'_>) -> Result {
 }
 
 pub fn fflush(port: &mut Port<'_>) -> Result {
-    // SAFETY: a null stream means all of them.
+    // SAFETY: C demands an open stream of the kernel, or null for all of them.
     answer(port, |[handle, ..]| unsafe {
         libc::fflush(if handle == 0 { null_mut() } else { file(handle, "fflush") })
     })
 }
 
 pub fn ungetc(port: &mut Port<'_>) -> Result {
-    // SAFETY: it takes any character.
+    // SAFETY: C demands an open stream of the kernel, and any character will do.
     answer(port, |[character, handle, ..]| unsafe {
         libc::ungetc(character as c_int, file(handle, "ungetc"))
     })
@@ -181,7 +183,7 @@ pub fn on_string(
     call: unsafe extern "C" fn(*const c_char) -> c_int,
 ) -> Result {
     let strings = strings(port)?;
-    // SAFETY: that is all that it takes.
+    // SAFETY: `call` takes only a C string.
     port.reply(strings.iter().map(|string| word(unsafe { call(string.as_ptr()) })))
 }
 

@@ -72,7 +72,10 @@ impl Call {
         if span.is_empty() || span.end >> 47 != 0 || size >> 40 != 0 {
             return;
         }
-        if !shadow::all(shadow::state(&span), if side == Side::Host { 0 } else { device::VALID }) {
+        // SAFETY: the routine is about to use these bytes. If they are not the program's, reading
+        // their state faults in its place.
+        let states = unsafe { shadow::state(&span) };
+        if !shadow::all(states, if side == Side::Host { 0 } else { device::VALID }) {
             let frame =
                 Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
             let access = Access {

@@ -121,7 +121,7 @@ impl Arena {
         shadow::prefer_huge_state(span);
         // SAFETY: the block lies in the arena, and nobody has it yet.
         unsafe { shadow::memory_mut(span) }.fill(device::POISON);
-        shadow::state(span).fill(device::UNSET);
+        shadow::fill(span, device::UNSET);
         Some(span.start)
     }
 
@@ -134,7 +134,7 @@ impl Arena {
             // SAFETY: the block is freed, and one so large shares no page with another.
             unsafe { shadow::discard(&block.span) };
         } else {
-            shadow::state(&block.span).fill(0);
+            shadow::fill(&block.span, 0);
         }
         self.waiting.entry(end - *start).or_default().push_back(slot);
         self.live -= 1;

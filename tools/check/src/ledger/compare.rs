@@ -30,7 +30,9 @@ impl Pair {
         let copy = self.on_device(host);
         // SAFETY: only mappings whose host memory is readable are compared with their copies.
         let (own, theirs) = unsafe { (shadow::memory(host), shadow::memory(&copy)) };
-        Sides { host: own, seen: self.seen_of(host), copy: theirs, states: shadow::state(&copy) }
+        // SAFETY: a copy is device memory, and the pair that it belongs to stays borrowed.
+        let states = unsafe { shadow::state_mut(&copy) };
+        Sides { host: own, seen: self.seen_of(host), copy: theirs, states }
     }
 }
 
@@ -84,11 +86,11 @@ impl Ledger {
                         .pairs
                         .at(copy)
                         .is_some_and(|(_, pair)| self.mark_newer(pair, &host, host::BEHIND));
-                let flags = behind.then(|| {
-                    shadow::state(&host).iter().map(|flags| flags & !host::ARMED).collect()
-                });
-                // SAFETY: it is part of a watched mapping, whose host memory is readable.
-                let before = unsafe { shadow::memory(&host) }.into();
+                // SAFETY: it is part of a watched mapping, whose host memory is readable, and both
+                // are copied at once.
+                let (bytes, flags) = unsafe { (shadow::memory(&host), shadow::state(&host)) };
+                let flags = behind.then(|| flags.iter().map(|set| set & !host::ARMED).collect());
+                let before = bytes.into();
                 self.open.insert(key, Open { before, flags, host });
             }
         }
@@ -123,9 +125,10 @@ impl Ledger {
         if own == theirs {
             return false;
         }
-        let sides = own.iter().zip(theirs).zip(&*shadow::state(&copy)).zip(pair.earlier_of(host));
-        for (flags, (((own, theirs), state), earlier)) in shadow::state(host).iter_mut().zip(sides)
-        {
+        // SAFETY: the two sides of a mapping never overlap, and only the loop uses their states.
+        let (flags, states) = unsafe { (shadow::state_mut(host), shadow::state(&copy)) };
+        let sides = own.iter().zip(theirs).zip(states).zip(pair.earlier_of(host));
+        for (flags, (((own, theirs), state), earlier)) in flags.iter_mut().zip(sides) {
             // A copied structure's padding is valid, but nobody's result.
             let is_result = (*theirs != device::POISON) & (theirs != earlier);
             let newer = (own != theirs) & (*state == device::VALID) & is_result;
@@ -134,7 +137,7 @@ impl Ledger {
         for pointer in self.pointers_in(&copy) {
             shadow::clear(&(pair.on_host(pointer.start)..pair.on_host(pointer.end)), flag);
         }
-        shadow::any(shadow::state(host), flag)
+        shadow::has_any(host, flag)
     }
 
     /// The pointers in device memory that are attached, by a clause or by the program's storing a
@@ -195,7 +198,8 @@ impl Ledger {
         let open = std::mem::take(&mut self.open);
         for (&copy, Open { host, before, flags }) in &open {
             let Some(pair) = self.pairs.at_mut(copy) else { continue };
-            let (now, uploaded) = (shadow::state(host), pair.history.uploaded.is_some());
+            // SAFETY: an open part is host memory, and this loop changes only the states of copies.
+            let (now, uploaded) = (unsafe { shadow::state(host) }, pair.history.uploaded.is_some());
             let mut sides = pair.sides(host);
             if *sides.host == **before && flags.as_deref().is_none_or(|flags| flags == now) {
                 continue;
@@ -203,7 +207,7 @@ impl Ledger {
             let untouched = uploaded && !sides.copy_changed(0..host.len());
             let stale = if untouched { device::STALE } else { device::SUPERSEDED };
             let changed = sides.host.iter().zip(before).map(|(now, before)| now != before);
-            let rewritten = flags.as_deref().unwrap_or(now).iter().zip(&*now);
+            let rewritten = flags.as_deref().unwrap_or(now).iter().zip(now);
             let rewritten = rewritten.map(|(then, now)| then & !now & host::BEHIND != 0);
             sides.host_wrote(changed.zip(rewritten).map(|(one, other)| one | other), stale);
         }
@@ -214,11 +218,11 @@ impl Ledger {
 /// Whether a byte that still has one of these flags is no longer what it was.
 pub fn changed_unseen(host: &Span, before: &[u8], flags: u8) -> bool {
     // SAFETY: it is part of a watched mapping or of a loss, and both end when their memory goes.
-    let now = unsafe { shadow::memory(host) };
+    let (now, states) = unsafe { (shadow::memory(host), shadow::state(host)) };
     now != before
         && now
             .iter()
             .zip(before)
-            .zip(&*shadow::state(host))
+            .zip(states)
             .any(|((now, before), set)| now != before && set & flags != 0)
 }

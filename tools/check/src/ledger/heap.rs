@@ -196,7 +196,7 @@ impl Ledger {
 
     /// A function returns or jumps away, with `slot` on top of its stack.
     pub(super) fn frame_may_end(&mut self, slot: usize) {
-        if shadow::state(&(slot..slot + 1)) != [host::RETURN] {
+        if shadow::at(slot) != host::RETURN {
             return;
         }
         let end = slot + size_of::<usize>();

@@ -17,29 +17,29 @@ pub struct Loss {
     bytes: Box<[u8]>,
 }
 
-/// The address of the first byte with one of these flags.
-fn first_with(span: &Span, flags: u8) -> Option<usize> {
-    shadow::state(span).iter().position(|set| set & flags != 0).map(|at| span.start + at)
+/// Whether the value that an access reads from `part` has one of these flags.
+fn sees_any(access: &Access, part: &Span, flags: u8) -> bool {
+    // SAFETY: `part` is of an access whose state a check has just read, and the state is not kept.
+    access.what.sees_old(unsafe { shadow::state(part) }, |set| set & flags != 0)
 }
 
 impl Ledger {
     pub(super) fn host_access(&mut self, access: &Access) {
         // Whether a long copy reads only unwritten bytes is a matter of all of it.
-        let junk =
-            access.what.sees_unset(shadow::state(&access.span), |flags| flags & host::JUNK != 0);
-        for part in
-            shadow::pages(access.span.clone()).filter(|part| !shadow::all(shadow::state(part), 0))
-        {
+        // SAFETY: a check has just read this state, and it is not kept.
+        let states = unsafe { shadow::state(&access.span) };
+        let junk = access.what.sees_unset(states, |flags| flags & host::JUNK != 0);
+        for part in shadow::pages(access.span.clone()).filter(|part| !shadow::is_all(part, 0)) {
             // A kernel may have used it, as a stack or a library's memory.
             shadow::replace(&part, |flags| flags == device::VALID, 0);
             if access.what == Use::Return {
                 return self.frame_may_end(part.start);
             }
-            if shadow::any(shadow::state(&part), host::ARMED) {
+            if shadow::has_any(&part, host::ARMED) {
                 self.open(&part);
             }
             if access.what == Use::Write {
-                shadow::state(&part).fill(0);
+                shadow::fill(&part, 0);
             } else {
                 self.read_behind(access, &part);
                 self.read_spoilt(access, &part, junk);
@@ -50,8 +50,8 @@ impl Ledger {
 
     /// `part` is open, and lies in one page.
     fn read_behind(&mut self, access: &Access, part: &Span) {
-        let is_old = access.what.sees_old(shadow::state(part), |flags| flags & host::BEHIND != 0);
-        let Some(addr) = first_with(part, host::BEHIND).filter(|_| is_old) else { return };
+        let is_old = sees_any(access, part, host::BEHIND);
+        let Some(addr) = shadow::first_with(part, host::BEHIND).filter(|_| is_old) else { return };
         let byte = addr..addr + 1;
         let pairs =
             self.watched(&byte).into_iter().filter_map(|(_, copy)| Some(self.pairs.at(copy)?.1));
@@ -70,21 +70,14 @@ impl Ledger {
 
     fn read_spoilt(&mut self, access: &Access, part: &Span, junk: bool) {
         self.review(part);
-        let is_old = access
-            .what
-            .sees_old(shadow::state(part), |flags| flags & (host::LOST | host::UNDONE) != 0);
+        let is_old = sees_any(access, part, host::LOST | host::UNDONE);
         let wanted = if is_old { host::LOST | host::UNDONE } else { host::JUNK };
-        let Some(addr) = first_with(part, wanted) else { return };
+        let Some(addr) = shadow::first_with(part, wanted) else { return };
         let Some((span, loss)) = self.losses.at(addr) else {
             return shadow::clear(part, host::SPOILT);
         };
         if is_old || junk {
-            self.reports.lost(
-                access,
-                addr,
-                &loss.subject,
-                shadow::state(&(addr..addr + 1))[0] & wanted,
-            );
+            self.reports.lost(access, addr, &loss.subject, shadow::at(addr) & wanted);
         }
         shadow::clear(&shadow::common(&span, &shadow::page_of(addr)), wanted);
     }
@@ -95,7 +88,7 @@ impl Ledger {
             for part in shadow::pages(shadow::common(&whole, span)) {
                 let near = shadow::common(&whole, &shadow::page_of(part.start));
                 let before = &loss.bytes[near.start - loss.start..][..near.len()];
-                if shadow::any(shadow::state(&part), host::SPOILT)
+                if shadow::has_any(&part, host::SPOILT)
                     && changed_unseen(&near, before, host::SPOILT)
                 {
                     shadow::clear(&near, host::SPOILT);

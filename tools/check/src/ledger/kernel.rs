@@ -100,7 +100,7 @@ impl Ledger {
     pub(super) fn device_access(&mut self, access: &Access) {
         let inside = self.confine_to_block(access, |ledger| ledger.kernel_of(access));
         if access.what == Use::Write {
-            shadow::state(&inside).fill(device::VALID);
+            shadow::fill(&inside, device::VALID);
         } else if !inside.is_empty() {
             self.kernel_reads(access, &inside);
         }
@@ -139,8 +139,9 @@ impl Ledger {
     }
 
     fn kernel_reads(&mut self, access: &Access, span: &Span) {
-        self.pointers_in(span).for_each(|pointer| shadow::state(&pointer).fill(device::VALID));
-        let states = shadow::state(span);
+        self.pointers_in(span).for_each(|pointer| shadow::fill(&pointer, device::VALID));
+        // SAFETY: the span is live device memory, and its state changes only after the last use.
+        let states = unsafe { shadow::state(span) };
         let is_old =
             |state: &u8| matches!(*state, device::STALE | device::SUPERSEDED | device::INHERITED);
         let old = access.what.sees_old(states, is_old);
@@ -158,7 +159,7 @@ impl Ledger {
             old || bytes.all(|(state, value)| *state != device::UNSET || *value == device::POISON);
         match state {
             device::INHERITED => {
-                let cause = shadow::state(&(addr..addr + 1))[0] & host::UNDONE;
+                let cause = shadow::at(addr) & host::UNDONE;
                 if let Some((_, loss)) = self.losses.at(addr) {
                     self.reports.lost(access, addr, &loss.subject, cause.max(host::LOST));
                 }

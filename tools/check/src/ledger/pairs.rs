@@ -155,7 +155,7 @@ impl Ledger {
             return;
         };
         // What precedes the copy only keeps its alignment.
-        shadow::state(&(block.span.start..copy)).fill(0);
+        shadow::fill(&(block.span.start..copy), 0);
         block.span.start = copy;
         let label = self.label(device, mapping);
         let fits = self.check_extent(&label, step);
@@ -194,7 +194,7 @@ impl Ledger {
             });
             self.attached.extend(addresses.map(|(_, at)| at));
             self.catch_up(copy.start, &host);
-        } else if !shadow::all(shadow::state(&copy), device::UNSET) {
+        } else if !shadow::is_all(&copy, device::UNSET) {
             // SAFETY: the copy lies in a live block.
             pair.earlier = unsafe { shadow::memory(&copy) }[..].into();
         }
@@ -313,7 +313,7 @@ impl Ledger {
 
     pub fn image_loaded(&mut self, segments: impl Iterator<Item = Span>) {
         for segment in segments {
-            shadow::state(&segment).fill(device::VALID);
+            shadow::fill(&segment, device::VALID);
             self.images.insert(segment, ());
         }
     }
@@ -321,14 +321,14 @@ impl Ledger {
     pub fn image_unloading(&mut self, extent: &Span) {
         self.unpair(extent, Step::NONE);
         while let Some((segment, ())) = self.images.take(extent) {
-            shadow::state(&segment).fill(0);
+            shadow::fill(&segment, 0);
         }
     }
 }
 
 /// Makes the host's next access of these mapped bytes come to the ledger.
 pub fn arm(span: &Span) {
-    for byte in shadow::state(span) {
-        *byte = host::ARMED | if *byte == device::VALID { 0 } else { *byte & host::SPOILT };
-    }
+    shadow::update(span, |old| {
+        host::ARMED | if old == device::VALID { 0 } else { old & host::SPOILT }
+    });
 }

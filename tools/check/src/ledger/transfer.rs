@@ -58,14 +58,14 @@ impl Ledger {
         let whole = self.usable(copy, what, step);
         let size = self.safe_length(&(host..host + whole.len()), &whole, what != Use::Write);
         if what == Use::Write {
-            self.states(&whole).fill(device::VALID);
+            shadow::fill(&self.device_part(&whole), device::VALID);
         }
         (host..host + size, whole.start..whole.start + size)
     }
 
-    /// The state of device memory; nothing for a pointer that is passed off as a device's.
-    fn states(&self, span: &Span) -> &'static mut [u8] {
-        if self.is_device(span.start) { shadow::state(span) } else { &mut [] }
+    /// `span` if it is device memory, and nothing for a pointer that is passed off as a device's.
+    fn device_part(&self, span: &Span) -> Span {
+        if self.is_device(span.start) { span.clone() } else { 0..0 }
     }
 
     pub fn upload(&mut self, from: usize, to: &Span, step: Step) {
@@ -79,7 +79,9 @@ impl Ledger {
         pair.see_copy(&host);
         if pair.watch == Watch::Full && self.losses.overlapping(&host).next().is_some() {
             self.review(&host);
-            for (state, flags) in shadow::state(&copy).iter_mut().zip(&*shadow::state(&host)) {
+            // SAFETY: the two sides of a mapping never overlap, and only the loop uses their states.
+            let (states, flags) = unsafe { (shadow::state_mut(&copy), shadow::state(&host)) };
+            for (state, flags) in states.iter_mut().zip(flags) {
                 if flags & host::SPOILT != 0 {
                     *state =
                         if flags & host::JUNK != 0 { device::UNSET } else { device::INHERITED };
@@ -90,7 +92,9 @@ impl Ledger {
 
     /// A transfer's access of host memory that is not the other side of its mapping.
     fn routine_access(&mut self, what: Use, span: Span, step: Step) {
-        if !shadow::all(shadow::state(&span), 0) {
+        // SAFETY: the routine uses these bytes. If they are not the program's, reading their state
+        // faults in its place.
+        if !shadow::all(unsafe { shadow::state(&span) }, 0) {
             self.access(&Access::new(Side::Host, what, span, self.reports.caller(step)));
         }
     }
@@ -127,8 +131,8 @@ impl Ledger {
 
     /// `implied` is given if the copy is the host memory's own.
     fn mark_download(&mut self, host: &Span, copy: &Span, implied: Option<bool>, step: Step) {
-        let (states, own) = (self.states(copy), implied.is_some());
-        if shadow::all(states, device::VALID) || self.is_device(host.start) {
+        let (source, own) = (self.device_part(copy), implied.is_some());
+        if shadow::is_all(&source, device::VALID) || self.is_device(host.start) {
             for (lost, _) in self.losses.overlapping(host) {
                 shadow::clear(&shadow::common(&lost, host), host::SPOILT);
             }
@@ -137,7 +141,9 @@ impl Ledger {
         // SAFETY: the download has just used both ends.
         let (values, arrived) = unsafe { (shadow::memory(copy), shadow::memory(host)) };
         let mut spoilt = false;
-        for ((flags, state), &value) in shadow::state(host).iter_mut().zip(states).zip(values) {
+        // SAFETY: one is device memory and the other is not, and only the loop uses their states.
+        let (flags, states) = unsafe { (shadow::state_mut(host), shadow::state_mut(&source)) };
+        for ((flags, state), &value) in flags.iter_mut().zip(states).zip(values) {
             let new = match *state {
                 device::UNSET if value == device::POISON => host::JUNK,
                 device::STALE if implied == Some(true) => host::UNDONE,
@@ -166,10 +172,13 @@ impl Ledger {
         let from = from.start..from.start + to.len();
         // SAFETY: the program names both, and they have been cut to live memory of one length.
         unsafe { copy_bytes(&from, &to) };
-        let unset: Vec<_> =
-            self.states(&from).iter().map(|&state| state == device::UNSET).collect();
+        // SAFETY: it is device memory, and its state is copied before that of `to` is taken.
+        let states = unsafe { shadow::state(&self.device_part(&from)) };
+        let unset: Vec<_> = states.iter().map(|&state| state == device::UNSET).collect();
         let sources = unset.into_iter().chain(std::iter::repeat(false));
-        for (state, unset) in self.states(&to).iter_mut().zip(sources) {
+        // SAFETY: it is device memory, and only the loop uses its state.
+        let states = unsafe { shadow::state_mut(&self.device_part(&to)) };
+        for (state, unset) in states.iter_mut().zip(sources) {
             *state = if unset { device::UNSET } else { device::VALID };
         }
     }
@@ -179,7 +188,7 @@ impl Ledger {
         let span = self.usable(span, Use::Write, step);
         // SAFETY: the program names it, and it has been cut to live memory.
         unsafe { shadow::memory_mut(&span) }.fill(value);
-        self.states(&span).fill(device::VALID);
+        shadow::fill(&self.device_part(&span), device::VALID);
     }
 
     /// Stores a pointer to another mapping's copy.
@@ -187,7 +196,7 @@ impl Ledger {
         let span = at..at + size_of::<usize>();
         // SAFETY: the engine attaches a pointer only within a live copy.
         unsafe { shadow::memory_mut(&span) }.copy_from_slice(&value.to_le_bytes());
-        self.states(&span).fill(device::VALID);
+        shadow::fill(&self.device_part(&span), device::VALID);
         self.attached.insert(at);
     }
 }

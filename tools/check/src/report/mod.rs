@@ -109,7 +109,8 @@ impl Reports {
     pub fn step(&mut self, what: &'static str, site: Site, caller: usize) -> Step {
         self.next_occasion();
         *self.steps.entry((site, caller, what)).or_insert_with(|| {
-            let written = token::directive(site).map(|at| Line {
+            // SAFETY: the runtime has just given the site, or holds it in a live mapping.
+            let written = unsafe { token::directive(site) }.map(|at| Line {
                 path: String::from_utf8_lossy(at.path.0).into(),
                 line: at.line,
                 column: at.column,
@@ -155,7 +156,8 @@ impl Reports {
         if let Some(&known) = self.names.get(&name) {
             return Some(known);
         }
-        let found = token::named(name, entries)?;
+        // SAFETY: the runtime has just given the names, or holds them in live mappings.
+        let found = unsafe { token::named(name, entries) }?;
         let new = self.variable(found.expression.to_string(), found.declared.line);
         self.names.insert(name, new);
         Some(new)
