@@ -15,12 +15,13 @@ use lighter_os::fork::{self, Exclusive};
 use crate::device::{self, Device, Hosted};
 use crate::{helper_tasks, helper_threads, offload, thread};
 
-/// What the thread holds while it forks, in the order in which it lets go.
+/// What the thread holds while it forks, in the order in which it is released.
 struct Held {
     virtual_gpu: Box<dyn Any>,
     engines: Vec<Frozen<'static, 'static, Hosted>>,
     exclusive: Exclusive,
-    /// The handlers may be set twice. The first to run takes hold, and the last lets go.
+    /// How many `before` handlers have run, since they may be installed twice. The first takes the
+    /// locks, and the last handler after the `fork` releases them.
     handlers: u32,
 }
 
@@ -28,7 +29,7 @@ thread_local! {
     static HELD: Cell<Option<ManuallyDrop<Held>>> = const { Cell::new(None) };
 }
 
-/// Sets the handlers, once.
+/// Installs the handlers, once.
 pub(crate) fn install() {
     static INSTALLED: AtomicBool = AtomicBool::new(false);
     if !INSTALLED.swap(true, Relaxed) {
@@ -36,7 +37,7 @@ pub(crate) fn install() {
     }
 }
 
-/// Sets the handlers again, so that they run before all that were set so far. Those of libomp and
+/// Installs them again, so that they run before all that were installed so far. Those of libomp and
 /// of the tools take locks for which a thread may wait while it holds one of ours.
 pub(crate) fn install_first() {
     // SAFETY: the handlers take no arguments, and this library is never unloaded.

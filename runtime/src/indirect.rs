@@ -20,7 +20,7 @@ use crate::{dynamic_loader, image, info, lock};
 /// A host address and the device's.
 pub(crate) type Pair = [usize; 2];
 
-/// The pair of each indirect function and of each slot of a virtual table, sorted.
+/// The pair of each indirect function and of each word of a virtual table, by host address.
 pub(crate) fn table(
     device: &Device,
     module: &dyn Module,
@@ -57,8 +57,9 @@ type Tables = Vec<(Range<usize>, Arc<[Pair]>)>;
 
 static TABLES: Mutex<Tables> = Mutex::new(Vec::new());
 /// It changes whenever the tables do.
-static EDITION: AtomicUsize = AtomicUsize::new(0);
+static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
+// Each thread searches its own copy, so that an indirect call takes no lock.
 thread_local!(static COPY: RefCell<(usize, Tables)> = const { RefCell::new((0, Vec::new())) });
 
 /// A table that [`look_up`] uses, until this is dropped.
@@ -69,7 +70,7 @@ impl Published {
     pub fn new(addr: usize, table: Vec<Pair>) -> Option<Self> {
         let (extent, table) = (dynamic_loader::object_at(addr)?.1, Arc::<[Pair]>::from(table));
         lock(&TABLES).insert(0, (extent, table.clone()));
-        EDITION.fetch_add(1, Release);
+        GENERATION.fetch_add(1, Release);
         Some(Self(table))
     }
 }
@@ -77,7 +78,7 @@ impl Published {
 impl Drop for Published {
     fn drop(&mut self) {
         lock(&TABLES).retain(|(_, table)| !Arc::ptr_eq(table, &self.0));
-        EDITION.fetch_add(1, Release);
+        GENERATION.fetch_add(1, Release);
     }
 }
 
@@ -88,9 +89,9 @@ pub fn look_up(caller: usize, addr: usize) -> usize {
         search(table, addr)
     };
     let in_copy = COPY.try_with(|copy| {
-        let (copy, edition) = (&mut *copy.borrow_mut(), EDITION.load(Acquire));
-        if copy.0 != edition {
-            *copy = (edition, lock(&TABLES).clone());
+        let (copy, generation) = (&mut *copy.borrow_mut(), GENERATION.load(Acquire));
+        if copy.0 != generation {
+            *copy = (generation, lock(&TABLES).clone());
         }
         search(&copy.1)
     });

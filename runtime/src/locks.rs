@@ -1,4 +1,5 @@
-//! The locks beside the tables', and work that neither a `fork` nor a cancellation may interrupt.
+//! Every lock but those of the mapping tables, and work that neither a `fork` nor a cancellation
+//! may interrupt.
 
 use std::ops::{Deref, DerefMut};
 use std::sync::{Mutex, MutexGuard, PoisonError};

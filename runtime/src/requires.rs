@@ -29,10 +29,9 @@ impl Display for Requirements {
     }
 }
 
-/// The first library of each kind, by name.
+/// The first library with a `requires` directive and the first without, by name.
 struct Seen {
     stated: Option<(Requirements, String)>,
-    /// One with device code and no word of its requirements.
     silent: Option<String>,
     warned: bool,
 }

@@ -32,12 +32,12 @@ struct Symbol {
 #[derive(Default)]
 pub(crate) struct Symbols {
     all: BTreeMap<HostAddr, Symbol>,
-    /// Those with several definitions that a kernel can change.
+    /// The writable variables that have several definitions.
     shared: BTreeSet<HostAddr>,
 }
 
 impl Symbols {
-    /// The library's own copy of each variable that it shares. The table may have that very copy.
+    /// The library's replica of each variable that it shares. One may be the mapped copy itself.
     pub fn shared_by(&self, library: usize) -> impl Iterator<Item = Replica> {
         self.shared.iter().filter_map(move |addr| {
             let Symbol { host, definitions, .. } = &self.all[addr];
@@ -79,7 +79,7 @@ impl Device {
             let first = symbol.definitions[0];
             symbol.definitions.retain(|definition| definition.library != library);
             if first.library == library {
-                self.hand_over(symbol, first.device, shared.contains(addr));
+                self.promote_next(symbol, first.device, shared.contains(addr));
             }
             if symbol.definitions.len() < 2 {
                 shared.remove(addr);
@@ -89,7 +89,7 @@ impl Device {
     }
 
     /// Puts a symbol's next definition, if any, in the table in place of the one at `old`.
-    fn hand_over(&self, symbol: &Symbol, old: DeviceAddr, with_value: bool) {
+    fn promote_next(&self, symbol: &Symbol, old: DeviceAddr, with_value: bool) {
         let Symbol { host, owner, .. } = *symbol;
         // It cannot fail: `define` has made the association.
         _ = self.engine.disassociate(host.begin, owner);

@@ -37,10 +37,8 @@ pub fn event(number: usize, at: Location<'_>, event: &Event<'_>) {
     match *event {
         Event::Created { mapping: Mapping { host, device, name, .. }, allocation } => {
             let (name, size, padding) = (text(name), host.size(), device.since(allocation));
-            debug!(
-                Omptarget,
-                Mapping, 1, "Mapped {name}, {size} bytes at {}, to {device}", host.begin
-            );
+            let begin = host.begin;
+            debug!(Omptarget, Mapping, 1, "Mapped {name}, {size} bytes at {begin}, to {device}");
             debug!(Omptarget, Alloc, 2, "Took {} bytes at {allocation} for {name}", padding + size);
             debug!(Omptarget, Alloc, 3, "{padding} of them are padding, for alignment");
         }

@@ -13,11 +13,11 @@ use lighter_os::settings;
 pub const VARIABLE: &str = "LIGHTER_VIRTUAL_GPU";
 
 static SETTING: LazyLock<Option<bool>> = LazyLock::new(|| settings::flag(VARIABLE));
-/// Whether a library is checked, and has images for NVIDIA's GPUs but none for the simulator.
+/// Whether `lighter check` has met a library with images for NVIDIA's GPUs and none for the simulator.
 static IS_NEEDED: AtomicBool = AtomicBool::new(false);
 /// Whether any library has an image for those GPUs, and whether any has only others.
-static ANY_SUITED: AtomicBool = AtomicBool::new(false);
-static ANY_UNSUITED: AtomicBool = AtomicBool::new(false);
+static ANY_NVIDIA: AtomicBool = AtomicBool::new(false);
+static ANY_WITHOUT_NVIDIA: AtomicBool = AtomicBool::new(false);
 
 fn is_on() -> bool {
     SETTING.unwrap_or_else(|| IS_NEEDED.load(Relaxed))
@@ -26,11 +26,11 @@ fn is_on() -> bool {
 /// Takes note of the images of a library that is about to register.
 pub(crate) fn note(targets: &[&Target]) {
     let has = |family| targets.iter().any(|target| target.family() == Some(family));
-    let is_suited = has(Family::Nvidia);
-    ANY_SUITED.fetch_or(is_suited, Relaxed);
-    ANY_UNSUITED.fetch_or(!is_suited && !targets.is_empty(), Relaxed);
+    let has_nvidia = has(Family::Nvidia);
+    ANY_NVIDIA.fetch_or(has_nvidia, Relaxed);
+    ANY_WITHOUT_NVIDIA.fetch_or(!has_nvidia && !targets.is_empty(), Relaxed);
     let is_checked = || crate::tool::early().any(|tool| tool.watches_accesses());
-    IS_NEEDED.fetch_or(is_suited && !has(Family::X86_64) && is_checked(), Relaxed);
+    IS_NEEDED.fetch_or(has_nvidia && !has(Family::X86_64) && is_checked(), Relaxed);
 }
 
 /// Whether a back end may give the process devices. The virtual GPU takes the place of real ones,
@@ -39,15 +39,15 @@ pub fn admits(backend: &Backend) -> bool {
     match backend.component {
         Component::VirtualGpu => is_on(),
         Component::Cuda => !is_on(),
-        _ => !is_on() || !ANY_SUITED.load(Relaxed) || ANY_UNSUITED.load(Relaxed),
+        _ => !is_on() || !ANY_NVIDIA.load(Relaxed) || ANY_WITHOUT_NVIDIA.load(Relaxed),
     }
 }
 
 /// Warns of what it will not do for the libraries that have registered.
 pub(crate) fn warn() {
-    match (is_on(), ANY_SUITED.load(Relaxed)) {
+    match (is_on(), ANY_NVIDIA.load(Relaxed)) {
         (true, true) => lighter_virtual_gpu::warn_of_unserved_libraries(),
-        (true, false) if ANY_UNSUITED.load(Relaxed) => log::warning_once(
+        (true, false) if ANY_WITHOUT_NVIDIA.load(Relaxed) => log::warning_once(
             "The virtual GPU is not used: the program has no image for an NVIDIA GPU \
              (--offload-arch=sm_90).",
         ),
@@ -57,7 +57,7 @@ pub(crate) fn warn() {
 
 /// A sentence for a program that has no device, if the virtual GPU could be one.
 pub(crate) fn suggestion() -> Option<String> {
-    (!is_on() && ANY_SUITED.load(Relaxed)).then(|| {
+    (!is_on() && ANY_NVIDIA.load(Relaxed)).then(|| {
         format!(
             "To run NVIDIA's code with no GPU, use `lighter run --virtual-gpu` or set {VARIABLE}=1"
         )

@@ -54,9 +54,9 @@ impl<const N: usize> Line<N> {
     /// Ends the line and returns it.
     pub fn finish(&mut self) -> &str {
         if self.cut || self.text.push('\n').is_err() {
-            let mark = &CUT[CUT.len().saturating_sub(N)..];
-            self.text.truncate(self.text.floor_char_boundary(N - mark.len()));
-            let _ = self.text.push_str(mark);
+            let ellipsis = &CUT[CUT.len().saturating_sub(N)..];
+            self.text.truncate(self.text.floor_char_boundary(N - ellipsis.len()));
+            let _ = self.text.push_str(ellipsis);
         }
         &self.text
     }

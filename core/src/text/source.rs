@@ -1,4 +1,4 @@
-//! The strings in which compilers name a directive's place and a mapped variable.
+//! The strings in which compilers name a directive's location and a mapped variable.
 
 use core::fmt::{self, Display, Formatter, Write};
 
@@ -9,7 +9,7 @@ pub struct Text<'a>(pub &'a [u8]);
 /// What stands for a name that the compiler did not give.
 pub const UNKNOWN: Text<'static> = Text(b"unknown");
 
-/// A place in the source.
+/// A location in the source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Location<'a> {
     /// The file as the compiler was given it. Only its base name is displayed.
@@ -30,7 +30,7 @@ pub struct Variable<'a> {
 }
 
 impl<'a> Location<'a> {
-    /// What stands for a place that the compiler did not give.
+    /// What stands for a location that the compiler did not give.
     pub const UNKNOWN: Self = Self { path: UNKNOWN, line: 0, column: 0 };
 
     /// Reads a directive's `;file;function;line;column;;`.

@@ -15,17 +15,22 @@ pub(crate) use report::of_construct;
 use crate::{device_list, source};
 
 /// Why a construct or a routine cannot be done.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
 pub enum Failure {
     /// The engine refused, or the device failed before any kernel started.
+    #[error("{}", summary(.0))]
     Engine(Box<Error>),
     /// This kernel, or a transfer that travelled with it, failed.
+    #[error("kernel {}: {}", .0.to_string_lossy(), summary(.1))]
     Kernel(&'static CStr, Box<Error>),
     /// No device has this number.
+    #[error("device number '{}' out of range, only {} devices available", .0, device_list::count())]
     NoSuchDevice(i64),
     /// No image suits any device.
+    #[error("there is no device")]
     NoDevices,
     /// Anything else, as a sentence.
+    #[error("{0}")]
     Other(String),
 }
 
@@ -46,24 +51,17 @@ impl From<DeviceError> for Failure {
 impl Failure {
     /// What a routine says about it, with LLVM's words first where it has some.
     pub fn of_routine(&self, routine: &str) -> String {
-        match self {
-            Self::Engine(error) if matches!(error.cause, Cause::NotAssociated(it) if it.counts.hold > 0) =>
-            {
-                format!(
-                    "Trying to disassociate a pointer with a non-zero hold reference count: {self}."
-                )
-            }
-            _ => format!("{routine}: {self}."),
-        }
+        let is_held = |cause| matches!(cause, Cause::NotAssociated(it) if it.counts.hold > 0);
+        let held = "Trying to disassociate a pointer with a non-zero hold reference count";
+        let is_held = matches!(self, Self::Engine(error) if is_held(error.cause));
+        format!("{}: {self}.", if is_held { held } else { routine })
     }
 
     /// A strided section cannot be updated, for the reason given.
     #[cold]
     pub fn section(name: Name, why: &str) -> Self {
-        Self::Other(format!(
-            "Cannot update the section '{}': {why}.",
-            source::variable(name).expression
-        ))
+        let section = source::variable(name).expression;
+        Self::Other(format!("Cannot update the section '{section}': {why}."))
     }
 
     #[cold]
@@ -72,34 +70,13 @@ impl Failure {
     }
 }
 
-impl Display for Failure {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Engine(error) => f.write_str(&summary(error)),
-            Self::Kernel(kernel, error) => {
-                write!(f, "kernel {}: {}", kernel.to_string_lossy(), summary(error))
-            }
-            Self::NoSuchDevice(number) => {
-                write!(
-                    f,
-                    "device number '{number}' out of range, only {} devices available",
-                    device_list::count()
-                )
-            }
-            Self::NoDevices => f.write_str("there is no device"),
-            Self::Other(text) => f.write_str(text),
-        }
-    }
-}
-
 /// The cause in one phrase, with the variable.
 pub(crate) fn summary(&Error { cause, subject }: &Error) -> String {
     let item = subject.map_or("the address".into(), |subject| Item(subject, "").to_string());
+    let lies_in = |it: Mapping| subject.is_some_and(|s| it.host.intersection(s.host) == s.host);
     match cause {
         Cause::Absent => format!("{item} is not mapped"),
-        Cause::Overlap(other)
-            if subject.is_some_and(|s| other.host.intersection(s.host) == s.host) =>
-        {
+        Cause::Overlap(other) if lies_in(other) => {
             format!("{item} is mapped already, in {}", Mapped(other))
         }
         Cause::Overlap(other) => {
@@ -139,7 +116,7 @@ impl<N: Display> Display for Item<N> {
     }
 }
 
-/// An [`Item`], and what mapped it.
+/// A mapping as an [`Item`], whose note says what made it.
 struct Mapped(Mapping);
 
 impl Display for Mapped {

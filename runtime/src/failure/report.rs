@@ -6,9 +6,7 @@ use std::sync::Mutex;
 
 use lighter_core::text::info::{Info, Sink};
 use lighter_core::text::source::Location;
-use lighter_core::{
-    Cause, Count, DeviceAddr, DeviceError, Directive, Error, HostRange, Mapping, Site,
-};
+use lighter_core::{Cause, Count, DeviceError, Directive, Error, HostRange, Mapping, Site};
 use lighter_os::debug;
 use lighter_os::log::{self, error};
 
@@ -24,7 +22,7 @@ pub fn fatal(text: impl Display) -> ! {
     abort()
 }
 
-/// What the program has printed so far is not lost.
+/// Flushes the program's streams and lets the tools report, since `abort` does neither.
 fn abort() -> ! {
     let _deferred = lighter_os::cancellation::defer();
     lighter_os::streams::flush_before_end();
@@ -40,15 +38,15 @@ pub(crate) fn of_construct(
     directive: Directive,
     site: Site,
 ) -> ! {
-    // Of several threads that fail at once, one tells its whole story.
+    // Of several threads that fail at once, only one reports.
     static REPORTING: Mutex<()> = Mutex::new(());
     let _whole = crate::uninterrupted();
     let _reporting = lock(&REPORTING);
     let at = source::location(site);
     debug!(Omptarget, Error, 1, "The construct at {at} failed: {failure}");
     match (failure, device) {
-        (Failure::Engine(cause), Some(device)) => explain_mapping(cause, device, directive, at),
-        (Failure::Kernel(_, cause), Some(device)) => explain_kernel(failure, cause, device, at),
+        (Failure::Engine(why), Some(device)) => explain_mapping(why, device, directive, at),
+        (Failure::Kernel(_, why), Some(device)) => explain_kernel(failure, why, device, at),
         (Failure::NoDevices, _) => mismatch::explain_absence().iter().for_each(error),
         (Failure::NoSuchDevice(_), _) => {
             let count = device_list::count();
@@ -75,7 +73,7 @@ fn end(site: Site, text: impl Display) -> ! {
         log::line(format_args!("{at}: omptarget fatal error {text}"));
         abort()
     }
-    // A compiler leaves some calls without a place even under `-g`.
+    // A compiler leaves some calls without a location even under `-g`.
     if !lighter_symbols::has_lines(site.0) {
         error("Source location information not present. Compile with -g or -gline-tables-only.");
     }
@@ -83,43 +81,37 @@ fn end(site: Site, text: impl Display) -> ! {
     abort()
 }
 
-fn explain_mapping(cause: &Error, device: &Device, directive: Directive, at: Location<'_>) {
-    let (number, host) =
-        (device.number, cause.subject.map(|subject| subject.host).unwrap_or_default());
-    let (begin, size) = (host.begin, host.size());
-    let modifier = if directive == Directive::Update {
-        "'present' motion modifier"
-    } else {
-        "'present' map type modifier"
+fn explain_mapping(failed: &Error, device: &Device, directive: Directive, at: Location<'_>) {
+    let (cause, host) = (failed.cause, failed.subject.map(|it| it.host).unwrap_or_default());
+    let bytes = |range: HostRange| format!("{} ({} bytes)", range.begin, range.size());
+    let message = |text| log::line(format_args!("omptarget message: {text}"));
+    let modifier = match directive {
+        Directive::Update => "'present' motion modifier",
+        _ => "'present' map type modifier",
     };
     let enters = matches!(directive, Directive::Target | Directive::Enter);
-    let extended = match cause.cause {
+    let extended = match cause {
         Cause::Absent => mapped_part(device, host).filter(|_| enters),
         Cause::Overlap(other) => Some(other),
         _ => None,
     };
-    if let Some(Mapping { host: other, .. }) = extended {
-        log::line(format_args!(
-            "omptarget message: explicit extension not allowed: host address specified is {begin} ({size} bytes), \
-             but device allocation maps to host at {} ({} bytes)",
-            other.begin,
-            other.size()
+    let (wanted, is_absent) = (bytes(host), cause == Cause::Absent);
+    if let Some(other) = extended.map(|other| bytes(other.host)) {
+        message(format!(
+            "explicit extension not allowed: host address specified is {wanted}, \
+             but device allocation maps to host at {other}"
         ));
     }
-    if cause.cause == Cause::Absent {
-        log::line(format_args!(
-            "omptarget message: device mapping required by {modifier} does not exist for host address {begin} ({size} bytes)"
+    if is_absent {
+        message(format!(
+            "device mapping required by {modifier} does not exist for host address {wanted}"
         ));
     }
-    let place = if at.is_known() { format!(" at {at}") } else { String::new() };
-    error(format_args!("On device {number}{place}: {}.", summary(cause)));
-    advise(cause, device);
+    let at = if at.is_known() { format!(" at {at}") } else { String::new() };
+    error(format_args!("On device {}{at}: {}.", device.number, summary(failed)));
+    advise(cause, host, device);
     if enters {
-        let why = if cause.cause == Cause::Absent {
-            modifier
-        } else {
-            "device failure or illegal mapping"
-        };
+        let why = if is_absent { modifier } else { "device failure or illegal mapping" };
         error(format_args!("Call to getTargetPointer returned null pointer ({why})."));
     }
     if directive == Directive::Target {
@@ -133,58 +125,44 @@ fn mapped_part(device: &Device, host: HostRange) -> Option<Mapping> {
     info::mappings(device).into_iter().find(|mapping| !mapping.host.intersection(host).is_empty())
 }
 
-fn advise(cause: &Error, device: &Device) {
-    let wanted = cause.subject.map(|subject| subject.host).unwrap_or_default();
-    match cause.cause {
+fn advise(cause: Cause, wanted: HostRange, device: &Device) {
+    error(match cause {
         Cause::Absent => {
             if let Some(part) = mapped_part(device, wanted) {
                 error(format_args!("Only {} is there.", Mapped(part)));
             }
-            error(
-                "Map all of it first, with 'target enter data' or 'target data', or drop 'present'.",
-            );
+            "Map all of it first, with 'target enter data' or 'target data', or drop 'present'."
         }
         Cause::Overlap(other) if other.counts.dynamic == Count::Infinite => {
-            error("A mapping cannot grow: keep the section inside it.")
+            "A mapping cannot grow: keep the section inside it."
         }
-        Cause::Overlap(_) => error(
-            "A mapping cannot grow: map the whole range the first time, or unmap the earlier section before this construct.",
-        ),
-        Cause::Null => {
-            error("Allocate it before this construct, or give the section a length of zero.")
+        Cause::Overlap(_) => {
+            "A mapping cannot grow: map the whole range the first time, or unmap the earlier \
+             section before this construct."
         }
-        Cause::Size => error(
-            "Check the length in [start:length], and whether the arithmetic that gives it overflows.",
-        ),
+        Cause::Null => "Allocate it before this construct, or give the section a length of zero.",
+        Cause::Size => {
+            "Check the length in [start:length], and whether the arithmetic that gives it overflows."
+        }
         Cause::Device(DeviceError::OutOfMemory) => {
-            memory_use(device, wanted.size()).iter().for_each(error)
+            return memory_use(device, wanted.size()).iter().for_each(error);
         }
-        _ => {}
-    }
+        _ => return,
+    });
 }
 
-fn explain_kernel(failure: &Failure, cause: &Error, device: &Device, at: Location<'_>) {
-    error(format_args!(
-        "Executing target region abort target. On device {} at {at}, {failure}.",
-        device.number
-    ));
-    if let Cause::Device(DeviceError::Fault { address: Some(address), .. }) = cause.cause {
-        explain_fault(address, device);
-    }
-}
-
-fn explain_fault(address: DeviceAddr, device: &Device) {
-    let distance = |m: &Mapping| {
-        m.device
-            .0
-            .saturating_sub(address.0)
-            .max(address.0.saturating_sub(m.device.0 + m.host.size() - 1))
+fn explain_kernel(failure: &Failure, failed: &Error, device: &Device, at: Location<'_>) {
+    let on = format_args!("On device {} at {at}", device.number);
+    error(format_args!("Executing target region abort target. {on}, {failure}."));
+    let Cause::Device(DeviceError::Fault { address: Some(fault), .. }) = failed.cause else {
+        return;
+    };
+    let distance = |mapping: &Mapping| {
+        let (first, last) = (mapping.device.0, mapping.device.0 + mapping.host.size() - 1);
+        first.saturating_sub(fault.0).max(fault.0.saturating_sub(last))
     };
     if let Some(nearest) = info::mappings(device).into_iter().min_by_key(distance) {
-        let offset = address.since(nearest.device).cast_signed();
-        error(format_args!(
-            "The nearest mapping is {} and the fault is at its byte {offset}.",
-            Mapped(nearest)
-        ));
+        let (offset, it) = (fault.since(nearest.device).cast_signed(), Mapped(nearest));
+        error(format_args!("The nearest mapping is {it} and the fault is at its byte {offset}."));
     }
 }
