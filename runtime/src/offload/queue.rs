@@ -85,7 +85,9 @@ impl Queue {
 
     /// Makes its later jobs wait for events.
     pub fn wait_for(self: Arc<Self>, handles: impl Iterator<Item = usize>) -> Result {
-        let events: Vec<_> = handles.map(Event::of).collect::<Result<_>>()?;
+        let session = session::lock()?;
+        let events: Vec<_> = handles.map(|it| session.events.get(it)).collect::<Result<_>>()?;
+        drop(session);
         Self::run(Some(self), move || events.iter().map(Event::sync).fold(Ok(()), Result::and))
     }
 
