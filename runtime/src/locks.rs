@@ -14,6 +14,7 @@ pub struct Guard<'a, T> {
 }
 
 /// Takes a lock.
+#[inline]
 pub fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
     let _postponed = fork::postpone();
     let inner = lock_across_forks(mutex);
@@ -23,6 +24,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> Guard<'_, T> {
 }
 
 impl<T> Drop for Guard<'_, T> {
+    #[inline]
     fn drop(&mut self) {
         lighter_sim::order_threads();
     }

@@ -59,19 +59,21 @@ pub fn answer<T>(out: Out<'_, T>, name: &str, work: impl FnOnce() -> Result<T>) 
 }
 
 /// The error for a value that an enumeration does not have.
-pub fn unknown(enumeration: &str, value: u32) -> Error {
+pub fn unknown(enumeration: &str, value: u32) -> Box<Error> {
     Code::InvalidEnumeration.because(format_args!("{value} is no {enumeration}"))
 }
 
 /// Logs a call, and turns its result into C's.
+#[inline]
 pub fn status(function: &str, at: Option<&CodeLocation>, result: Result) -> Status {
     let at = At(at.filter(|at| !at.file.is_null()));
     debug!(Omptarget, Interface, 1, "{function}{at}");
     let error = result.err()?;
     debug!(Omptarget, Error, 1, "{function}{at} failed with {:?}: {}", error.0, error.1);
-    Some(intern(error))
+    Some(intern(*error))
 }
 
+#[cold]
 fn intern(mut error: Error) -> &'static ErrorStruct {
     static INTERNED: Mutex<BTreeMap<Error, &'static ErrorStruct>> = Mutex::new(BTreeMap::new());
     let mut interned = lock(&INTERNED);

@@ -10,15 +10,13 @@ use super::{bytes, queue};
 const ALLOC_TYPES: [Option<HostKind>; 3] = [Some(HostKind::Pinned), None, Some(HostKind::Managed)];
 
 fn memory_info(addr: usize, property: u32) -> Result<Vec<u8>> {
-    let allocation = memory::allocation_at(address(addr, "Ptr")?)?;
-    let alloc_type = ALLOC_TYPES.iter().take_while(|&&kind| kind != allocation.host_kind).count();
-    match property {
-        0 => Ok(bytes(allocation.device.handle())),
-        1 => Ok(bytes(allocation.range.start)),
-        2 => Ok(bytes(allocation.range.len())),
-        3 => Ok(bytes(alloc_type as u32)),
+    memory::query(address(addr, "Ptr")?, |it| match property {
+        0 => Ok(bytes(it.device.handle())),
+        1 => Ok(bytes(it.range.start)),
+        2 => Ok(bytes(it.range.len())),
+        3 => Ok(bytes(ALLOC_TYPES.iter().take_while(|&&kind| kind != it.host_kind).count() as u32)),
         _ => Err(unknown("ol_mem_info_t", property)),
-    }
+    })
 }
 
 info_api!(olGetMemInfo, olGetMemInfoSize, memory_info);

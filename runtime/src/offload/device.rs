@@ -78,15 +78,22 @@ impl Device {
     }
 
     /// Where its memory is. The first call starts the device.
+    #[inline]
     pub(super) fn place(&self) -> Result<Place> {
         let Some(listed) = self.listed else { return Ok(Place::Host) };
-        let _whole = self.started.get().is_none().then(uninterrupted);
-        self.started.get_or_init(|| Ok(self.start(listed)?)).clone().map(Place::Device)
+        let started = self.started.get().unwrap_or_else(|| self.start_once(listed));
+        started.clone().map(Place::Device)
     }
 
     /// `None` if it can use any host memory. It has been started.
     pub(super) fn host_memory(&self) -> Option<&'static dyn SpecialMemory> {
         self.listed?.accelerator.host_memory()
+    }
+
+    #[cold]
+    fn start_once(&self, listed: Listed) -> &Result<&'static device::Device> {
+        let _whole = uninterrupted();
+        self.started.get_or_init(|| Ok(self.start(listed)?))
     }
 
     /// Shares OpenMP's device, if OpenMP has a number for it. Otherwise messages use its index.

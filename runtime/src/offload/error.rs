@@ -34,22 +34,25 @@ pub enum Code {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Error(pub Code, pub String);
 
-/// The outcome of a call.
-pub type Result<T = ()> = std::result::Result<T, Error>;
+/// The outcome of a call. With the error boxed, a success is returned in registers.
+pub type Result<T = ()> = std::result::Result<T, Box<Error>>;
 
 impl Code {
     /// An error with this code.
-    pub fn because(self, details: impl Display) -> Error {
-        Error(self, details.to_string())
+    #[cold]
+    pub fn because(self, details: impl Display) -> Box<Error> {
+        Box::new(Error(self, details.to_string()))
     }
 
     /// Fails with this code if `condition` is false.
+    #[inline]
     pub fn unless(self, condition: bool, details: impl Display) -> Result {
         if condition { Ok(()) } else { Err(self.because(details)) }
     }
 
     /// The error for a handle that names no object of this kind.
-    pub(super) fn bad_handle(self, handle: usize, kind: &str) -> Error {
+    #[cold]
+    pub(super) fn bad_handle(self, handle: usize, kind: &str) -> Box<Error> {
         match handle {
             0 => Self::InvalidNullHandle.because(format_args!("the {kind} handle is null")),
             _ => self.because(format_args!("the handle is not that of a live {kind}")),
@@ -57,7 +60,7 @@ impl Code {
     }
 }
 
-impl From<DeviceError> for Error {
+impl From<DeviceError> for Box<Error> {
     fn from(error: DeviceError) -> Self {
         match error {
             DeviceError::OutOfMemory => Code::OutOfResources.because(error),
@@ -67,7 +70,7 @@ impl From<DeviceError> for Error {
     }
 }
 
-impl From<Failure> for Error {
+impl From<Failure> for Box<Error> {
     fn from(failure: Failure) -> Self {
         match &failure {
             Failure::Engine(error) if let Cause::Device(error) = error.cause => error.into(),

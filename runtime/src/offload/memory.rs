@@ -43,7 +43,7 @@ impl Drop for Allocation {
 pub fn allocate(device: &'static Device, kind: Option<HostKind>, size: usize) -> Result<usize> {
     let own = device.place()?;
     let place = kind.map_or(own, |_| Place::Host);
-    let base = match kind.zip(device.host_memory()) {
+    let base = match kind.and_then(|kind| Some((kind, device.host_memory()?))) {
         Some((kind, memory)) => memory.allocate_host(kind, size)?.0,
         None => place.allocate(size, CALLER),
     };
@@ -66,22 +66,13 @@ pub fn free(base: usize) -> Result {
     Ok(())
 }
 
-/// The allocation that holds `addr`.
-pub fn allocation_at(addr: usize) -> Result<Arc<Allocation>> {
-    session::lock()?.allocation_at(addr).cloned().ok_or_else(not_allocated)
+/// Reads the allocation that holds `addr`.
+pub fn query<T>(addr: usize, read: impl FnOnce(&Allocation) -> Result<T>) -> Result<T> {
+    read(session::lock()?.allocation_at(addr).ok_or_else(not_allocated)?)
 }
 
-fn not_allocated() -> Error {
+fn not_allocated() -> Box<Error> {
     Code::NotFound.because("the address is not that of a live allocation from olMemAlloc")
-}
-
-/// Where `size` bytes at `addr` are. An allocation knows that better than the program does, so
-/// `named` counts only for other memory.
-fn locate(addr: usize, size: usize, named: Option<&Device>) -> Result<Place> {
-    let found = session::lock()?.allocation_at(addr).map(|it| (it.place, it.range.end - addr));
-    let Some((place, left)) = found else { return named.ok_or_else(not_allocated)?.place() };
-    let overrun = format_args!("{size} bytes do not fit in the {left} left of the allocation");
-    Code::InvalidSize.unless(size <= left, overrun).map(|()| place)
 }
 
 /// Copies bytes between any two devices.
@@ -94,8 +85,13 @@ pub unsafe fn copy(
     to: (&Device, usize),
     size: usize,
 ) -> Result {
-    let end = |(device, addr)| locate(addr, size, Some(device)).map(|place| (place, addr));
-    let (to, from, shape) = (end(to)?, end(from)?, Strided::contiguous(size));
+    let session = session::lock()?;
+    let (to_place, from_place) = (session.locate(to.1, size)?, session.locate(from.1, size)?);
+    drop(session);
+    // An allocation knows its place better than the program does.
+    let to = (to_place.map_or_else(|| to.0.place(), Ok)?, to.1);
+    let from = (from_place.map_or_else(|| from.0.place(), Ok)?, from.1);
+    let shape = Strided::contiguous(size);
     // SAFETY: the caller keeps both ends valid.
     Queue::run(queue, move || Ok(unsafe { memory::copy(from, to, &shape, CALLER) }?))
 }
@@ -105,7 +101,9 @@ pub unsafe fn copy(
 /// # Safety
 /// The bytes stay valid until the queue has filled them.
 pub unsafe fn fill(queue: Option<Arc<Queue>>, addr: usize, size: usize, pattern: &[u8]) -> Result {
-    let place = locate(addr, size, queue.as_ref().map(|queue| queue.device))?;
+    let known = session::lock()?.locate(addr, size)?;
+    let of_queue = || queue.as_ref().ok_or_else(not_allocated)?.device.place();
+    let place = known.map_or_else(of_queue, Ok)?;
     if size == 0 {
         return Ok(());
     }
@@ -177,9 +175,17 @@ pub fn unregister(device: &Device, addr: usize) -> Result {
 }
 
 impl Session {
-    fn allocation_at(&self, addr: usize) -> Option<&Arc<Allocation>> {
+    fn allocation_at(&self, addr: usize) -> Option<&Allocation> {
         let (_, allocation) = self.allocations.range(..=addr).next_back()?;
         allocation.range.contains(&addr).then_some(allocation)
+    }
+
+    /// The place of the allocation at `addr`, if there is one. It must hold `size` bytes.
+    fn locate(&self, addr: usize, size: usize) -> Result<Option<Place>> {
+        let Some(allocation) = self.allocation_at(addr) else { return Ok(None) };
+        let left = allocation.range.end - addr;
+        let overrun = format_args!("{size} bytes do not fit in the {left} left of the allocation");
+        Code::InvalidSize.unless(size <= left, overrun).map(|()| Some(allocation.place))
     }
 
     /// The registration on `device` that holds any byte of `host`.

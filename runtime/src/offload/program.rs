@@ -179,8 +179,10 @@ impl Kernel {
             device.capabilities.grid.is_some() || grid == Grid::SINGLE,
             format_args!("cannot launch {blocks:?} groups of {threads:?}: {why}"),
         )?;
-        let mut words = vec![0usize; arguments.len().div_ceil(size_of::<usize>())];
-        bytemuck::cast_slice_mut(&mut words)[..arguments.len()].copy_from_slice(arguments);
+        let (whole, rest) = arguments.as_chunks();
+        let last = std::array::from_fn(|at| rest.get(at).copied().unwrap_or(0));
+        let words = whole.iter().copied().chain((!rest.is_empty()).then_some(last));
+        let words: Vec<_> = words.map(usize::from_ne_bytes).collect();
         let padding = (size_of_val(&*words) - arguments.len()) as u8;
         Queue::run(queue, move || {
             // The whole symbol moves here, so its program stays loaded.

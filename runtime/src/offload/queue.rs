@@ -33,7 +33,7 @@ struct State {
     submitted: u64,
     done: u64,
     /// The first failure that no `sync` has returned, with the value of `done` after its job.
-    failure: Option<(u64, Error)>,
+    failure: Option<(u64, Box<Error>)>,
     closed: bool,
     sleepers: u32,
 }

@@ -65,6 +65,7 @@ pub(super) fn check() -> Result {
 }
 
 /// Locks the session. Its holder must not wait for a queue, whose jobs may call the API.
+#[inline]
 pub(super) fn lock() -> Result<Guard<'static, Session>> {
     let session = crate::lock(&SESSION);
     check().map(|()| session)
