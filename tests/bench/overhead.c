@@ -28,15 +28,13 @@ static double launch_copy8(void) {
 static double launch_present8(void) {
   long v[8][32] = {{0}};
   for (int i = 0; i < 8; i++) {
-    long *p = v[i];
-#pragma omp target enter data map(to: p[:32])
+#pragma omp target enter data map(to: v[i][:32])
   }
   TIMED(ADD8(v));
   CHECK(v[0][0] == 0);
   for (int i = 0; i < 8; i++) {
-    long *p = v[i];
-#pragma omp target exit data map(from: p[:32])
-    CHECK(p[0] == reps);
+#pragma omp target exit data map(from: v[i][:32])
+    CHECK(v[i][0] == reps);
   }
   return secs / reps;
 }
@@ -128,6 +126,7 @@ static double churn_200k(void) {
   return secs / reps;
 }
 
+#ifdef __clang__ // GCC 12 has neither strided updates nor mappers.
 static double grid[1024][24];
 static void send_column(void) {
 #pragma omp target update to(grid[0:1024][5:1])
@@ -164,6 +163,7 @@ static double mapper_10k(void) {
   CHECK(cells[N - 1].v[0] == reps);
   return secs / reps / N;
 }
+#endif
 
 static double alloc_free(void) {
   int device = omp_get_default_device();
@@ -208,8 +208,11 @@ static const Workload workloads[] = {
   WORKLOAD(startup),
   WORKLOAD(launch_empty), WORKLOAD(launch_present8), WORKLOAD(launch_copy8), WORKLOAD(launch_attach),
   BOUND(launch_reduce, "libomp's fork"), WORKLOAD(launch_threads), WORKLOAD(enter_exit), WORKLOAD(lookup_200k),
-  WORKLOAD(churn_200k), WORKLOAD(update_strided), WORKLOAD(mapper_10k), WORKLOAD(alloc_free),
-  BOUND(copy_128m, "memcpy"), BOUND(nowait_chain, "libomp's tasks"), {0},
+  WORKLOAD(churn_200k),
+#ifdef __clang__
+  WORKLOAD(update_strided), WORKLOAD(mapper_10k),
+#endif
+  WORKLOAD(alloc_free), BOUND(copy_128m, "memcpy"), BOUND(nowait_chain, "libomp's tasks"), {0},
 };
 
 int main(int argc, char **argv) { return run_workload(workloads, argc, argv); }

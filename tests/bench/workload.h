@@ -9,6 +9,11 @@
 #include <string.h>
 #include <time.h>
 
+#ifndef __clang__
+// check.h names it, and GCC 12 lacks it. No workload that GCC builds calls it.
+#include <omp.h>
+void *omp_get_mapped_ptr(const void *, int);
+#endif
 #include "check.h"
 
 static inline double now(void) {
@@ -75,9 +80,16 @@ static inline void leave(char *p, long n) {
 
 // Starts the runtime, and checks that regions leave the host.
 static inline void start_device(void) {
+#ifdef __clang__
   int on_host = 1;
 #pragma omp target map(from: on_host)
   on_host = omp_is_initial_device();
+#else
+  // The device of gomp_device.c runs the host's code, so only its memory tells it apart.
+  int on_host = 0;
+#pragma omp target map(to: on_host)
+  on_host = 1;
+#endif
   CHECK(!on_host);
 }
 #else

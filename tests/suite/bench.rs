@@ -24,6 +24,8 @@ fn the_workloads_compile_without_warnings() {
         assert!(Build::plain(format!("bench/{name}.c")).flags(flags).compile().exists());
     }
     assert!(Build::plain("bench/objects.cpp").flags(flags).compile().exists());
+    let by_gcc = |file| Build::plain(file).compiler("gcc").flags(["-c", "-fopenmp"]).compile();
+    assert!(["bench/overhead.c", "bench/gomp_device.c"].map(by_gcc).iter().all(|it| it.exists()));
     let headers = ["-c", "-isystem/usr/lib/llvm-22/include/offload"];
     assert!(Build::plain("bench/liboffload.c").flags(headers).compile().exists());
 }

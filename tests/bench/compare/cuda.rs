@@ -5,9 +5,9 @@ use std::process::Command;
 
 use lighter_tests::{Finish, lighter, null_driver};
 
+use crate::goals::Peer;
 use crate::measure::{Times, both};
 use crate::programs::for_sm_90;
-use crate::rows::goals;
 use crate::text::{heading, number};
 
 /// At least so many times less host time than LLVM, by geometric mean.
@@ -19,7 +19,7 @@ pub fn table() -> Vec<String> {
     let unchecked = for_sm_90("overhead.c").flags(["-DNULL_DRIVER"]).compile();
     let (mut short, mut logarithms) = (vec![], vec![]);
     heading("cuda", &["LLVM (ns)", "lighter (ns)", "Ratio", "LLVM's calls", "lighter's calls"]);
-    for (name, _) in goals().filter(|&(name, _)| name != "geomean") {
+    for name in Peer::Llvm.workloads() {
         lighter().args(["run", "--virtual-gpu", "--"]).arg(&checked).arg(name).finish().succeeds();
         let times = Times::of(&mut on_null_driver(&unchecked, name));
         let [theirs, ours] = on_null_driver(&unchecked, name).map(|side| calls(side, name));

@@ -1,7 +1,9 @@
 //! Runs the same binaries on LLVM's runtime and on lighter, in turn, and prints Markdown tables.
+//! One table has GCC's build and its libgomp in LLVM's place.
 //! Arguments select tables, or single workloads.
 
 mod cuda;
+mod goals;
 mod measure;
 mod programs;
 mod rows;
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
     let names: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
     let wanted = |name: &str| names.is_empty() || names.iter().any(|given| given == name);
     let mut timed = Vec::from(LISTING.map(|(table, file)| (table, rows::listed(file))));
+    timed.insert(1, ("libgomp", rows::beside_libgomp()));
     timed.push(("programs", rows::programs()));
 
     let mut known = Vec::from(OTHERS.map(|(table, _)| table));
@@ -40,6 +43,8 @@ fn main() -> ExitCode {
     for (table, rows) in &timed {
         known.extend([*table].into_iter().chain(rows.iter().map(|row| row.name.as_str())));
     }
+    known.sort_unstable();
+    known.dedup();
     if let Some(name) = names.iter().find(|name| !known.contains(&name.as_str())) {
         eprintln!("{name:?} is none of: {}", known.join(", "));
         return ExitCode::FAILURE;

@@ -16,6 +16,14 @@ pub fn build(file: &str) -> Build {
     build.flags([format!("-L{folder}"), format!("-Wl,-rpath,{folder}"), "-lentry_points".into()])
 }
 
+/// GCC's build of `overhead.c`, and the plug-in that gives its libgomp a device.
+pub fn for_libgomp() -> [PathBuf; 2] {
+    let gcc = |file| Build::plain(file).compiler("gcc").flags(["-O2"]);
+    let program = gcc("bench/overhead.c").flags(["-fopenmp", "-foffload=disable"]);
+    let plugin = gcc("bench/gomp_device.c").flags(["-shared", "-fPIC"]);
+    [program.compile(), plugin.compile_as("libgomp-plugin-nvptx.so.1")]
+}
+
 pub fn for_sm_90(file: &str) -> Build {
     Clang::V22.nvidia(format!("bench/{file}"), "sm_90").flags(["-O2", "-fopenmp-version=52", "-lm"])
 }

@@ -1,18 +1,19 @@
-//! The tables with a row for each workload: LLVM's time, lighter's, and what bounds that.
+//! The tables with a row for each workload: a peer's time, lighter's, and what bounds that.
 
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Command;
 
-use lighter_tests::{Build, Finish, on_llvm};
+use lighter_tests::{Build, Finish, command, on_llvm};
 
+use crate::goals::{MEAN, Peer};
 use crate::measure::{Times, both};
-use crate::programs::{build, libraries};
+use crate::programs::{build, for_libgomp, libraries};
 use crate::text::{heading, number};
 
 pub struct Row {
     pub name: String,
-    /// LLVM's, lighter's, and that of the floor if there is one.
+    /// The peer's, lighter's, and that of the floor if there is one.
     commands: Vec<Command>,
     /// What the floor measures.
     bound: String,
@@ -71,17 +72,31 @@ pub fn programs() -> Vec<Row> {
     ]
 }
 
+/// The workloads of `overhead.c` that have a goal beside libgomp, with GCC's build in LLVM's place.
+pub fn beside_libgomp() -> Vec<Row> {
+    let (program, [by_gcc, plugin]) = (build("overhead.c").compile(), for_libgomp());
+    let row = |name| {
+        let mut row = Row::new(name, &program, &[name]);
+        row.commands[0] = command(&by_gcc);
+        row.commands[0].arg(name).env("LD_LIBRARY_PATH", plugin.parent().unwrap());
+        row
+    };
+    Peer::Libgomp.workloads().map(row).collect()
+}
+
 /// Prints a table, with its mean if it is `whole`. Returns the rows that are under their goals.
 pub fn print(table: &str, rows: Vec<Row>, whole: bool) -> Vec<String> {
     let (mut short, mut logarithms, count) = (vec![], 0.0, rows.len());
-    let mut judge = |name: &str, ratio: f64| match goal(name).filter(|_| table == "overhead") {
+    let peer = if table == "libgomp" { Peer::Libgomp } else { Peer::Llvm };
+    let has_goals = matches!(table, "overhead" | "libgomp");
+    let mut judge = |name: &str, ratio: f64| match peer.goal(name).filter(|_| has_goals) {
         Some(goal) => {
-            short.extend((ratio < goal).then(|| name.to_owned()));
+            short.extend((ratio < goal).then(|| format!("{name} beside {}", peer.name())));
             format!("{ratio:.2}x (goal {goal}x)")
         }
         None => format!("{ratio:.2}x"),
     };
-    heading(table, &["LLVM (ns)", "lighter (ns)", "Ratio", "Floor (ns)"]);
+    heading(table, &[&format!("{} (ns)", peer.name()), "lighter (ns)", "Ratio", "Floor (ns)"]);
     for Row { name, mut commands, bound } in rows {
         let times = Times::of(&mut commands);
         let [theirs, ours] = [0, 1].map(|side| number(times.time(side)));
@@ -91,17 +106,7 @@ pub fn print(table: &str, rows: Vec<Row>, whole: bool) -> Vec<String> {
         logarithms += times.ratio(1).ln();
     }
     if whole {
-        println!("| geomean | | | {} | |", judge("geomean", (logarithms / count as f64).exp()));
+        println!("| geomean | | | {} | |", judge(MEAN, (logarithms / count as f64).exp()));
     }
     short
-}
-
-/// The workloads of the `overhead` table and its mean, each with the ratio that is its goal.
-pub fn goals() -> impl Iterator<Item = (&'static str, f64)> {
-    let rows = include_str!("../goals.tsv").lines().skip(1).filter_map(|row| row.split_once('\t'));
-    rows.map(|(name, goal)| (name, goal.parse().expect("a number")))
-}
-
-fn goal(workload: &str) -> Option<f64> {
-    goals().find(|(name, _)| *name == workload).map(|(_, goal)| goal)
 }
