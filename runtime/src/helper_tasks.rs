@@ -1,7 +1,8 @@
 //! Counts the tasks that libomp's hidden helpers have yet to finish.
 //!
 //! libomp ends its helpers when one of the program's threads ends, and loses the tasks that they
-//! hold. So that thread first waits for those tasks.
+//! hold. So that thread first waits for those tasks. The count also tells a thread at a `taskwait`
+//! when to [`give_way`] to the helpers.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -17,12 +18,20 @@ pub type Entry = unsafe extern "C" fn(i32, *mut c_void) -> i32;
 const PREFIX_BYTES: usize = 16;
 /// A task may never start: it is cancelled, or depends on what follows the thread's end.
 const PATIENCE: Duration = Duration::from_secs(1);
+/// How long a thread spins at a `taskwait` before it yields. A few small tasks end within this.
+const SPIN: Duration = Duration::from_micros(30);
+/// How long it may then yield for each task that it has made.
+const YIELD_PER_TASK: Duration = Duration::from_micros(20);
+/// The most tasks that count for that.
+const MOST_AWAITED: u32 = 256;
 
 static QUEUED: AtomicIsize = AtomicIsize::new(0);
 static RUNNING: AtomicIsize = AtomicIsize::new(0);
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
+    /// How many counted tasks the thread has made since its last `taskwait`.
+    static MADE: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A task counts as running until this is dropped.
@@ -61,6 +70,7 @@ pub(crate) unsafe fn counted(
         QUEUED.fetch_sub(1, SeqCst);
         return None;
     }
+    MADE.set(MADE.get().saturating_add(1));
     let task = allocate(PREFIX_BYTES + shareds, run);
     // SAFETY: the caller's promise. libomp frees the task as a whole, and not by this pointer.
     unsafe {
@@ -79,6 +89,25 @@ unsafe extern "C" fn run(thread: i32, task: *mut c_void) -> i32 {
     let result = unsafe { (*(*task.cast::<*const Entry>()).byte_sub(PREFIX_BYTES))(thread, task) };
     IN_TASK.set(outer);
     result
+}
+
+/// Lets the helpers have the calling thread's processor, before a `taskwait`.
+///
+/// libomp spins there and never yields. A helper that shares the processor then stands still for a
+/// time slice, and all others with it if it is next in line for a queue's lock.
+///
+/// The time is limited, since the tasks that are left may be another thread's, or may depend on a
+/// task that only this thread can run.
+pub(crate) fn give_way() {
+    let made @ 1.. = MADE.take() else { return };
+    let (start, limit) = (Instant::now(), SPIN + YIELD_PER_TASK * made.min(MOST_AWAITED));
+    while QUEUED.load(SeqCst) > 0 || RUNNING.load(SeqCst) > 0 {
+        match start.elapsed() {
+            waited if waited < SPIN => std::hint::spin_loop(),
+            waited if waited < limit => std::thread::yield_now(),
+            _ => return,
+        }
+    }
 }
 
 /// Waits until no task is left, or none has run for a while.

@@ -7,11 +7,12 @@
 //! - With `KMP_CONSISTENCY_CHECK=all`, libomp aborts when it ends its helpers.
 //!
 //! So the compiler's calls of `__kmpc_omp_target_task_alloc` come here, and in those cases get an
-//! ordinary task.
+//! ordinary task. Its calls of `__kmpc_omp_taskwait` come here too, to give way to the helpers.
 
+use std::arch::naked_asm;
 use std::cell::Cell;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed, Ordering::SeqCst};
 
 use lighter_os::got::Got;
 use lighter_os::{debug, dynamic_loader, settings};
@@ -65,9 +66,37 @@ pub(crate) fn redirect(addr: usize) {
 fn replacement(name: &str) -> Option<*const ()> {
     match name {
         "__kmpc_omp_target_task_alloc" => Some(allocate_task as _),
+        "__kmpc_omp_taskwait" => Some(taskwait as _),
         "omp_pause_resource" => Some(pause as _),
         _ => None,
     }
+}
+
+/// Gives way to the helpers, and then jumps to libomp's `__kmpc_omp_taskwait`. A call would change
+/// the return address, by which OMPT tells a tool where the directive is.
+#[unsafe(naked)]
+unsafe extern "C" fn taskwait(location: *const c_void, thread: i32) -> i32 {
+    extern "C" fn before() -> *mut c_void {
+        static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+        helper_tasks::give_way();
+        libomp::with_function("__kmpc_omp_taskwait\0", &KNOWN, |function| function)
+    }
+    naked_asm!(
+        ".cfi_startproc",
+        // The third keeps the stack aligned.
+        ".irp register, rdi, rsi, rdx",
+        "push \\register",
+        ".cfi_adjust_cfa_offset 8",
+        ".endr",
+        "call {}",
+        ".irp register, rdx, rsi, rdi",
+        "pop \\register",
+        ".cfi_adjust_cfa_offset -8",
+        ".endr",
+        "jmp rax",
+        ".cfi_endproc",
+        sym before,
+    )
 }
 
 /// libomp tells the runtime of any pause but one that names the host by its number.

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_void};
 use std::ptr::null;
-use std::sync::atomic::{AtomicPtr, Ordering::Release};
+use std::sync::atomic::{AtomicPtr, Ordering::Acquire, Ordering::Release};
 
 /// What `OMP_TARGET_OFFLOAD` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,15 +18,24 @@ pub enum Policy {
     Mandatory,
 }
 
-/// Looks up a function and calls it. libomp may set itself up then, and open files under its lock,
-/// so the thread must not be cancelled.
-#[cold]
-#[inline(never)]
-pub fn first_call<R>(
+/// Gives `call` the address of a function, which is kept in `known`. The name ends in a NUL.
+#[inline(always)]
+pub fn with_function<R>(
     name: &str,
     known: &AtomicPtr<c_void>,
     call: impl FnOnce(*mut c_void) -> R,
 ) -> R {
+    match known.load(Acquire) {
+        function if !function.is_null() => call(function),
+        _ => first_call(name, known, call),
+    }
+}
+
+/// Looks up a function and calls it. libomp may set itself up then, and open files under its lock,
+/// so the thread must not be cancelled.
+#[cold]
+#[inline(never)]
+fn first_call<R>(name: &str, known: &AtomicPtr<c_void>, call: impl FnOnce(*mut c_void) -> R) -> R {
     let _deferred = lighter_os::cancellation::defer();
     call(symbol(name, known))
 }
@@ -49,17 +58,14 @@ macro_rules! libomp {
     ($($visibility:vis fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)?;)*) => {$(
         #[inline]
         $visibility unsafe fn $name($($argument: $type),*) $(-> $result)? {
-            use std::sync::atomic::{AtomicPtr, Ordering::Acquire};
+            use std::sync::atomic::AtomicPtr;
             type Function = unsafe extern "C" fn($($type),*) $(-> $result)?;
             static KNOWN: AtomicPtr<std::ffi::c_void> = AtomicPtr::new(std::ptr::null_mut());
             // SAFETY: libomp's function has the declared type, and the caller keeps its contract.
             let call = move |function| unsafe {
                 std::mem::transmute::<*mut std::ffi::c_void, Function>(function)($($argument),*)
             };
-            match KNOWN.load(Acquire) {
-                function if !function.is_null() => call(function),
-                _ => $crate::libomp::first_call(concat!(stringify!($name), "\0"), &KNOWN, call),
-            }
+            $crate::libomp::with_function(concat!(stringify!($name), "\0"), &KNOWN, call)
         }
     )*};
 }
