@@ -79,7 +79,7 @@ impl Device for Simulator {
             batch.uploads.iter().for_each(|t| copy::bytes(t.host.0, t.device.0, t.size));
             batch.patches.iter().for_each(|p| (p.at.0 as *mut usize).write_unaligned(p.value.0));
             if let Some(launch) = &batch.launch {
-                kernel::run(DeviceId(self.index), launch);
+                kernel::run(launch);
             }
             let is_due = |t: &&Transfer| pages::needs_copy_back(t.device.0, t.host.0, t.size);
             batch
@@ -92,8 +92,8 @@ impl Device for Simulator {
     }
 
     fn launch(&self, launch: &Launch<'_>) -> Result<(), DeviceError> {
-        // SAFETY: as for `run`.
-        unsafe { kernel::run(DeviceId(self.index), launch) };
+        // SAFETY: `discover`'s caller gives a kernel that a module returned, and its arguments.
+        unsafe { kernel::run(launch) };
         Ok(())
     }
 

@@ -2,21 +2,22 @@
 
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::NonNull;
+use std::sync::{Mutex, PoisonError};
 
+use lighter_core::device::KernelId;
 use lighter_core::geometry::{KernelBounds, Mode};
 use lighter_core::{DeviceAddr, DeviceRange};
 use lighter_device_api::{Error, Kernel, Module};
 use lighter_image::{Image, KernelEnvironment};
-use lighter_os::lock::is_single_threaded;
-use lighter_os::{debug, dynamic_loader};
+use lighter_os::{debug, dynamic_loader, fork};
 use object::{Object, ObjectSymbol, SymbolKind};
 use rustc_hash::FxHashMap;
 
 use crate::bind::Bound;
-use crate::call_graph;
 use crate::file::ImageFile;
-use crate::kernel::{self, Kind};
+use crate::kernel::{Entry, Kind};
 use crate::openmp::{self, DeviceId, Imports, Origin, handoff, libraries};
+use crate::tools;
 
 /// The bound that flang gives a kernel that has no clause about threads.
 const NO_THREAD_LIMIT: u32 = 256;
@@ -26,6 +27,8 @@ pub struct Loaded {
     handle: Handle,
     /// The sizes of the globals that it exports.
     sizes: FxHashMap<Box<[u8]>, usize>,
+    /// The kernels that have been asked for, by address.
+    entries: Mutex<FxHashMap<usize, Box<Entry>>>,
     file: ImageFile,
 }
 
@@ -74,7 +77,14 @@ impl Loaded {
             .filter_map(|symbol| {
                 Some((Box::<[u8]>::from(symbol.name_bytes().ok()?), symbol.size() as usize))
             });
-        Ok(Self { origin, handle, sizes: sizes.collect(), file })
+        Ok(Self { origin, handle, sizes: sizes.collect(), entries: Mutex::default(), file })
+    }
+
+    fn identify(&self, address: usize, kind: Kind) -> KernelId {
+        let _postponed = fork::postpone();
+        let mut entries = self.entries.lock().unwrap_or_else(PoisonError::into_inner);
+        let new = || Box::new(Entry::new(address, kind, self.origin));
+        tools::in_order(|| entries.entry(address).or_insert_with(new).id())
     }
 
     /// What a kernel says of itself, if it was compiled as for a GPU, as flang's are.
@@ -135,13 +145,8 @@ impl Module for Loaded {
         let address = self.host_address(name).ok_or_else(missing)?;
         bind_libomp(self.origin.imports);
         let given = self.gpu_bounds(name)?;
-        // Starting the decoder takes half a millisecond, and a lone thread has little to gain.
-        // SAFETY: the image is loaded.
-        let is_self_contained =
-            || !is_single_threaded() && unsafe { call_graph::is_self_contained(address) };
         // Only a launch in a mode other than the generic one says how many teams it wants.
         let (kind, mode) = match given {
-            None if is_self_contained() => (Kind::SelfContained, Mode::Generic),
             None if self.origin.imports.contains(Imports::REPLACED) => {
                 (Kind::Region, Mode::Generic)
             }
@@ -152,7 +157,7 @@ impl Module for Loaded {
         let max_threads =
             given.and_then(|bounds| bounds.max_threads).filter(|&most| most != NO_THREAD_LIMIT);
         let bounds = KernelBounds { mode, min_threads: None, max_threads };
-        Ok(Kernel { id: kernel::identify(address, kind, self.origin.imports), bounds })
+        Ok(Kernel { id: self.identify(address, kind), bounds })
     }
 
     fn global(&self, name: &CStr) -> Result<Option<DeviceRange>, Error> {

@@ -8,6 +8,9 @@ int main(void) {
   CHECK(a == 1 && b == 2 && c == 3);
 #pragma omp target teams num_teams(2)
 #pragma omp parallel num_threads(2)
+  CHECK(a == 1 && b == 2 && c == 3 && d == 4);
+#pragma omp target teams num_teams(2)
+#pragma omp parallel num_threads(2)
   CHECK(a == 1 && b == 2 && c == 3 && d == 4 && e == 5);
 #pragma omp target teams num_teams(2)
 #pragma omp parallel num_threads(2)

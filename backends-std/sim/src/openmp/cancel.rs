@@ -6,7 +6,8 @@
 
 use std::cell::Cell;
 
-use super::libomp::{self, Libomp, Location, nowhere};
+use super::libomp::{Libomp, Location, nowhere};
+use super::team;
 
 /// libomp's kind of request for `cancel parallel`.
 const PARALLEL: i32 = 1;
@@ -17,7 +18,7 @@ thread_local! {
 }
 
 pub unsafe extern "C" fn __kmpc_cancel_barrier(location: Location, thread: i32) -> i32 {
-    let libomp = libomp::get();
+    let libomp = team::apart();
     // SAFETY: the arguments are the compiler's, and every thread of the team comes here.
     unsafe {
         if is_enabled(libomp) && (libomp.omp_get_num_threads)() > 1 {

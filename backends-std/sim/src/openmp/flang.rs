@@ -8,7 +8,7 @@ use lighter_core::geometry::Grid;
 
 use super::fork::{self, Body};
 use super::league::{self, Clauses};
-use super::libomp::{self, Location, Microtask};
+use super::libomp::{Location, Microtask};
 use super::share::Share;
 use super::team::{self, Limits};
 
@@ -16,7 +16,7 @@ use super::team::{self, Limits};
 pub(crate) fn launch(grid: &Grid, kernel: impl Fn() + Sync) {
     let clauses = Clauses { teams: grid.blocks[0] as i32, thread_limit: grid.threads[0] as i32 };
     if clauses.teams != 1 {
-        return league::run(clauses, kernel);
+        return league::run(clauses, |_| kernel());
     }
     // It may have no `teams` construct, so the device's settings for those do not apply.
     if clauses.thread_limit > 0 {
@@ -117,7 +117,7 @@ macro_rules! loops {
                 run.for_each(|index| unsafe { body(index as $index, captures) });
             }
             // flang leaves out the barrier that ends the loop, whether it has `nowait` or not.
-            let libomp = libomp::get();
+            let libomp = team::apart();
             // SAFETY: every thread of the team reaches the loop.
             unsafe { (libomp.__kmpc_barrier)(location, libomp.thread()) }
         }

@@ -3,8 +3,6 @@
 use std::arch::naked_asm;
 use std::ffi::c_char;
 
-use smallvec::SmallVec;
-
 use super::cancel;
 use super::libomp::{self, Libomp, Location, Microtask, nowhere};
 use super::team::{self, Team};
@@ -30,12 +28,11 @@ impl Body<'_> {
     }
 
     /// Runs it on the thread that has these numbers in libomp and in its team.
+    #[inline(always)]
     pub fn run(self, thread: i32, in_team: i32) {
-        let mut words = SmallVec::<[usize; 32]>::new();
-        words.push(&raw const in_team as usize);
-        words.extend_from_slice(self.captures);
+        let numbers = [&raw const thread as usize, &raw const in_team as usize];
         // SAFETY: `new`'s caller promised that it takes them.
-        unsafe { call::function(self.microtask, &raw const thread as usize, &words) }
+        unsafe { call::function(self.microtask, numbers, self.captures) }
     }
 }
 
@@ -50,13 +47,22 @@ pub fn threads<F: Fn(i32, i32) + Sync>(libomp: &Libomp, location: Location, work
 }
 
 /// Runs a `parallel` construct, whose clauses libomp has been given.
+#[inline(always)]
 pub fn parallel(location: Location, body: Body<'_>) {
-    if team::quiet_parallel(|| body.run(libomp::get().thread(), 0)) {
-        return;
+    if !team::quiet_parallel(|thread| body.run(thread, 0)) {
+        fork_in_libomp(location, body.microtask, body.captures);
     }
+}
+
+#[inline(never)]
+fn fork_in_libomp(location: Location, microtask: Microtask, captures: &[usize]) {
+    let body = Body { microtask, captures };
     let (libomp, _) = team::open();
     Parent::fork(libomp, |parent| {
-        threads(libomp, location, |thread, in_team| parent.adopt(|| body.run(thread, in_team)));
+        // By value, since each pointer that a worker follows costs it a cache miss.
+        threads(libomp, location, move |thread, in_team| {
+            parent.adopt(|| body.run(thread, in_team))
+        });
     });
 }
 
@@ -91,11 +97,11 @@ struct Parent {
 
 impl Parent {
     #[inline]
-    fn fork(libomp: &'static Libomp, fork: impl FnOnce(&Self)) {
+    fn fork(libomp: &'static Libomp, fork: impl FnOnce(Self)) {
         let own = team::current();
         let mut team = own;
         team.combining = own.combining.inherited();
-        fork(&Self { libomp, team, room: (libomp.omp_get_thread_limit)() });
+        fork(Self { libomp, team, room: (libomp.omp_get_thread_limit)() });
         own.join();
     }
 

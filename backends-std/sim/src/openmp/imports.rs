@@ -37,7 +37,7 @@ macro_rules! for_both {
 
 static ROUTES: [&[&Route]; 11] = [
     routes!(cancel "": __kmpc_cancel_barrier),
-    routes!(routines "": __kmpc_global_thread_num),
+    routes!(routines "": __kmpc_barrier __kmpc_global_thread_num),
     routes!(fork "":
         __kmpc_fork_call __kmpc_fork_call_if __kmpc_fork_teams __kmpc_push_num_threads
         __kmpc_push_num_threads_strict GOMP_parallel
@@ -70,8 +70,8 @@ static ROUTES: [&[&Route]; 11] = [
 
 /// The prefixes of libomp's functions.
 const LIBOMP: [&str; 5] = ["__kmpc_", "omp_", "ompx_", "kmp_", "GOMP_"];
-/// Those that do the same in any team of one thread.
-const TEAMLESS: [&str; 4] = ["__kmpc_atomic_", "__kmpc_barrier", "__kmpc_flush", "omp_get_wti"];
+/// Those that do the same in any team.
+const TEAMLESS: [&str; 3] = ["__kmpc_atomic_", "__kmpc_flush", "omp_get_wti"];
 /// The prefixes of lighter's own functions, Fortran's, and the hooks that every library names.
 const INERT: [&str; 6] =
     ["_FortranA", "__llvm_omp_", "llvm_omp_", "__tgt_", "_ITM_", "__gmon_start__"];

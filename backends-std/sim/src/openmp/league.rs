@@ -2,17 +2,15 @@
 //! processors for, and the others follow on the same threads.
 
 use std::cell::Cell;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
 
 use super::Imports;
+use super::dealer::Dealer;
 use super::fork::{self, Body};
 use super::libomp::{Libomp, Location, Microtask, nowhere};
 use super::reduction::{Combining, Lock};
 use super::team::{self, Base, Limits, OVERSUBSCRIBED_THREADS, Origin, Team, UNLIMITED};
 use crate::tools;
-
-/// About how often each thread of a large league comes back for more teams.
-const TURNS: i32 = 8;
 
 /// A `teams` construct's clauses. A number that is not positive stands for no clause.
 #[derive(Clone, Copy, Default)]
@@ -50,8 +48,8 @@ fn processors(libomp: &Libomp, origin: Origin, base: Base) -> i32 {
     ((threads - i32::from(issuer)) / base.neighbours).max(1)
 }
 
-/// Runs `body` once for each team.
-pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
+/// Runs `body` once for each team. It gets libomp's number for the thread that runs it.
+pub fn run(clauses: Clauses, body: impl Fn(i32) + Sync) {
     let (libomp, base) = team::open();
     let origin = team::current().origin;
     let device = origin.device;
@@ -68,7 +66,7 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
     let limits = Limits { stated: thread_limit, most: plan.most_threads, usual: plan.threads };
     if teams == 1 {
         team::limit(limits);
-        return body();
+        return body(libomp.thread());
     }
     let lock = Lock::new();
     let combining = match plan.abreast {
@@ -77,53 +75,23 @@ pub fn run(clauses: Clauses, body: impl Fn() + Sync) {
         _ => unsafe { Combining::under(&lock) },
     };
     let quiet = !origin.imports.contains(Imports::UNSEEN) && limits.usual.min(limits.stated) == 1;
-    let run_team = |number| {
-        let team = Team::only(origin).in_league(number as i32, teams, combining);
-        if quiet {
-            return team.quietly(limits).run(&body);
-        }
-        team.run(|| {
-            team::limit(limits);
-            team::with_libraries(&body);
-        });
-    };
-    let dealer = Dealer::new(&plan);
+    let team = Team::only(origin).in_league(teams, combining);
+    let dealer = &Dealer::new(teams as u32, plan.abreast as u32);
     (libomp.omp_set_max_active_levels)(base.active_level + 1);
     // The teams inherit this, and cap their own threads.
     libomp.limit_threads(base.thread_limit);
     // SAFETY: the number is this thread's.
     unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
-    fork::threads(libomp, nowhere(), |_, thread| {
-        let numbers = dealer.teams_of(thread as u32, (libomp.omp_get_num_threads)() as u32);
-        let run_teams = || numbers.for_each(run_team);
-        team::away(|| if quiet { team::apart(run_teams) } else { run_teams() })
+    fork::threads(libomp, nowhere(), move |thread, in_league| {
+        let turns = dealer.turns(in_league as usize, (libomp.omp_get_num_threads)() as usize);
+        team::away(|| match quiet {
+            true => team.quietly(limits, thread).run(turns, || body(thread)),
+            false => team.run(turns, || {
+                team::limit(limits);
+                team::with_libraries(|| body(thread));
+            }),
+        })
     });
-}
-
-/// Deals the teams of a league to its threads, some at a time.
-struct Dealer {
-    teams: u32,
-    at_once: u32,
-    /// How many have been taken since each thread's first turn.
-    taken: AtomicU32,
-}
-
-impl Dealer {
-    fn new(plan: &Plan) -> Self {
-        // Taking one team at a time would cost a small team more than its work does.
-        let at_once = if tools::find_races() { 1 } else { plan.teams / plan.abreast / TURNS };
-        Self { teams: plan.teams as u32, at_once: at_once.max(1) as u32, taken: AtomicU32::new(0) }
-    }
-
-    /// Each thread's first turn is fixed, so that the first to start cannot take every team.
-    fn teams_of(&self, thread: u32, threads: u32) -> impl Iterator<Item = u32> {
-        let Self { teams, at_once, ref taken } = *self;
-        let later = move || threads * at_once + taken.fetch_add(at_once, Relaxed);
-        let firsts = std::iter::once(thread * at_once).chain(std::iter::repeat_with(later));
-        firsts
-            .take_while(move |&first| first < teams)
-            .flat_map(move |first| first..teams.min(first + at_once))
-    }
 }
 
 thread_local! {
@@ -153,7 +121,7 @@ pub unsafe extern "C" fn fork_teams(
 ) {
     // SAFETY: the arguments are the compiler's.
     let body = unsafe { Body::new(microtask, captures, count as usize) };
-    run(PUSHED.take(), || body.run(super::libomp::get().thread(), 0));
+    run(PUSHED.take(), move |thread| body.run(thread, 0));
 }
 
 #[cfg(test)]

@@ -7,6 +7,7 @@
 //! same answers (`libraries`).
 
 mod cancel;
+mod dealer;
 pub mod flang;
 mod fork;
 pub mod handoff;

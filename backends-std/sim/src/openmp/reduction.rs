@@ -82,7 +82,7 @@ macro_rules! reduce {
             lock: usize,
         ) -> i32 {
             // SAFETY: the arguments are the compiler's.
-            let answer = unsafe { (libomp::get().$begin)(location, thread, count, size, copies, combiner, lock) };
+            let answer = unsafe { (team::apart().$begin)(location, thread, count, size, copies, combiner, lock) };
             if answer == COMBINE {
                 begin_combining();
             }

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::libomp::{self, Location};
 use super::settings::Settings;
-use super::team::{current, is_quiet, open};
+use super::team::{apart, current, is_quiet, open};
 
 /// Routines that are libomp's own, once it knows of the team.
 macro_rules! in_own_team {
@@ -37,6 +37,13 @@ in_own_team! {
 /// The compiler calls it before any other entry point that takes the thread's number.
 pub extern "C" fn __kmpc_global_thread_num(_: Location) -> i32 {
     if is_quiet() { libomp::get() } else { open().0 }.thread()
+}
+
+/// # Safety
+/// The arguments are the compiler's.
+pub unsafe extern "C" fn __kmpc_barrier(location: Location, thread: i32) {
+    // SAFETY: the caller's promise.
+    unsafe { (apart().__kmpc_barrier)(location, thread) }
 }
 
 pub extern "C" fn omp_get_thread_num() -> i32 {

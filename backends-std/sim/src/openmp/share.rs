@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{routines, team};
+use super::team;
 
 /// One of several that divide a loop.
 #[derive(Clone, Copy)]
@@ -26,10 +26,25 @@ impl Share {
     /// The calling thread, in its team.
     #[inline]
     pub fn of_thread() -> Self {
-        if team::is_quiet() {
-            return Self::new(0, 1);
+        if team::is_quiet() { Self::new(0, 1) } else { Self::of_thread_in_libomp() }
+    }
+
+    #[inline(never)]
+    fn of_thread_in_libomp() -> Self {
+        let (libomp, _) = team::open();
+        Self::new((libomp.omp_get_thread_num)(), (libomp.omp_get_num_threads)())
+    }
+
+    /// Its part of the numbers below `trips`. Parts differ in size by at most one.
+    #[inline]
+    pub fn even_part(self, trips: u64) -> Range<u64> {
+        let Self { number, count } = self;
+        if count == 1 {
+            return 0..trips;
         }
-        Self::new(routines::omp_get_thread_num(), routines::omp_get_num_threads())
+        let (each, extra) = (trips / count, trips % count);
+        let start = number * each + number.min(extra);
+        start..start + each + u64::from(number < extra)
     }
 
     /// Its runs of `all`: chunks that are dealt in turn or, if `chunk` is zero, one even part.
@@ -38,10 +53,9 @@ impl Share {
         let Self { number, count } = self;
         let trips = all.end - all.start;
         let (offset, size, stride) = match chunk {
-            0 if count == 1 => (0, trips, trips),
             0 => {
-                let (each, extra) = (trips / count, trips % count);
-                (number * each + number.min(extra), each + u64::from(number < extra), trips)
+                let part = self.even_part(trips);
+                (part.start, part.end - part.start, trips)
             }
             _ => (number.saturating_mul(chunk), chunk, count.saturating_mul(chunk)),
         };

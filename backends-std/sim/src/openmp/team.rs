@@ -9,6 +9,7 @@
 //! that. This is sound only if the image has no way to libomp but ours.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use super::libomp::{self, Libomp, nowhere};
 use super::reduction::Combining;
@@ -56,8 +57,16 @@ pub struct Team {
     pub combining: Combining,
     /// `None` until libomp has been told of it.
     base: Option<Base>,
-    /// While it is quiet, the limits that libomp has yet to hear of.
-    quiet: Option<Limits>,
+    quiet: Option<Quiet>,
+}
+
+/// What a team keeps while it is quiet.
+#[derive(Clone, Copy)]
+struct Quiet {
+    /// libomp has yet to hear of these.
+    limits: Limits,
+    /// libomp's number for the team's one thread.
+    thread: i32,
 }
 
 /// Where a team's initial thread stands in libomp.
@@ -80,9 +89,18 @@ struct Place {
     team: Cell<Team>,
     /// Whether the team has entered a `parallel` quietly, and is still inside.
     in_parallel: Cell<bool>,
+    /// Whether the thread has gone [`apart`] from its league.
+    is_apart: Cell<bool>,
     /// Whether the thread is running code of an image that calls libraries.
     with_libraries: Cell<bool>,
     is_helper: Cell<Option<bool>>,
+}
+
+impl Place {
+    #[inline]
+    fn team(&self) -> Team {
+        self.untouched.get().map_or_else(|| self.team.get(), Team::only)
+    }
 }
 
 thread_local! {
@@ -100,36 +118,44 @@ thread_local! {
             untouched: Cell::new(None),
             team: Cell::new(team),
             in_parallel: Cell::new(false),
+            is_apart: Cell::new(false),
             with_libraries: Cell::new(false),
             is_helper: Cell::new(None),
         }
     };
 }
 
+/// The calling thread's. Finding it is a call into the dynamic loader, so a hot path does that once.
+#[inline(always)]
+fn place() -> &'static Place {
+    // SAFETY: it has no destructor, so it lasts as long as the thread. It is not `Sync`, so the
+    // reference cannot leave the thread.
+    unsafe { &*PLACE.with(std::ptr::from_ref) }
+}
+
 /// Runs an image's code as a target region.
 #[inline(always)]
 pub fn region<R>(origin: Origin, work: impl FnOnce() -> R) -> R {
-    PLACE.with(|place| {
-        let outer = place.untouched.replace(Some(origin));
-        let result = work();
-        if place.untouched.replace(outer).is_none() {
-            end(place);
-        }
-        result
-    })
+    let place = place();
+    let outer = place.untouched.replace(Some(origin));
+    let result = work();
+    if place.untouched.replace(outer).is_none() {
+        end(place);
+    }
+    result
 }
 
 /// Lends what is known of whether the thread is one of libomp's hidden helpers. It is kept here so
 /// that a launch looks up only one thread-local variable.
 #[inline(always)]
 pub fn with_is_helper<R>(work: impl FnOnce(&Cell<Option<bool>>) -> R) -> R {
-    PLACE.with(|place| work(&place.is_helper))
+    work(&place().is_helper)
 }
 
 /// The calling thread's team.
 #[inline]
 pub fn current() -> Team {
-    PLACE.with(|place| place.untouched.get().map_or_else(|| place.team.get(), Team::only))
+    place().team()
 }
 
 /// Makes sure that libomp knows of the calling thread's team.
@@ -147,16 +173,16 @@ pub fn with_libraries(work: impl FnOnce()) {
     }
     // A library may reach libomp by ways that the simulator does not see.
     open();
-    let outer = PLACE.with(|place| place.with_libraries.replace(true));
+    let outer = place().with_libraries.replace(true);
     work();
-    PLACE.with(|place| place.with_libraries.set(outer));
+    place().with_libraries.set(outer);
 }
 
 /// Whether the host's code gets the device's routines on this thread. While a team is being
 /// opened it does not, since libomp calls tools then, and they may call routines.
 #[inline]
 pub fn serves_libraries() -> bool {
-    PLACE.with(|place| place.with_libraries.get()) && current().base.is_some()
+    place().with_libraries.get() && current().base.is_some()
 }
 
 /// Whether the calling thread's team is quiet, and so has one thread.
@@ -167,7 +193,7 @@ pub fn is_quiet() -> bool {
 
 /// Whether it is quiet, and no clause can give it more.
 pub fn stays_quiet() -> bool {
-    current().quiet.is_some_and(|limits| limits.most.min(limits.stated) == 1)
+    current().quiet.is_some_and(|Quiet { limits, .. }| limits.most.min(limits.stated) == 1)
 }
 
 /// The most threads that clauses can give a team. Those written for a GPU ask for hundreds.
@@ -185,14 +211,17 @@ pub fn limit(Limits { stated, most, usual }: Limits) {
 }
 
 /// Runs `work` as a `parallel` construct if that can be done quietly, and else returns false.
-#[inline]
-pub fn quiet_parallel(work: impl FnOnce()) -> bool {
-    if !is_quiet() || PLACE.with(|place| place.in_parallel.replace(true)) {
+/// `work` gets libomp's number for the thread.
+#[inline(always)]
+pub fn quiet_parallel(work: impl FnOnce(i32)) -> bool {
+    let place = place();
+    let Some(Quiet { thread, .. }) = place.team().quiet else { return false };
+    if place.in_parallel.replace(true) {
         return false;
     }
-    work();
-    PLACE.with(|place| place.in_parallel.set(false));
-    if !is_quiet() {
+    work(thread);
+    place.in_parallel.set(false);
+    if place.team.get().quiet.is_none() {
         leave_serial(libomp::get());
     }
     true
@@ -200,17 +229,27 @@ pub fn quiet_parallel(work: impl FnOnce()) -> bool {
 
 /// Runs `work`, which [runs](Team::run) teams, and then returns the thread to its own.
 pub fn away(work: impl FnOnce()) {
-    let (outer, in_parallel) = (current(), PLACE.with(|place| place.in_parallel.take()));
+    let place = place();
+    let (outer, in_parallel, was_apart) =
+        (place.team(), place.in_parallel.take(), place.is_apart.take());
     work();
-    PLACE.with(|place| place.in_parallel.set(in_parallel));
+    if place.is_apart.replace(was_apart) {
+        leave_serial(libomp::get());
+    }
+    place.in_parallel.set(in_parallel);
     outer.join();
 }
 
-/// Runs `work` inside a parallel region of one thread, where quiet teams meet no other's barriers.
-pub fn apart(work: impl FnOnce()) {
-    enter_serial(libomp::get());
-    work();
-    leave_serial(libomp::get());
+/// libomp, for a barrier or a reduction. If the calling thread's team is quiet, libomp would take
+/// the league's threads for that team. So the thread first enters a parallel region of its own, and
+/// stays there for all its further teams.
+#[inline]
+pub fn apart() -> &'static Libomp {
+    let (libomp, place) = (libomp::get(), place());
+    if place.team().quiet.is_some() && !place.is_apart.replace(true) {
+        enter_serial(libomp);
+    }
+    libomp
 }
 
 fn enter_serial(libomp: &Libomp) {
@@ -218,6 +257,7 @@ fn enter_serial(libomp: &Libomp) {
     unsafe { (libomp.__kmpc_serialized_parallel)(nowhere(), libomp.thread()) }
 }
 
+#[inline(never)]
 fn leave_serial(libomp: &Libomp) {
     // SAFETY: each call here answers an `enter_serial` on the same thread.
     unsafe { (libomp.__kmpc_end_serialized_parallel)(nowhere(), libomp.thread()) }
@@ -229,35 +269,47 @@ impl Team {
         Self { origin, number: 0, count: 1, combining: Combining::ALONE, base: None, quiet: None }
     }
 
-    /// The same, as one of `count`.
-    pub fn in_league(self, number: i32, count: i32, combining: Combining) -> Self {
-        Self { number, count, combining, ..self }
+    /// The same, as the first of `count`.
+    pub fn in_league(self, count: i32, combining: Combining) -> Self {
+        Self { count, combining, ..self }
     }
 
     pub fn calls_libraries(&self) -> bool {
         self.origin.imports.contains(Imports::LIBRARY)
     }
 
-    /// The same, quiet. It must run [`apart`], and one thread must be usual for it.
-    pub fn quietly(self, limits: Limits) -> Self {
-        Self { quiet: Some(limits), ..self }
+    /// The same, quiet, for the thread that has this number in libomp. One thread must be usual
+    /// for it.
+    pub fn quietly(self, limits: Limits, thread: i32) -> Self {
+        Self { quiet: Some(Quiet { limits, thread }), ..self }
     }
 
-    /// Runs `work` as the initial thread of this team, which is new. The thread is [`away`].
+    /// Runs `work` as the initial thread of each of these teams, which are new and like this one.
+    /// The thread is [`away`].
     #[inline]
-    pub fn run(self, work: impl FnOnce()) {
+    pub fn run(self, turns: impl Iterator<Item = Range<u32>>, work: impl Fn()) {
         self.join();
-        work();
-        PLACE.with(end);
+        let place = place();
+        for turn in turns {
+            for number in turn {
+                // SAFETY: a `Cell` lends no references. Storing all of it would stall the loads that follow.
+                unsafe { (*place.team.as_ptr()).number = number as i32 };
+                work();
+                // A team that has stayed quiet leaves nothing to undo.
+                if place.team.get().base.is_some() {
+                    end(place);
+                    self.join();
+                }
+            }
+        }
     }
 
     /// Makes the calling thread one of this team's.
     #[inline]
     pub fn join(self) {
-        PLACE.with(|place| {
-            place.untouched.set(None);
-            place.team.set(self);
-        });
+        let place = place();
+        place.untouched.set(None);
+        place.team.set(self);
     }
 }
 
@@ -284,9 +336,9 @@ fn begin(libomp: &Libomp) -> Base {
     // SAFETY: the allocator is a predefined one.
     unsafe { (libomp.omp_set_default_allocator)(DEFAULT_ALLOCATOR) };
     Team { base: Some(base), quiet: None, ..team }.join();
-    let Some(limits) = team.quiet else { return base };
+    let Some(Quiet { limits, .. }) = team.quiet else { return base };
     limit(limits);
-    if PLACE.with(|place| place.in_parallel.get()) {
+    if place().in_parallel.get() {
         enter_serial(libomp);
     }
     open().1

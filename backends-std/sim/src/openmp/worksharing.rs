@@ -5,8 +5,9 @@ use std::ops::Range;
 use super::libomp::Location;
 use super::share::Share;
 
-/// The schedules that clang gives. Any other is a `static` with no chunk size.
+/// The schedules that clang gives. Any other counts as `STATIC`, which has no chunk size.
 const CHUNKED: i32 = 33;
+const STATIC: i32 = 34;
 const SIMD_CHUNKED: i32 = 45;
 const DISTRIBUTE_CHUNKED: i32 = 91;
 const DISTRIBUTE: i32 = 92;
@@ -22,17 +23,29 @@ struct Part {
 
 /// The caller's part of a loop of `trips` iterations, more than zero. Its variable can count up to
 /// `room` iterations without overflow.
-#[inline]
+#[inline(always)]
 fn part(schedule: i32, trips: u64, chunk: u64, room: u64) -> Part {
-    let share = match schedule {
-        DISTRIBUTE | DISTRIBUTE_CHUNKED => Share::of_team(),
-        _ => Share::of_thread(),
+    let even = |share: Share| {
+        let run = share.even_part(trips);
+        let has_last = run.start < trips && run.end == trips;
+        Part { stride: (trips - run.start).max(1), has_last, run }
     };
-    let chunk = match schedule {
-        CHUNKED | DISTRIBUTE_CHUNKED => chunk,
-        SIMD_CHUNKED => trips.div_ceil(share.count).div_ceil(chunk).saturating_mul(chunk),
-        _ => 0,
-    };
+    match schedule {
+        DISTRIBUTE => even(Share::of_team()),
+        DISTRIBUTE_CHUNKED => in_chunks(Share::of_team(), trips, chunk, room),
+        CHUNKED => in_chunks(Share::of_thread(), trips, chunk, room),
+        SIMD_CHUNKED => {
+            let share = Share::of_thread();
+            let chunk = trips.div_ceil(share.count).div_ceil(chunk).saturating_mul(chunk);
+            in_chunks(share, trips, chunk, room)
+        }
+        _ => even(Share::of_thread()),
+    }
+}
+
+/// The part of a loop whose chunks, of a size that is not zero, are dealt in turn.
+#[inline(never)]
+fn in_chunks(share: Share, trips: u64, chunk: u64, room: u64) -> Part {
     let (share, chunk) = without_overflow(share, trips, chunk, room);
     if share.number >= share.count {
         return Part { run: trips..trips, stride: 1, has_last: false };
@@ -41,20 +54,13 @@ fn part(schedule: i32, trips: u64, chunk: u64, room: u64) -> Part {
     let run = runs.next().unwrap_or(trips..trips);
     // The compiler adds the stride even after the last run, so a greater one could overflow.
     let stride = (runs.next().map_or(trips, |next| next.start) - run.start).max(1);
-    let has_last = match (trips - 1).checked_div(chunk) {
-        Some(last) => last % share.count == share.number,
-        None => !run.is_empty() && run.end == trips,
-    };
-    Part { run, stride, has_last }
+    Part { run, stride, has_last: (trips - 1) / chunk % share.count == share.number }
 }
 
 /// The compiler steps from a chunk to the next by adding a whole round of chunks, and only then
 /// compares. If that would overflow at the end of the loop, the loop is divided in another way.
 #[inline]
 fn without_overflow(share: Share, trips: u64, chunk: u64, room: u64) -> (Share, u64) {
-    if chunk == 0 {
-        return (share, 0);
-    }
     let round = share.count.saturating_mul(chunk);
     // The end of a chunk is stepped too, and is never past the last iteration.
     let longest_round = room - (trips - 1);
@@ -83,22 +89,36 @@ macro_rules! static_init {
             step: $signed,
             chunk: $signed,
         ) {
-            let (first, last) = if step > 0 { (*lower, *upper) } else { (*upper, *lower) };
-            if last < first {
-                (*stride, *has_last) = (step, 0);
-                return;
+            #[inline(always)]
+            fn init(
+                schedule: i32,
+                has_last: &mut i32,
+                [lower, upper]: [&mut $index; 2],
+                stride: &mut $signed,
+                step: $signed,
+                chunk: $signed,
+            ) {
+                let (first, last) = if step > 0 { (*lower, *upper) } else { (*upper, *lower) };
+                if last < first {
+                    (*stride, *has_last) = (step, 0);
+                    return;
+                }
+                let steps_to = |end: $index| u64::from(end.abs_diff(*lower) / step.unsigned_abs().max(1));
+                let room = steps_to(if step > 0 { <$index>::MAX } else { <$index>::MIN });
+                let part = part(schedule, steps_to(*upper) + 1, chunk.max(1) as u64, room);
+                let steps = |count: u64| (count as $signed).wrapping_mul(step);
+                *upper = lower.wrapping_add(steps(part.run.end.wrapping_sub(1)) as $index);
+                *lower = lower.wrapping_add(steps(part.run.start) as $index);
+                (*stride, *has_last) = (steps(part.stride), part.has_last.into());
             }
-            // Compilers count from zero by ones, and a division is slow.
-            let steps_to = |end: $index| match (u64::from(end.abs_diff(*lower)), step.unsigned_abs()) {
-                (span, ..=1) => span,
-                (span, step) => span / u64::from(step),
-            };
-            let room = steps_to(if step > 0 { <$index>::MAX } else { <$index>::MIN });
-            let part = part(schedule & !MODIFIERS, steps_to(*upper) + 1, chunk.max(1) as u64, room);
-            let steps = |count: u64| (count as $signed).wrapping_mul(step);
-            *upper = lower.wrapping_add(steps(part.run.end.wrapping_sub(1)) as $index);
-            *lower = lower.wrapping_add(steps(part.run.start) as $index);
-            (*stride, *has_last) = (steps(part.stride), part.has_last.into());
+            let bounds = [lower, upper];
+            // Each team of a large league comes here twice. With the usual arguments as
+            // constants, most of `init` folds away.
+            match (schedule & !MODIFIERS, step) {
+                (DISTRIBUTE, 1) => init(DISTRIBUTE, has_last, bounds, stride, 1, 0),
+                (STATIC, 1) => init(STATIC, has_last, bounds, stride, 1, 0),
+                (schedule, _) => init(schedule, has_last, bounds, stride, step, chunk),
+            }
         }
 
         /// A `distribute parallel do` in flang's host code: the team's part, and then the thread's.
