@@ -76,7 +76,7 @@ pub fn run(clauses: Clauses, body: impl Fn(i32) + Sync) {
     };
     let quiet = !origin.imports.contains(Imports::UNSEEN) && limits.usual.min(limits.stated) == 1;
     let team = Team::only(origin).in_league(teams, combining);
-    let dealer = &Dealer::new(teams as u32, plan.abreast as u32);
+    let dealer = &Dealer::new(teams as u32, plan.abreast as u32, tools::find_races());
     (libomp.omp_set_max_active_levels)(base.active_level + 1);
     // The teams inherit this, and cap their own threads.
     libomp.limit_threads(base.thread_limit);
