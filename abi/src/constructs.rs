@@ -5,10 +5,10 @@ use std::ffi::{c_char, c_void};
 use lighter_core::device::{Convention, Fallback};
 use lighter_core::geometry::Request;
 use lighter_core::{Directive, HostAddr, Site};
-use lighter_runtime::construct::{self, Call, Region};
+use lighter_runtime::job::{Call, Job, Region};
 
-use crate::clauses::{Arrays, Given};
 use crate::data_regions;
+use crate::map_args::{Arrays, MapArgs};
 use crate::mapper::Mapper;
 
 const NOWAIT: u64 = 0x1;
@@ -42,22 +42,20 @@ pub struct KernelArguments {
 }
 
 impl KernelArguments {
-    pub(crate) fn request(&self) -> Request {
-        let Self { mut teams, threads, trip_count, .. } = *self;
+    #[inline(always)]
+    fn region(&self, id: HostAddr, convention: Convention) -> Region {
+        let Self { mut teams, threads, trip_count, shared_bytes, flags, .. } = *self;
         // -1 says that there is no `teams` construct.
         if teams[0].cast_signed() < 0 {
             teams[0] = 1;
         }
-        Request { teams, threads, trip_count, strict: self.flags & STRICT_GRID != 0 }
-    }
-
-    pub(crate) fn shared_memory(&self) -> (u32, Fallback) {
-        let fallback = match self.flags & (FALLBACK_NULL | FALLBACK_DEFAULT_MEM) {
+        let request = Request { teams, threads, trip_count, strict: flags & STRICT_GRID != 0 };
+        let fallback = match flags & (FALLBACK_NULL | FALLBACK_DEFAULT_MEM) {
             FALLBACK_NULL => Fallback::Null,
             FALLBACK_DEFAULT_MEM => Fallback::DefaultMem,
             _ => Fallback::Abort,
         };
-        (self.shared_bytes, fallback)
+        Region { id, convention, request, shared_bytes, fallback }
     }
 }
 
@@ -80,10 +78,13 @@ export! {
         };
         let nowait = kernel.flags & NOWAIT != 0;
         let call = Call { directive: Directive::Target, site: site(ident), device, nowait, caller: caller.into() };
-        let given = Given { count: count as usize, arrays: kernel.arrays, kernel: Some(kernel) };
+        let Some(mut job) = Job::open(call) else { return -1 };
         // SAFETY: the arguments are the compiler's.
-        let ran = unsafe { construct::run(call, Some(Region { id: HostAddr(id), convention }), &given) };
-        if ran { 0 } else { -1 }
+        unsafe {
+            let decoded = MapArgs::new(count as usize, kernel.arrays).decode(&mut job);
+            job.run(Some(kernel.region(HostAddr(id), convention)), decoded);
+        }
+        0
     }
 
     /// Called by libomp until it clears the handle that a `nowait` construct has left in its task.
@@ -97,12 +98,18 @@ export! {
 /// The arguments are the compiler's.
 #[inline(never)]
 unsafe fn data(mut call: Call, count: i32, arrays: Arrays) {
-    let given = Given { count: count.max(0) as usize, arrays, kernel: None };
+    // SAFETY: the arrays are the compiler's, by the caller's promise.
+    let args = unsafe { MapArgs::new(count.max(0) as usize, arrays) };
     if call.device == -1 && !call.nowait {
-        call.device = data_regions::default_device(call.directive, &given);
+        call.device = data_regions::default_device(call.directive, args);
     }
-    // SAFETY: the caller's promise.
-    unsafe { construct::run(call, None, &given) };
+    let Some(mut job) = Job::open(call) else { return };
+    let decoded = args.decode(&mut job);
+    // SAFETY: so are the entries that were decoded from them.
+    unsafe { job.run(None, decoded) };
+    if !job.construct().addresses().is_empty() {
+        args.return_addresses(job.construct().addresses());
+    }
 }
 
 /// The `nowait` forms have four more arguments, for dependences that libomp has resolved already.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use lighter_core::{Directive, MapType};
 use lighter_runtime::{device_list, libomp};
 
-use crate::clauses::{Given, map_type};
+use crate::map_args::MapArgs;
 
 /// A call that may have begun a `target data`.
 #[derive(PartialEq)]
@@ -30,12 +30,12 @@ static CHECKS_ENDS: AtomicBool = AtomicBool::new(false);
 
 /// The number of the device for a data construct that has no `device` clause.
 #[inline(always)]
-pub fn default_device(directive: Directive, given: &Given<'_>) -> i64 {
+pub fn default_device(directive: Directive, args: MapArgs) -> i64 {
     let mut device = libomp::default_device();
     match directive {
-        Directive::Enter => note(given, device),
+        Directive::Enter => note(args, device),
         Directive::Exit if device != 0 || CHECKS_ENDS.load(Relaxed) => {
-            device = take_begun(given).unwrap_or(device);
+            device = take_begun(args).unwrap_or(device);
         }
         _ => {}
     }
@@ -44,20 +44,21 @@ pub fn default_device(directive: Directive, given: &Given<'_>) -> i64 {
 }
 
 #[inline(always)]
-fn note(given: &Given<'_>, device: i32) {
-    let this = Begun { bases: given.arrays.bases.addr(), types: given.arrays.types.addr(), device };
+fn note(args: MapArgs, device: i32) {
+    let this =
+        Begun { bases: args.arrays().bases.addr(), types: args.arrays().types.addr(), device };
     _ = BEGUN.try_with(|begun| {
         let mut begun = begun.borrow_mut();
         if begun.last() != Some(&this) {
-            add(&mut begun, this, given);
+            add(&mut begun, this, args);
         }
     });
 }
 
 /// Also forgets the calls whose frames have ended, which lay deeper in the stack than this one.
 #[inline(never)]
-fn add(begun: &mut Vec<Begun>, this: Begun, given: &Given<'_>) {
-    if !CHECKS_ENDS.load(Relaxed) && (this.device != 0 || has(given, MapType::FROM)) {
+fn add(begun: &mut Vec<Begun>, this: Begun, args: MapArgs) {
+    if !CHECKS_ENDS.load(Relaxed) && (this.device != 0 || has(args, MapType::FROM)) {
         CHECKS_ENDS.store(true, Relaxed);
     }
     if let Some(earlier) = begun.iter_mut().rfind(|earlier| earlier.bases == this.bases) {
@@ -71,17 +72,17 @@ fn add(begun: &mut Vec<Begun>, this: Begun, given: &Given<'_>) {
 /// The device of the `target data` that this call ends, if it ends one. That is then forgotten: an
 /// `exit data` with the same map types may later have its arrays in the same place.
 #[inline(never)]
-fn take_begun(given: &Given<'_>) -> Option<i32> {
-    let arrays = (given.arrays.bases.addr(), given.arrays.types.addr());
+fn take_begun(args: MapArgs) -> Option<i32> {
+    let arrays = (args.arrays().bases.addr(), args.arrays().types.addr());
     let take = |begun: &RefCell<Vec<Begun>>| {
         let mut begun = begun.borrow_mut();
         let at = begun.iter().rposition(|earlier| (earlier.bases, earlier.types) == arrays)?;
         Some(begun.remove(at).device)
     };
     // `enter data` has no `from` and `exit data` no `to`, so only lists with neither can be both's.
-    BEGUN.try_with(take).ok()?.filter(|_| has(given, MapType::TO | MapType::FROM))
+    BEGUN.try_with(take).ok()?.filter(|_| has(args, MapType::TO | MapType::FROM))
 }
 
-fn has(given: &Given<'_>, any_of: MapType) -> bool {
-    (0..given.count).any(|index| map_type(given.bits(index)).intersects(any_of))
+fn has(args: MapArgs, any_of: MapType) -> bool {
+    args.entries().any(|entry| entry.map.intersects(any_of))
 }

@@ -19,7 +19,6 @@ mod caller;
 
 mod allocators;
 mod asynchronous;
-mod clauses;
 mod compiler;
 mod constructs;
 mod data_regions;
@@ -27,6 +26,7 @@ mod devices;
 mod flang;
 mod interop;
 mod lifecycle;
+mod map_args;
 mod mapper;
 mod memory;
 mod offload;

@@ -2,11 +2,11 @@
 
 use std::ffi::c_char;
 
-use lighter_core::device::HostMemory;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Entry, Error, HostAddr, MapType, Name};
+use lighter_runtime::job::Process;
 
-use crate::clauses::{Process, map_type};
+use crate::map_args::map_type;
 
 /// The compiler's function for a `declare mapper`.
 pub type Mapper = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, u64, *const c_char);
@@ -14,36 +14,38 @@ pub type Mapper = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, 
 /// What a mapper hands its components to.
 pub struct Expansion<'a> {
     construct: &'a mut Construct<Growing>,
+    memory: Process,
     /// The clause's entry, with `base` the address of its array or structure.
     clause: Entry,
     is_empty: bool,
     outcome: Result<(), Error>,
 }
 
-/// Adds the components of `entry`, whose type in the compiler's form is `bits`.
+/// Adds the components of `entry`, whose type in the compiler's form is `bits`, and whose array or
+/// structure starts at `whole`.
 ///
 /// # Safety
 /// `mapper` is the compiler's mapper for that entry.
 pub(crate) unsafe fn expand(
     construct: &mut Construct<Growing>,
+    memory: Process,
     mapper: Mapper,
-    entry: Entry,
-    bits: u64,
+    (entry, bits): (Entry, u64),
+    whole: HostAddr,
 ) -> Result<(), Error> {
     let Entry { base, begin, size, map, name } = entry;
     entry.check()?;
     if size > 0 && (base.0 == 0 || begin.0 == 0) {
         // The mapper would follow it; the engine knows what to say.
-        return construct.add(entry, &Process);
+        return construct.add(entry, &memory);
     }
-    let whole = if map.contains(MapType::PTR_AND_OBJ) { Process.read_pointer(base) } else { base };
     let clause = Entry { base: whole, ..entry };
     let translated =
         map & (MapType::TARGET_PARAM | MapType::RETURN_PARAM | MapType::NULL_IF_ABSENT);
     if !translated.is_empty() {
-        construct.add(Entry { size: 0, map: translated | MapType::LOOKUP, ..clause }, &Process)?;
+        construct.add(Entry { size: 0, map: translated | MapType::LOOKUP, ..clause }, &memory)?;
     }
-    let mut expansion = Expansion { construct, clause, is_empty: true, outcome: Ok(()) };
+    let mut expansion = Expansion { construct, memory, clause, is_empty: true, outcome: Ok(()) };
     // SAFETY: the caller's promise.
     unsafe { mapper(&mut expansion, base.0, begin.0, size, bits, name.0 as *const c_char) };
     expansion.outcome
@@ -62,7 +64,7 @@ impl Expansion<'_> {
             component.name = name;
         }
         self.is_empty = false;
-        if let Err(error) = self.construct.add(component, &Process) {
+        if let Err(error) = self.construct.add(component, &self.memory) {
             self.outcome = self.outcome.and(Err(error));
         }
     }

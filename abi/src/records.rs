@@ -4,7 +4,7 @@
 //! `int m[6][10]`, `m[1:2][3:3:2]` is `{1, 2, 40} {3, 3, 8} {0, 1, 4}` up to clang 22, with offsets
 //! in elements, and `{40, 2, 40} {12, 3, 8} {0, 4, 1}` from 23 on, with offsets in bytes.
 
-use lighter_core::strided::Dim;
+use lighter_core::strided::{Dim, Strided};
 
 use crate::compiler::Clang;
 
@@ -30,9 +30,15 @@ pub struct Section {
     pub rank: usize,
 }
 
+impl Section {
+    pub fn shape(&mut self) -> Strided<'_> {
+        Strided::simplified(self.element, &mut self.dims[..self.rank])
+    }
+}
+
 /// What comes with the records.
 #[derive(Clone, Copy)]
-pub struct Clues {
+pub struct DescriptorHints {
     /// The number of records; or, where a clang before 23 had no constant for the innermost
     /// length, the bytes in that dimension.
     pub size: usize,
@@ -41,7 +47,7 @@ pub struct Clues {
     pub clang: Clang,
 }
 
-impl Clues {
+impl DescriptorHints {
     /// Whether `size` is known to be the number of records.
     pub fn is_count(self) -> bool {
         self.is_constant || self.clang.is_before(23) == Some(false)
@@ -90,23 +96,30 @@ impl Clues {
 }
 
 /// Reads records until the element's.
-pub fn read(clues: Clues, record: impl Fn(usize) -> Record) -> Result<Section, &'static str> {
+pub fn read(
+    hints: DescriptorHints,
+    record: impl Fn(usize) -> Record,
+) -> Result<Section, &'static str> {
     let mut records = [Record::default(); MOST_RECORDS];
-    for rank in 1..if clues.is_count() { clues.size.min(MOST_RECORDS) } else { MOST_RECORDS } {
+    for rank in 1..if hints.is_count() { hints.size.min(MOST_RECORDS) } else { MOST_RECORDS } {
         (records[rank - 1], records[rank]) = (record(rank - 1), record(rank));
-        if clues.ends(rank, records[rank - 1], records[rank], || record(rank + 1)) {
-            return section(clues, &records[..rank], records[rank]);
+        if hints.ends(rank, records[rank - 1], records[rank], || record(rank + 1)) {
+            return section(hints, &records[..rank], records[rank]);
         }
     }
     Err(MALFORMED)
 }
 
-fn section(clues: Clues, records: &[Record], last: Record) -> Result<Section, &'static str> {
+fn section(
+    hints: DescriptorHints,
+    records: &[Record],
+    last: Record,
+) -> Result<Section, &'static str> {
     if records.iter().any(|record| (record.count | record.stride).cast_signed() < 0) {
         return Err("it has a negative length or stride");
     }
     let (element, rank) = (last.count * last.stride, records.len());
-    let in_bytes = clues.in_bytes(records, last)?;
+    let in_bytes = hints.in_bytes(records, last)?;
     let mut section = Section { start: 0, element, dims: [Dim::default(); _], rank };
     for (index, &Record { offset, count, stride }) in records.iter().enumerate() {
         // An outer offset counts rows, whose size shows only if the step is 1.
@@ -127,29 +140,29 @@ mod tests {
     const V23: Clang = Clang(Some((23, 23)));
 
     /// The start, the element's size and each dimension's count. It panics on reading too far.
-    fn parse(clues: Clues, records: &[[usize; 3]]) -> Option<(usize, usize, Vec<usize>)> {
+    fn parse(hints: DescriptorHints, records: &[[usize; 3]]) -> Option<(usize, usize, Vec<usize>)> {
         let record = |at: usize| {
             let [offset, count, stride] = records[at];
             Record { offset, count, stride }
         };
-        let Section { start, element, dims, rank } = read(clues, record).ok()?;
+        let Section { start, element, dims, rank } = read(hints, record).ok()?;
         Some((start, element, dims[..rank].iter().map(|dim| dim.count).collect()))
     }
 
-    fn varying(size: usize, clang: Clang) -> Clues {
-        Clues { size, is_constant: false, clang }
+    fn varying(size: usize, clang: Clang) -> DescriptorHints {
+        DescriptorHints { size, is_constant: false, clang }
     }
 
-    fn constant(size: usize, clang: Clang) -> Clues {
-        Clues { size, is_constant: true, clang }
+    fn constant(size: usize, clang: Clang) -> DescriptorHints {
+        DescriptorHints { size, is_constant: true, clang }
     }
 
     #[test]
     fn both_forms_give_the_same_section() {
         let expected = Some((52, 4, vec![2, 3]));
-        for clues in [constant(3, UNKNOWN), varying(3, UNKNOWN), varying(3, V22), varying(3, V23)] {
-            assert_eq!(parse(clues, &[[1, 2, 40], [3, 3, 8], [0, 1, 4]]), expected);
-            assert_eq!(parse(clues, &[[40, 2, 40], [12, 3, 8], [0, 4, 1]]), expected);
+        for hints in [constant(3, UNKNOWN), varying(3, UNKNOWN), varying(3, V22), varying(3, V23)] {
+            assert_eq!(parse(hints, &[[1, 2, 40], [3, 3, 8], [0, 1, 4]]), expected);
+            assert_eq!(parse(hints, &[[40, 2, 40], [12, 3, 8], [0, 4, 1]]), expected);
         }
     }
 
@@ -165,9 +178,9 @@ mod tests {
     fn a_dimension_of_one_is_not_taken_for_the_element() {
         let middle = [[1, 3, 224], [0, 1, 32], [3, 2, 4], [0, 1, 4]];
         let innermost = [[1, 2, 80], [1, 1, 20], [0, 1, 4], [0, 1, 4]];
-        for clues in [constant(4, V22), varying(4, V22)] {
-            assert_eq!(parse(clues, &middle), Some((236, 4, vec![3, 1, 2])));
-            assert_eq!(parse(clues, &innermost), Some((100, 4, vec![2, 1, 1])));
+        for hints in [constant(4, V22), varying(4, V22)] {
+            assert_eq!(parse(hints, &middle), Some((236, 4, vec![3, 1, 2])));
+            assert_eq!(parse(hints, &innermost), Some((100, 4, vec![2, 1, 1])));
         }
     }
 

@@ -1,20 +1,19 @@
 //! Updates of array sections that are not contiguous.
 
-use lighter_core::strided::Strided;
-use lighter_core::{Entry, Error, HostAddr, MapType};
+use lighter_core::{Entry, HostAddr, MapType};
 use lighter_os::pages;
 use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 
-use crate::clauses::Given;
-use crate::records::{self, Clues, MALFORMED, Record, Section};
+use crate::map_args::MapArgs;
+use crate::records::{self, DescriptorHints, MALFORMED, Record, Section};
 
 /// Refuses a section whose descriptor the compiler has put in another entry, leaving this one to
 /// point at the data. clang does that after a lone member of a structure, and before 22 in or
 /// after any member.
-pub fn check(given: &Given<'_>, index: usize, device: &Device) -> Result<(), Failure> {
-    let (entry, origin) = (given.entry(index), given.origin());
-    let after_member = (0..=index).any(|at| given.entry(at).map.contains(MapType::MEMBER));
+fn check(args: &MapArgs, index: usize, device: &Device) -> Result<(), Failure> {
+    let (entry, origin) = (args.entry(index), args.origin());
+    let after_member = (0..=index).any(|at| args.entry(at).map.contains(MapType::MEMBER));
     let why = if after_member && origin.clang.is_before(22).unwrap_or(entry.size < 2) {
         "clang before 22 emits a malformed descriptor for a section in or after a member of a \
          structure. Name it through a pointer in a directive of its own, or use clang 22 or later"
@@ -33,11 +32,11 @@ fn may_point_at_data(index: usize, entry: &Entry) -> bool {
 
 /// Whether an entry that points at its data has nothing to update. The descriptor takes the place
 /// of a later entry's address, so that holds only for the last.
-fn is_harmless(given: &Given<'_>, index: usize, device: &Device) -> bool {
-    let entry = given.entry(index);
+fn is_harmless(args: &MapArgs, index: usize, device: &Device) -> bool {
+    let entry = args.entry(index);
     let is_absent = [entry.base, entry.begin].iter().all(|&addr| !device.engine.is_present(addr));
     let is_optional = !entry.map.contains(MapType::PRESENT);
-    may_point_at_data(index, &entry) && index + 1 == given.count && is_optional && is_absent
+    may_point_at_data(index, &entry) && index + 1 == args.count() && is_optional && is_absent
 }
 
 /// The record at `addr`, or zeros if that is `doubtful` and cannot be read.
@@ -54,51 +53,50 @@ fn record_at(addr: HostAddr, doubtful: bool) -> Record {
 
 /// The first element of a section in a structure. Its descriptor leaves the member's offset out,
 /// but the parent's entry runs from the first element of its first member to that of its last.
-fn first_in_structure(given: &Given<'_>, index: usize, element: usize) -> Option<HostAddr> {
-    let parent_bits = given.bits(index) >> 48;
-    let parent = given.entry(Some(parent_bits as usize - 1).filter(|&parent| parent < index)?);
+fn first_in_structure(args: &MapArgs, index: usize, element: usize) -> Option<HostAddr> {
+    let parent = args.entry(args.parent(index).filter(|&parent| parent < index)?);
     let whole = parent.begin.range(parent.size);
-    let siblings =
-        (0..given.count).filter(|&other| other != index && given.bits(other) >> 48 == parent_bits);
-    if siblings.clone().any(|other| given.is_strided(other)) {
+    let siblings = (0..args.count())
+        .filter(|&other| other != index && args.parent(other) == args.parent(index));
+    if siblings.clone().any(|other| args.is_strided(other)) {
         return None;
     }
-    let ranges =
-        siblings.map(|other| given.entry(other)).map(|entry| entry.begin.range(entry.size));
+    let ranges = siblings.map(|other| args.entry(other)).map(|entry| entry.begin.range(entry.size));
     if !ranges.clone().any(|range| range.begin == whole.begin) {
         return Some(whole.begin);
     }
     (!ranges.clone().any(|range| range.end == whole.end)).then(|| HostAddr(whole.end.0 - element))
 }
 
-/// Calls `update` with the entry for a section's first byte, and the section's shape.
-pub fn with(
-    given: &Given<'_>,
+/// The entry for a section's first byte, and the section; `None` if there is nothing to update.
+/// Only the table of `device` can show that an entry points at data in place of its descriptor.
+pub fn read(
+    args: &MapArgs,
     index: usize,
     device: &Device,
-    update: impl FnOnce(Entry, &Strided<'_>) -> Result<(), Error>,
-) -> Result<(), Failure> {
-    let (entry, origin) = (given.entry(index), given.origin());
+) -> Result<Option<(Entry, Section)>, Failure> {
+    check(args, index, device)?;
+    let (entry, origin) = (args.entry(index), args.origin());
     let refuse = |why| Failure::section(entry.name, why);
     if entry.size == 0 {
-        return Ok(());
+        return Ok(None);
     }
     entry.check()?;
-    let is_constant = origin.addresses.contains(&given.arrays.sizes.addr());
-    let clues = Clues { size: entry.size, is_constant, clang: origin.clang };
-    let doubtful = may_point_at_data(index, &entry) && !clues.is_count();
+    let is_constant = origin.addresses.contains(&args.arrays().sizes.addr());
+    let hints = DescriptorHints { size: entry.size, is_constant, clang: origin.clang };
+    let doubtful = may_point_at_data(index, &entry) && !hints.is_count();
     let record = |at: usize| record_at(entry.begin.offset(at * size_of::<Record>()), doubtful);
-    let Section { start, element, mut dims, rank } = match records::read(clues, record) {
-        Err(MALFORMED) if is_harmless(given, index, device) => return Ok(()),
+    let section @ Section { start, element, .. } = match records::read(hints, record) {
+        Err(MALFORMED) if is_harmless(args, index, device) => return Ok(None),
         section => section.map_err(refuse)?,
     };
     let begin = match entry.map.contains(MapType::MEMBER) {
-        true => first_in_structure(given, index, element).ok_or_else(|| {
+        true => first_in_structure(args, index, element).ok_or_else(|| {
             refuse(
                 "the compiler does not say where the member lies; give it a directive of its own",
             )
         })?,
         false => entry.base.offset(start),
     };
-    Ok(update(Entry { begin, ..entry }, &Strided::simplified(element, &mut dims[..rank]))?)
+    Ok(Some((Entry { begin, ..entry }, section)))
 }

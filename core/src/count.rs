@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::{Directive, MapType};
+use crate::MapType;
 
 /// The dynamic count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,90 +22,30 @@ pub struct Counts {
     pub hold: u32,
 }
 
-/// An amount for each count.
+/// The dynamic count and the hold count, as the table keeps them. A permanent mapping counts too,
+/// to no effect, so that counting needs no branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Share {
-    pub dynamic: u32,
-    pub hold: u32,
-}
+pub(crate) struct RefCounts([u32; 2]);
 
-impl Share {
-    /// As much as any count can hold: what `delete` takes.
-    pub const ALL: u32 = u32::MAX;
-
-    /// The amount for the count that `hold` selects.
+impl RefCounts {
+    /// The count that an item of this type changes.
     #[inline]
-    pub fn select(&mut self, hold: bool) -> &mut u32 {
-        if hold { &mut self.hold } else { &mut self.dynamic }
+    pub fn selected(&mut self, map: MapType) -> &mut u32 {
+        &mut self.0[usize::from(map.contains(MapType::HOLD))]
     }
 
-    /// Adds an item's part, and returns whether it counts. A data construct changes a count once,
-    /// however many of its items share the mapping. A `target` gives back all that it takes, so
-    /// there each item but a member counts.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn count(&mut self, map: MapType, directive: Directive) -> bool {
-        let special = MapType::HOLD | MapType::MEMBER | MapType::LOOKUP | MapType::PRIVATE;
-        if directive == Directive::Target && !map.intersects(special) {
-            self.dynamic += 1;
-            return true;
-        }
-        let amount = self.select(map.contains(MapType::HOLD));
-        let counts = !map.intersects(MapType::LOOKUP | MapType::PRIVATE)
-            && match directive {
-                Directive::Target => *amount == 0 || !map.contains(MapType::MEMBER),
-                Directive::Enter | Directive::Exit => *amount == 0,
-                Directive::Update => false,
-            };
-        *amount += u32::from(counts);
-        if directive == Directive::Exit && map.contains(MapType::DELETE) {
-            *amount = Self::ALL;
-        }
-        counts
-    }
-}
-
-/// The counts as a record keeps them. A permanent mapping counts too, to no effect, so that
-/// counting needs no branch.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Tally {
-    pub dynamic: u32,
-    pub hold: u32,
-    pub permanent: bool,
-}
-
-impl Tally {
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn is_zero(self) -> bool {
-        self.dynamic | self.hold | u32::from(self.permanent) == 0
+        self.0 == [0, 0]
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn add(&mut self, share: Share) {
-        self.dynamic = self.dynamic.saturating_add(share.dynamic);
-        // Holds nest, so there are never many.
-        self.hold += share.hold;
+    pub fn is_one(self) -> bool {
+        matches!(self.0, [1, 0] | [0, 1])
     }
 
-    /// Whether taking `share` would leave nothing.
-    pub fn ends_with(mut self, share: Share) -> bool {
-        self.take(share);
-        self.is_zero()
-    }
-
-    /// Lowers each count, but not below zero. Returns what was taken.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn take(&mut self, share: Share) -> Share {
-        let taken =
-            Share { dynamic: share.dynamic.min(self.dynamic), hold: share.hold.min(self.hold) };
-        self.dynamic -= taken.dynamic;
-        self.hold -= taken.hold;
-        taken
-    }
-}
-
-impl From<Tally> for Counts {
-    fn from(Tally { dynamic, hold, permanent }: Tally) -> Self {
-        Self { dynamic: if permanent { Count::Infinite } else { Count::Finite(dynamic) }, hold }
+    pub fn to_counts(self, permanent: bool) -> Counts {
+        let [dynamic, hold] = self.0;
+        Counts { dynamic: if permanent { Count::Infinite } else { Count::Finite(dynamic) }, hold }
     }
 }
 

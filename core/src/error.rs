@@ -1,5 +1,6 @@
 //! Why the engine refused or could not finish.
 
+use crate::pool::Shortage;
 use crate::storage::Full;
 use crate::{DeviceError, HostRange, Mapping, Name};
 
@@ -60,6 +61,15 @@ impl Error {
 impl From<Full> for Cause {
     fn from(Full: Full) -> Self {
         Self::Full
+    }
+}
+
+impl From<Shortage> for Cause {
+    fn from(shortage: Shortage) -> Self {
+        match shortage {
+            Shortage::Memory(_) | Shortage::Impossible => DeviceError::OutOfMemory.into(),
+            Shortage::Full => Self::Full,
+        }
     }
 }
 

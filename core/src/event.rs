@@ -1,4 +1,4 @@
-//! What the engine does, told item by item to whoever listens.
+//! What the engine does, item by item, for an observer.
 
 use crate::device::{Patch, Transfer};
 use crate::strided::Strided;

@@ -73,21 +73,20 @@
 extern crate alloc;
 
 mod addr;
-mod close;
 mod construct;
 mod count;
 pub mod device;
 mod engine;
+mod entry;
 mod error;
 pub mod event;
 pub mod geometry;
-mod item;
 pub mod lock;
 #[cfg(feature = "defmt")]
 pub mod log;
 mod mapping;
-mod plan;
 mod pool;
+mod rules;
 pub mod storage;
 pub mod strided;
 mod table;
@@ -97,8 +96,9 @@ pub use addr::{DeviceAddr, DeviceRange, HostAddr, HostRange};
 pub use construct::{Construct, Directive};
 pub use count::{Count, Counts};
 pub use device::{Device, DeviceError};
-pub use engine::{Config, Engine, Frozen, Owner, Platform};
+pub use engine::{Config, Engine, Owner, Platform};
+pub use entry::{Entry, MapType};
 pub use error::{Cause, Error, Subject};
-pub use item::{Entry, MapType};
 pub use mapping::{Mapping, Name, Site};
 pub use pool::PoolLimits;
+pub use table::Table;

@@ -11,6 +11,9 @@ pub trait Buffer<T>: Default + DerefMut<Target = [T]> {
     /// Adds an element at the end.
     fn add(&mut self, value: T) -> Result<(), Full>;
 
+    /// Makes sure that so many more elements can be added.
+    fn make_room(&mut self, more: usize) -> Result<(), Full>;
+
     /// Keeps only the first `len` elements.
     fn keep(&mut self, len: usize);
 }
@@ -38,11 +41,8 @@ pub trait Storage {
     type Items: Capacity;
     /// Each of the memory pool's lists.
     type Pool: Capacity;
-    /// One value for each separately locked part of the table: 1 or 16 of them.
-    type Shards<T>: AsRef<[T]> + AsMut<[T]>;
-
-    /// Makes a value for each shard.
-    fn shards<T>(make: impl FnMut(usize) -> T) -> Self::Shards<T>;
+    /// Dimensions of the strided sections of one construct.
+    type Dimensions: Capacity;
 }
 
 pub(crate) type List<C, T> = <C as Capacity>::Of<T>;
@@ -62,13 +62,17 @@ impl<T, const N: usize> Buffer<T> for heapless::Vec<T, N> {
         self.push(value).map_err(|_| Full)
     }
 
+    fn make_room(&mut self, more: usize) -> Result<(), Full> {
+        if self.len() + more <= N { Ok(()) } else { Err(Full) }
+    }
+
     fn keep(&mut self, len: usize) {
         self.truncate(len);
     }
 }
 
 /// Storage that needs no allocator. The parameters are those of [`Storage`]; the defaults suit up
-/// to 32 mappings and no pool.
+/// to 32 mappings, no pool and no strided updates.
 #[derive(Debug)]
 pub struct Fixed<
     const MAPPINGS: usize,
@@ -76,21 +80,18 @@ pub struct Fixed<
     const LEAVES: usize = 1,
     const BRANCHES: usize = 0,
     const POOL: usize = 0,
+    const DIMENSIONS: usize = 0,
 >;
 
-impl<const M: usize, const I: usize, const L: usize, const B: usize, const P: usize> Storage
-    for Fixed<M, I, L, B, P>
+impl<const M: usize, const I: usize, const L: usize, const B: usize, const P: usize, const D: usize>
+    Storage for Fixed<M, I, L, B, P, D>
 {
     type Mappings = UpTo<M>;
     type Leaves = UpTo<L>;
     type Branches = UpTo<B>;
     type Items = UpTo<I>;
     type Pool = UpTo<P>;
-    type Shards<T> = [T; 1];
-
-    fn shards<T>(make: impl FnMut(usize) -> T) -> [T; 1] {
-        core::array::from_fn(make)
-    }
+    type Dimensions = UpTo<D>;
 }
 
 /// Storage on the heap, with no limit of its own.
@@ -120,6 +121,10 @@ mod growing {
             Ok(())
         }
 
+        fn make_room(&mut self, more: usize) -> Result<(), Full> {
+            self.try_reserve(more).map_err(|_| Full)
+        }
+
         #[inline]
         fn keep(&mut self, len: usize) {
             self.truncate(len);
@@ -137,12 +142,7 @@ mod growing {
         type Branches = Self;
         type Items = Self;
         type Pool = Self;
-        type Shards<T> = [T; 16];
-
-        #[inline]
-        fn shards<T>(make: impl FnMut(usize) -> T) -> [T; 16] {
-            core::array::from_fn(make)
-        }
+        type Dimensions = Self;
     }
 }
 
@@ -159,9 +159,6 @@ impl<C: Capacity, T> Default for Arena<C, T> {
 }
 
 impl<C: Capacity, T> Arena<C, T> {
-    /// Indices leave room for a shard's number in 32 bits.
-    const LIMIT: usize = 1 << 28;
-
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn insert(&mut self, value: T) -> Result<u32, Full> {
         if let Some(&index) = self.vacant.last() {
@@ -170,7 +167,8 @@ impl<C: Capacity, T> Arena<C, T> {
             return Ok(index);
         }
         let index = self.values.len();
-        if index + 1 == Self::LIMIT {
+        // The greatest index stands for none.
+        if index == u32::MAX as usize {
             return Err(Full);
         }
         self.values.add(value).map(|()| index as u32)
@@ -190,6 +188,11 @@ impl<C: Capacity, T> Arena<C, T> {
     #[inline]
     pub fn get(&self, index: u32) -> Option<&T> {
         self.values.get(index as usize)
+    }
+
+    #[inline]
+    pub fn get_mut(&mut self, index: u32) -> Option<&mut T> {
+        self.values.get_mut(index as usize)
     }
 }
 

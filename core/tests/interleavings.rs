@@ -14,7 +14,6 @@ const WORD: usize = size_of::<usize>();
 const TO: MapType = MapType::TO.union(MapType::TARGET_PARAM);
 const FROM: MapType = MapType::FROM;
 
-/// It crosses from one shard into the next.
 const ARRAY: HostRange = HostAddr(2 * REGION - 32).range(64);
 const OTHER: HostRange = HostAddr(3 * REGION).range(64);
 /// A structure that starts with a pointer.
@@ -92,7 +91,7 @@ fn increment(rig: &Rig, addr: usize) {
 }
 
 #[test]
-fn unmap_while_kernels_hold_leases() {
+fn the_last_user_copies_back() {
     explore(vec![NODE], |rig| {
         rig.data(Enter, &[entry(NODE, TO)]).unwrap();
         let count = |at: usize| {
@@ -110,26 +109,16 @@ fn unmap_while_kernels_hold_leases() {
     });
 }
 
-/// Only the first launch is sure to find no lease, so later ones mix a lease with a reference.
+/// The lock is free while a new mapping is allocated. The other items' mappings may end meanwhile.
 #[test]
-fn a_lease_and_a_reference_meet_on_one_mapping() {
-    explore(vec![NODE], |rig| {
+fn unmap_while_another_construct_allocates() {
+    explore(vec![ARRAY, NODE], |rig| {
         rig.data(Enter, &[entry(NODE, TO)]).unwrap();
-        let count = |at: usize| {
-            let kernel = |node: &[usize]| increment(rig, node[0] + at);
-            let alias = entry(HostAddr(NODE.begin.0 + WORD).range(0), MapType::TARGET_PARAM);
-            let items = [entry(NODE, TO | FROM), alias];
-            [1, 1, 2].iter().for_each(|&n| rig.target(&items[..n], kernel).unwrap());
-        };
-        let release = || rig.data(Exit, &[entry(NODE, FROM)]).unwrap();
-        let count_and_exit = || {
-            count(WORD);
-            release();
-        };
-        together(&[&|| count(0), &count_and_exit, &|| count(2 * WORD)]);
-        for at in [0, WORD, 2 * WORD].map(|at| NODE.begin.0 + at) {
-            assert_eq!(rig.fake().state().host.word(at), at + 3);
-        }
+        rig.target(&[entry(NODE, TO)], |node| increment(rig, node[0])).unwrap();
+        let items = [entry(NODE, TO | FROM), entry(ARRAY, TO | FROM)];
+        let count = || rig.target(&items, |copies| increment(rig, copies[0])).unwrap();
+        together(&[&count, &|| rig.data(Exit, &[entry(NODE, FROM)]).unwrap()]);
+        assert_eq!(rig.fake().state().host.word(NODE.begin.0), NODE.begin.0 + 2);
     });
 }
 
@@ -153,7 +142,7 @@ fn attach_against_update() {
 }
 
 #[test]
-fn shards_in_opposite_orders() {
+fn items_in_opposite_orders() {
     explore(vec![ARRAY, OTHER, NODE], |rig| {
         let map = |order: [HostRange; 3]| {
             rig.target(&order.map(|range| entry(range, TO | FROM)), |_| {}).unwrap();

@@ -28,7 +28,7 @@ fn run(engine: &Pooled, directive: Directive, addr: usize, size: usize) -> Resul
     engine.run(&mut construct, |_| None, None)
 }
 
-/// Maps blocks side by side in one shard, and then unmaps them all.
+/// Maps blocks side by side, and then unmaps them all.
 fn cycle(engine: &Pooled, count: usize, size: usize) {
     for directive in [Directive::Enter, Directive::Exit] {
         (0..count).for_each(|at| run(engine, directive, 16 + at * size, size).unwrap());
@@ -63,9 +63,9 @@ fn it_gives_all_back_before_memory_runs_out() {
     fill();
     assert_eq!(run(&engine, Directive::Target, 5 * REGION, IDLE), Ok(()));
     fill();
-    let block = engine.allocate(IDLE, 7).unwrap();
+    let block = engine.allocate(IDLE).unwrap();
     assert!(run(&engine, Directive::Enter, 16, 1).unwrap_err().is_out_of_memory());
-    engine.free(block, 0).unwrap();
+    engine.free(block).unwrap();
     assert_eq!(run(&engine, Directive::Enter, 16, 1), Ok(()));
 }
 
@@ -76,7 +76,7 @@ fn memory_that_stays_in_use_gets_no_larger_block() {
         engine.device().state().capacity = Some(IDLE);
         cycle(&engine, 1, 420 * KB);
         match allocates {
-            true => engine.allocate(400 * KB, 0).map(drop).unwrap(),
+            true => engine.allocate(400 * KB).map(drop).unwrap(),
             false => run(&engine, Directive::Enter, REGION, 400 * KB).unwrap(),
         }
         assert_eq!(run(&engine, Directive::Target, 5 * REGION, IDLE - 400 * KB), Ok(()));

@@ -1,4 +1,4 @@
-//! Real threads with real locks: random constructs and injected faults on four devices.
+//! Real threads with real locks: random constructs and injected faults on eight devices.
 //!
 //! `LIGHTER_SOAK_SECONDS` sets how long each test runs.
 

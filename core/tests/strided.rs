@@ -1,4 +1,4 @@
-//! A strided update that fails leaves its scratch empty, for the construct's other items.
+//! A strided update is one unit with the other items of its construct.
 
 use lighter_core::lock::{Locking, Spin};
 use lighter_core::storage::Fixed;
@@ -9,8 +9,8 @@ use lighter_core::{
 };
 use lighter_model::{Fake, Memory, On, entry};
 
-/// Two items to a construct.
-type Small = Fixed<4, 2>;
+/// Four items to a construct, and one dimension.
+type Small = Fixed<4, 4, 1, 0, 0, 1>;
 type Table = Engine<On<Small, Impatient>>;
 
 const WORD: usize = size_of::<usize>();
@@ -21,26 +21,13 @@ struct Impatient;
 
 impl Locking for Impatient {
     type Mutex<T> = <Spin as Locking>::Mutex<T>;
-    type Token<'t> = ();
-    type Guard<'a, T: 'a> = <Spin as Locking>::Guard<'a, T>;
 
     fn mutex<T>(value: T) -> Self::Mutex<T> {
         Spin::mutex(value)
     }
 
-    fn section<R>(work: impl FnOnce(()) -> R) -> R {
-        work(())
-    }
-
-    fn lock<'a, 't: 'a, T>(mutex: &'a Self::Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
-        Spin::lock(mutex, ())
-    }
-
-    fn try_lock<'a, 't: 'a, T>(
-        mutex: &'a Self::Mutex<T>,
-        (): Self::Token<'t>,
-    ) -> Option<Self::Guard<'a, T>> {
-        Spin::try_lock(mutex, ())
+    fn with<T, R>(mutex: &Self::Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+        Spin::with(mutex, work)
     }
 
     fn pause(_rounds: u32) -> bool {
@@ -63,36 +50,55 @@ fn entering(engine: &Table, entry: Entry) -> Construct<Small> {
     construct
 }
 
-/// Updates two runs of six words. Returns why that failed, and the items that are left.
-fn update(engine: &Table) -> (Option<Cause>, usize) {
+/// Updates two runs of six words, and then `other`.
+fn update(engine: &Table, other: Option<Entry>) -> Result<(), Cause> {
     let dims = &[Dim { count: 2, from_pitch: 8 * WORD, to_pitch: 8 * WORD }];
-    let (shape, mut scratch) = (Strided { run: 6 * WORD, dims }, Construct::default());
-    scratch.start(Directive::Update, Site(0));
-    let outcome = engine.update_strided(&mut scratch, entry(ARRAY, MapType::TO), &shape, None);
-    (outcome.err().map(|error| error.cause), scratch.items())
+    let mut construct = Construct::default();
+    construct.start(Directive::Update, Site(0));
+    construct.add_strided(entry(ARRAY, MapType::TO), &Strided { run: 6 * WORD, dims }).unwrap();
+    other.into_iter().for_each(|other| construct.add(other, engine.device()).unwrap());
+    engine.run(&mut construct, |_| None, None).map_err(|error| error.cause)
+}
+
+fn enter(engine: &Table, entry: Entry) {
+    engine.run(&mut entering(engine, entry), |_| None, None).unwrap();
 }
 
 #[test]
-fn when_the_array_is_busy() {
+fn it_waits_for_the_first_copy() {
     let engine = engine();
     let mut first = entering(&engine, entry(ARRAY, MapType::TO));
     engine.begin(&mut first, None).unwrap();
-    assert_eq!(update(&engine), (Some(Cause::Busy), 0));
+    assert_eq!(update(&engine, None), Err(Cause::Busy));
     engine.finish(&mut first, Ok(()), None).unwrap();
-    assert_eq!(update(&engine), (None, 0));
+    assert_eq!(update(&engine, None), Ok(()));
 }
 
 #[test]
-fn when_a_run_has_more_pieces_than_a_list_holds() {
+fn it_copies_nothing_if_a_later_item_is_absent() {
     let engine = engine();
-    let enter = |entry| engine.run(&mut entering(&engine, entry), |_| None, None).unwrap();
+    enter(&engine, entry(ARRAY, MapType::TO));
+    engine.device().state().host.set_word(ARRAY.begin.0, 7);
+    let copy = engine.mapping_at(ARRAY.begin).unwrap().device;
+    let on_device = || engine.device().state().device.word(copy.0);
+    let absent = entry(ARRAY.end.range(WORD), MapType::TO | MapType::PRESENT);
+    assert_eq!((update(&engine, Some(absent)), on_device()), (Err(Cause::Absent), ARRAY.begin.0));
+    assert_eq!((update(&engine, None), on_device()), (Ok(()), 7));
+}
+
+#[test]
+fn its_pieces_between_attached_pointers_may_fill_a_list() {
+    let engine = engine();
     let attach = |word: usize| {
         let base = ARRAY.begin.offset(word * WORD);
-        enter(Entry { base, size: WORD, ..entry(ARRAY, MapType::ATTACH | MapType::ALWAYS) });
+        enter(
+            &engine,
+            Entry { base, size: WORD, ..entry(ARRAY, MapType::ATTACH | MapType::ALWAYS) },
+        );
     };
-    enter(entry(ARRAY, MapType::TO));
-    attach(1);
-    assert_eq!(update(&engine), (None, 0));
-    attach(3);
-    assert_eq!(update(&engine), (Some(Cause::Full), 0));
+    enter(&engine, entry(ARRAY, MapType::TO));
+    [1, 3].into_iter().for_each(attach);
+    assert_eq!(update(&engine, None), Ok(()));
+    attach(9);
+    assert_eq!(update(&engine, None), Err(Cause::Full));
 }

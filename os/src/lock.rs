@@ -26,6 +26,9 @@ pub fn is_single_threaded() -> bool {
 #[derive(Debug)]
 pub struct HostLock<W = ()>(AtomicBool, PhantomData<fn() -> W>);
 
+/// Holds the lock of a `T`.
+pub type Guard<'a, W, T> = MutexGuard<'a, HostLock<W>, T>;
+
 /// What a thread does while it waits for a transfer.
 pub trait Waiting: 'static {
     /// Helps to bring transfers to their end. No lock is held.
@@ -94,29 +97,14 @@ fn nap(microseconds: u32) {
 
 impl<W: Waiting> Locking for HostLock<W> {
     type Mutex<T> = Mutex<Self, T>;
-    type Token<'t> = ();
-    type Guard<'a, T: 'a> = MutexGuard<'a, Self, T>;
 
     fn mutex<T>(value: T) -> Self::Mutex<T> {
         Mutex::new(value)
     }
 
     #[inline(always)]
-    fn section<R>(work: impl FnOnce(()) -> R) -> R {
-        work(())
-    }
-
-    #[inline(always)]
-    fn lock<'a, 't: 'a, T>(mutex: &'a Self::Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
-        mutex.lock()
-    }
-
-    #[inline(always)]
-    fn try_lock<'a, 't: 'a, T>(
-        mutex: &'a Self::Mutex<T>,
-        (): Self::Token<'t>,
-    ) -> Option<Self::Guard<'a, T>> {
-        mutex.try_lock()
+    fn with<T, R>(mutex: &Self::Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+        work(&mut mutex.lock())
     }
 
     fn pause(rounds: u32) -> bool {

@@ -27,6 +27,10 @@ impl Platform for Hosted {
     type Storage = Growing;
     type Locking = HostLock<Self>;
     type Device = &'static dyn Accelerator;
+
+    fn reclaim_memory() {
+        trim_all();
+    }
 }
 
 /// A device that has been started. It lives until the process ends.
@@ -41,8 +45,6 @@ pub struct Device {
     pub capabilities: Capabilities,
     /// The least dynamic shared memory that a launch gets.
     pub shared_bytes: u32,
-    /// Whether every attach entry acts as if it said `always`.
-    pub always_attach: bool,
     /// The generation of libraries whose globals are in the table.
     pub(crate) synced: AtomicUsize,
     pub(crate) slots: Mutex<Slots>,
@@ -141,8 +143,6 @@ impl Device {
             backend,
             capabilities,
             shared_bytes: shared.try_into().unwrap_or(u32::MAX),
-            always_attach: settings::flag("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS")
-                .unwrap_or(false),
             synced: AtomicUsize::new(0),
             slots: Mutex::default(),
             symbols: Mutex::default(),
@@ -155,6 +155,9 @@ impl Device {
         let device: &'static Self = Box::leak(Box::new(device));
         if capabilities.zero_copy {
             device.engine.use_zero_copy();
+        }
+        if settings::flag("LIBOMPTARGET_TREAT_ATTACH_AUTO_AS_ALWAYS") == Some(true) {
+            device.engine.always_attach();
         }
         crate::info::started(device);
         tool::each(|tool| tool.device_started(device.watched()));

@@ -9,8 +9,10 @@ use std::cell::Cell;
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use lighter_core::Frozen;
+use lighter_core::Table;
+use lighter_core::storage::Growing;
 use lighter_os::fork::{self, Exclusive};
+use lighter_os::lock::Guard;
 
 use crate::device::{self, Device, Hosted};
 use crate::{helper_tasks, helper_threads, offload, thread};
@@ -18,7 +20,7 @@ use crate::{helper_tasks, helper_threads, offload, thread};
 /// What the thread holds while it forks, in the order in which it is released.
 struct Held {
     virtual_gpu: Box<dyn Any>,
-    engines: Vec<Frozen<'static, 'static, Hosted>>,
+    engines: Vec<Guard<'static, Hosted, Table<Growing>>>,
     exclusive: Exclusive,
     /// How many `before` handlers have run, since they may be installed twice. The first takes the
     /// locks, and the last handler after the `fork` releases them.
@@ -52,7 +54,7 @@ extern "C" fn before() {
     let mut held = HELD.take().unwrap_or_else(|| {
         let exclusive = fork::exclude_others();
         let devices = device::started().chain(offload::unnumbered());
-        let engines = devices.map(|device| device.engine.freeze(())).collect();
+        let engines = devices.map(|device| device.engine.mutex().lock()).collect();
         let virtual_gpu = lighter_virtual_gpu::freeze();
         ManuallyDrop::new(Held { virtual_gpu, engines, exclusive, handlers: 0 })
     });

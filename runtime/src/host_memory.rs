@@ -6,8 +6,8 @@ use lighter_os::debug;
 use lighter_tool_api::tool::Caller;
 
 use crate::device::{self, Device};
-use crate::memory::{self, Place};
-use crate::{Failure, info, library};
+use crate::memory::Place;
+use crate::{Failure, library};
 
 /// The special memory of each device that is in use.
 fn started() -> impl Iterator<Item = &'static dyn SpecialMemory> {
@@ -47,13 +47,12 @@ impl Place {
     /// As for [`free`](Self::free).
     #[inline(always)]
     pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
-        // The commonest case, with no tool to tell.
-        let is_own = |device: &Device| !info::is_on() && memory::release(device, DeviceAddr(addr));
-        if matches!(self, Self::Device(device) if is_own(device)) || free(HostAddr(addr)) {
+        let owns = |device: &&Device| device.engine.allocation_at(DeviceAddr(addr)).is_some();
+        let owner = if let Self::Device(device) = self { Some(device).filter(owns) } else { None };
+        if owner.is_none() && free(HostAddr(addr)) {
             return Ok(());
         }
-        let owner = device::started()
-            .find(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some());
+        let owner = owner.or_else(|| device::started().find(owns));
         // SAFETY: the caller's promise.
         unsafe { owner.map_or(self, Self::Device).free(addr, caller) }
     }

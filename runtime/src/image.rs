@@ -139,7 +139,7 @@ impl Device {
         loaded: &mut Loaded,
     ) -> Result<(), Error> {
         if !table.is_empty() {
-            let addr = self.engine.allocate(size_of_val(table), 0).map_err(engine_error)?;
+            let addr = self.engine.allocate(size_of_val(table)).map_err(engine_error)?;
             loaded.indirect_table = Some(addr);
             self.send(table, addr.range(size_of_val(table)), c"IndirectCallTable")?;
         }
@@ -203,7 +203,10 @@ impl Device {
 
     fn upload(&self, transfer: Transfer, name: &'static CStr) -> Result<(), Error> {
         let name = Name(name.as_ptr() as usize);
-        info::tell(self.number, || Event::Copy { direction: Direction::ToDevice, transfer, name });
+        info::print_event(
+            self.number,
+            &Event::Copy { direction: Direction::ToDevice, transfer, name },
+        );
         Ok(self.accelerator().run(&Batch { uploads: &[transfer], ..Batch::default() })?)
     }
 
@@ -216,7 +219,7 @@ impl Device {
             Deinit, 1, "Unloading the image of {library} from device {}", self.number
         );
         // It cannot fail: it was allocated when the image was loaded.
-        _ = loaded.indirect_table.map(|addr| self.engine.free(addr, 0));
+        _ = loaded.indirect_table.map(|addr| self.engine.free(addr));
     }
 }
 

@@ -32,7 +32,10 @@ pub(crate) fn table(
         let host = HostAddr(std::ptr::from_mut(address) as usize);
         let transfer = Transfer { host, device: image::global(module, name, size)?, size };
         let name = Name(name.as_ptr() as usize);
-        info::tell(device.number, || Event::Copy { direction: Direction::ToHost, transfer, name });
+        info::print_event(
+            device.number,
+            &Event::Copy { direction: Direction::ToHost, transfer, name },
+        );
         downloads.push(transfer);
     }
     if !downloads.is_empty() {

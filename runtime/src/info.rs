@@ -15,8 +15,8 @@ use lighter_os::log::{self, Component, Lines};
 use lighter_os::{debug, settings};
 use lighter_tool_api::tool::{Launching, Watcher};
 
-use crate::construct::Call;
 use crate::device::{self, Device};
+use crate::job::Call;
 use crate::{device_list, libomp, source, trace};
 
 /// The selected bits of [`Info`], `DEBUGGING` and `TOOLS`.
@@ -62,10 +62,9 @@ pub(crate) fn is_on() -> bool {
 }
 
 /// Prints an event that belongs to no construct.
-#[inline(always)]
-pub(crate) fn tell<'a>(device: usize, event: impl FnOnce() -> Event<'a>) {
+pub(crate) fn print_event(device: usize, event: &Event<'_>) {
     if prints() {
-        Printer::new(device, Location::UNKNOWN).observe(&event());
+        Printer::new(device, Location::UNKNOWN).observe(event);
     }
 }
 
@@ -158,11 +157,8 @@ impl Printer {
     }
 
     /// Begins a construct's lines.
-    pub fn of_construct(
-        device: &Device,
-        call: Call,
-        entries: impl ExactSizeIterator<Item = Entry> + Clone,
-    ) -> Self {
+    pub fn of_construct(device: &Device, call: Call, entries: &[Entry]) -> Self {
+        let entries = entries.iter().copied();
         let mut printer = Self::new(device.number, source::location(call.site));
         printer.blocking = !(call.nowait && libomp::has_task_team());
         if printer.flags & DEBUGGING != 0 {

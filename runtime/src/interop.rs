@@ -7,7 +7,7 @@ use lighter_device_api::{Handles, Interop};
 use lighter_os::{cancellation, debug};
 
 use crate::device::Device;
-use crate::{Failure, construct, failure, lock, lock_across_forks, source};
+use crate::{Failure, failure, lock, lock_across_forks, selection, source};
 
 type Callback = Box<dyn FnOnce() + Send>;
 
@@ -29,7 +29,7 @@ impl Object {
     /// `site` is zero or the address of a C string.
     pub unsafe fn new(number: i64, site: Site) -> Option<Self> {
         let _deferred = cancellation::defer();
-        let device = construct::select(number, site)?;
+        let device = selection::select(number, site)?;
         let (at, number) = (source::location(site), device.number);
         debug!(
             Omptarget,

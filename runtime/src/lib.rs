@@ -3,7 +3,6 @@
 //! Nothing here knows a compiler's layouts. Addresses, names and sites come from the program, so
 //! the functions that accept them are `unsafe`.
 
-pub mod construct;
 mod counters;
 pub mod device;
 pub mod device_list;
@@ -17,7 +16,7 @@ mod image;
 pub mod indirect;
 pub mod info;
 pub mod interop;
-mod job;
+pub mod job;
 pub mod libomp;
 pub mod library;
 mod loader;
@@ -28,6 +27,7 @@ pub mod nowait;
 pub mod offload;
 pub mod pause;
 pub mod requires;
+pub mod selection;
 mod sharing;
 mod source;
 pub mod spaces;

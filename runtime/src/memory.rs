@@ -3,13 +3,13 @@
 use lighter_core::device::{Route, Transfer};
 use lighter_core::event::{Direction, Event, Found};
 use lighter_core::strided::Strided;
-use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Name, Owner};
+use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Mapping, Name, Owner};
 use lighter_os::debug;
 use lighter_tool_api::tool::{Caller, Routine, Watched};
 
 use crate::device::{self, Device};
 use crate::libomp::{self, Policy};
-use crate::{Failure, device_list, info, thread, tool};
+use crate::{Failure, device_list, info, tool};
 
 /// Where an address lies.
 #[derive(Clone, Copy)]
@@ -47,7 +47,10 @@ impl Place {
             // SAFETY: any size may be asked for.
             return unsafe { libc::malloc(size) } as usize;
         };
-        if info::is_on() { allocate_aloud(device, size, caller) } else { allocate(device, size).0 }
+        let routine = || Routine::Allocate { device: device.watched(), size };
+        let allocate =
+            move || Ok(device.engine.allocate(size).map_or_else(|e| refused(size, e), |a| a.0));
+        observed(routine, caller, allocate).unwrap_or(0)
     }
 
     /// Frees what [`allocate`](Self::allocate) returned. On a device, any other address is refused.
@@ -57,8 +60,11 @@ impl Place {
     #[inline(always)]
     pub unsafe fn free(self, addr: usize, caller: Caller) -> Result<(), Failure> {
         match self {
-            Self::Device(device) if info::is_on() => free_aloud(device, DeviceAddr(addr), caller),
-            Self::Device(device) => free(device, DeviceAddr(addr)),
+            Self::Device(device) => {
+                let addr = DeviceAddr(addr);
+                let routine = || Routine::Free { device: device.watched(), addr };
+                perform(routine, caller, move || free(device, addr))
+            }
             Self::Host
                 if device::started()
                     .any(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some()) =>
@@ -76,22 +82,24 @@ impl Place {
     /// Whether `addr` is mapped here.
     #[inline(always)]
     pub fn is_present(self, addr: HostAddr) -> bool {
-        match self {
-            Self::Host => true,
-            Self::Device(device) if info::is_on() => look_up(device, addr).is_some(),
-            Self::Device(device) => device.engine.is_present(addr),
+        let Self::Device(device) = self else { return true };
+        let is_present = device.engine.is_present(addr);
+        if info::is_on() {
+            device.engine.mapping_at(addr).inspect(|mapping| print_look_up(device, mapping, addr));
         }
+        is_present
     }
 
     /// The address here of the host's `addr`.
     #[inline(always)]
     pub fn translate(self, addr: HostAddr) -> Option<usize> {
         let Self::Device(device) = self else { return Some(addr.0) };
-        if !info::is_on() {
-            return device.engine.translate(addr).map(|copy| copy.0);
+        let mapping = device.engine.mapping_at(addr)?;
+        if info::is_on() {
+            print_look_up(device, &{ mapping }, addr);
+            tool::each(|tool| tool.address_taken(device.watched(), addr));
         }
-        look_up(device, addr)
-            .inspect(|_| tool::each(|tool| tool.address_taken(device.watched(), addr)))
+        Some(mapping.translate(addr).0)
     }
 
     /// Maps `host` to memory that the program owns.
@@ -102,7 +110,7 @@ impl Place {
         caller: Caller,
     ) -> Result<(), Failure> {
         let device = self.device()?;
-        told(
+        perform(
             || Routine::Associate { device: device.watched(), host, copy },
             caller,
             || Ok(device.engine.associate(host, copy, Name::default(), Owner::Program)?),
@@ -116,10 +124,10 @@ impl Place {
             Cause::Absent => Failure::Other(format!("host address {host} is not associated")),
             _ => error.into(),
         };
-        told(
+        perform(
             || Routine::Disassociate { device: device.watched(), host },
             caller,
-            || device.engine.disassociate(host, Owner::Program).map(drop).map_err(explain),
+            || device.engine.disassociate(host, Owner::Program).map_err(explain),
         )
     }
 
@@ -151,7 +159,7 @@ impl Place {
         match self {
             Self::Device(device) => {
                 let addr = DeviceAddr(addr);
-                told(
+                perform(
                     || Routine::Fill { device: device.watched(), addr, size, value },
                     caller,
                     || Ok(device.accelerator().fill(addr.range(size), value)?),
@@ -164,76 +172,63 @@ impl Place {
     }
 }
 
-fn look_up(device: &Device, addr: HostAddr) -> Option<usize> {
-    let mapping = device.engine.mapping_at(addr)?;
-    let copy = mapping.translate(addr);
-    info::tell(device.number, || {
-        Event::Found(Found::unchanged(addr.range(1), copy, mapping.counts))
-    });
-    Some(copy.0)
+#[cold]
+fn print_look_up(device: &Device, mapping: &Mapping, addr: HostAddr) {
+    let found = Found::unchanged(addr.range(1), mapping.translate(addr), mapping.counts);
+    info::print_event(device.number, &Event::Found(found));
 }
 
-/// Does a routine's work, inside the tools if there are any.
+/// Does a routine's work, inside the tools if there are any. It returns what it allocates.
 #[inline(always)]
-fn told<'a>(
+fn observed<'a>(
+    routine: impl FnOnce() -> Routine<'a>,
+    caller: Caller,
+    mut work: impl FnMut() -> Result<usize, Failure>,
+) -> Result<usize, Failure> {
+    if !info::is_on() {
+        return work();
+    }
+    let routine = routine();
+    if let Routine::Free { device, addr } = routine {
+        debug!(Omptarget, Alloc, 1, "omp_target_free of {addr} on device {}", device.number);
+    }
+    let outcome = tool::routine(&routine, caller, &mut work);
+    if let (Routine::Allocate { device, size }, Ok(addr)) = (routine, &outcome) {
+        let number = device.number;
+        debug!(
+            Omptarget,
+            Alloc, 1, "omp_target_alloc of {size} bytes on device {number} gives {addr:#018x}"
+        );
+    }
+    outcome
+}
+
+/// The same for a routine that allocates nothing.
+#[inline(always)]
+fn perform<'a>(
     routine: impl FnOnce() -> Routine<'a>,
     caller: Caller,
     work: impl Fn() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    if !info::is_on() {
-        return work();
-    }
-    tool::routine(&routine(), caller, &mut || work().map(|()| 0)).map(drop)
-}
-
-#[inline(always)]
-fn allocate(device: &Device, size: usize) -> DeviceAddr {
-    device.engine.allocate(size, thread::lane()).unwrap_or_else(|_| allocate_again(device, size))
-}
-
-#[inline(never)]
-fn allocate_aloud(device: &'static Device, size: usize, caller: Caller) -> usize {
-    let routine = Routine::Allocate { device: device.watched(), size };
-    let addr = tool::routine(&routine, caller, &mut || Ok(allocate(device, size).0)).unwrap_or(0);
-    let number = device.number;
-    debug!(
-        Omptarget,
-        Alloc, 1, "omp_target_alloc of {size} bytes on device {number} gives {addr:#018x}"
-    );
-    addr
-}
-
-/// Frees a block of the device's own memory; false if `addr` is anything else.
-#[inline(always)]
-pub(crate) fn release(device: &Device, addr: DeviceAddr) -> bool {
-    device.engine.free(addr, thread::lane()).is_ok()
+    observed(routine, caller, move || work().map(|()| 0)).map(drop)
 }
 
 #[inline(always)]
 fn free(device: &'static Device, addr: DeviceAddr) -> Result<(), Failure> {
-    let freed = release(device, addr) || crate::host_memory::free(HostAddr(addr.0));
+    let freed = device.engine.free(addr).is_ok() || crate::host_memory::free(HostAddr(addr.0));
     if freed { Ok(()) } else { Err(bad_free(addr.0, Place::Device(device))) }
 }
 
-#[inline(never)]
-fn free_aloud(device: &'static Device, addr: DeviceAddr, caller: Caller) -> Result<(), Failure> {
-    debug!(Omptarget, Alloc, 1, "omp_target_free of {addr} on device {}", device.number);
-    told(|| Routine::Free { device: device.watched(), addr }, caller, || free(device, addr))
-}
-
 #[cold]
-fn allocate_again(device: &Device, size: usize) -> DeviceAddr {
-    device::trim_all();
-    device.engine.allocate(size, thread::lane()).unwrap_or_else(|error| {
-        debug!(
-            Omptarget,
-            Error,
-            1,
-            "omp_target_alloc of {size} bytes failed: {}",
-            Failure::from(error)
-        );
-        DeviceAddr(0)
-    })
+fn refused(size: usize, error: lighter_core::Error) -> usize {
+    debug!(
+        Omptarget,
+        Error,
+        1,
+        "omp_target_alloc of {size} bytes failed: {}",
+        Failure::from(error)
+    );
+    0
 }
 
 /// Says what `addr` really is.
@@ -303,7 +298,7 @@ pub unsafe fn copy(
     };
     let routine = || {
         if info::prints() {
-            tell_copy(device, route, shape);
+            print_copy(device, route, shape);
         }
         Routine::Copy {
             from: (from.0.watched(), from.1),
@@ -311,7 +306,7 @@ pub unsafe fn copy(
             shape: *shape,
         }
     };
-    told(routine, caller, || Ok(device.accelerator().copy(route, shape)?))
+    perform(routine, caller, || Ok(device.accelerator().copy(route, shape)?))
 }
 
 #[cold]
@@ -333,7 +328,7 @@ unsafe fn copy_through_host(
 }
 
 #[cold]
-fn tell_copy(device: &Device, route: Route, shape: &Strided<'_>) {
+fn print_copy(device: &Device, route: Route, shape: &Strided<'_>) {
     let size = shape.run;
     let _ = shape.runs(|source, target| {
         let (direction, host, copy) = match route {
@@ -355,11 +350,8 @@ fn tell_copy(device: &Device, route: Route, shape: &Strided<'_>) {
             }
         };
         let name = device.engine.mapping_at(host).map(|mapping| mapping.name).unwrap_or_default();
-        info::tell(device.number, || Event::Copy {
-            direction,
-            transfer: Transfer { host, device: copy, size },
-            name,
-        });
+        let transfer = Transfer { host, device: copy, size };
+        info::print_event(device.number, &Event::Copy { direction, transfer, name });
         Ok(())
     });
 }

@@ -15,9 +15,9 @@ use lighter_device_api::Running;
 use lighter_os::cancellation;
 use lighter_os::lock::Waiting;
 
-use crate::construct::Call;
 use crate::device::{Device, Hosted};
-use crate::{Failure, failure, helper_tasks, helper_threads, libomp, lock_across_forks, thread};
+use crate::job::Call;
+use crate::{Failure, failure, helper_tasks, helper_threads, libomp, lock_across_forks};
 
 libomp! {
     fn __kmpc_omp_get_target_async_handle_ptr(thread: i32) -> *mut *mut c_void;
@@ -80,11 +80,12 @@ pub(crate) fn reserve(device: &Device, construct: &Construct<Growing>) -> Option
     if helper_threads::cannot_serve() {
         return None;
     }
+    let thread = libomp::thread_number();
     // SAFETY: the number is this thread's, and its task outlives the reservation.
-    let handle =
-        unsafe { __kmpc_omp_get_target_async_handle_ptr(libomp::thread_number()).as_mut() };
+    let handle = unsafe { __kmpc_omp_get_target_async_handle_ptr(thread).as_mut() };
     let handle = handle.filter(|handle| handle.is_null())?;
-    let (before, after) = SLOTS.split_at(thread::lane() % SLOTS.len());
+    // Threads start their search in different places.
+    let (before, after) = SLOTS.split_at(thread as usize * 16 % SLOTS.len());
     let free = |slot: &'static Mutex<Slot>| Some((slot, slot.try_lock().ok().filter(|s| !s.held)?));
     let (slot, guard) = after.iter().chain(before).find_map(free)?;
     Some(Reservation { slot, guard, handle })

@@ -2,11 +2,13 @@
 
 use std::cell::Cell;
 use std::collections::BTreeMap;
-use std::collections::hash_map::Entry;
+use std::collections::hash_map;
+use std::mem::ManuallyDrop;
+use std::ops::{Deref, DerefMut};
 use std::sync::Mutex;
 
 use lighter_core::storage::Growing;
-use lighter_core::{Construct, HostAddr};
+use lighter_core::{Construct, Entry, HostAddr};
 use rustc_hash::FxHashMap;
 
 use crate::device::Device;
@@ -19,6 +21,8 @@ const MANY_ITEMS: usize = 1 << 17;
 #[derive(Default)]
 pub(crate) struct Context {
     pub construct: Construct<Growing>,
+    /// Its entries as the compiler gave them, while it is observed.
+    pub given: Vec<Entry>,
     /// The device of `construct`.
     pub device: Option<&'static Device>,
     pub kernels: Kernels,
@@ -35,25 +39,56 @@ thread_local! {
     static IDLE: Cell<Option<Box<Context>>> = const { Cell::new(None) };
 }
 
-/// Lends the thread's context. In exit handlers, which outlive it, each call gets a new one.
-#[inline(always)]
-pub(crate) fn with<R>(work: impl FnOnce(&mut Context) -> R) -> R {
-    let idle = IDLE.try_with(std::ptr::from_ref).ok();
-    // SAFETY: the thread's locals are not destroyed while one of its calls is running.
-    let idle = idle.map(|idle| unsafe { &*idle });
-    let mut context = idle.and_then(Cell::take).unwrap_or_else(new_context);
-    if let (Some(idle), Some(_)) = (idle, &context.inner) {
-        idle.set(context.inner.take());
+/// The thread's context, until this is dropped. Exit handlers outlive that, and each get a new one.
+pub(crate) struct Borrowed {
+    context: ManuallyDrop<Box<Context>>,
+    /// Where it goes back to. The thread's locals are not destroyed while one of its calls runs.
+    home: Option<&'static Cell<Option<Box<Context>>>>,
+}
+
+impl Borrowed {
+    #[inline(always)]
+    pub fn new() -> Self {
+        // SAFETY: the reference lives only for one call, and cannot leave the thread.
+        let home = IDLE.try_with(|idle| unsafe { &*std::ptr::from_ref(idle) }).ok();
+        let mut context = home.and_then(Cell::take).unwrap_or_else(new_context);
+        if let (Some(home), Some(_)) = (home, &context.inner) {
+            home.set(context.inner.take());
+        }
+        Self { context: ManuallyDrop::new(context), home }
     }
-    let result = work(&mut context);
-    if context.swollen || context.construct.items() > MANY_ITEMS {
-        context.shrink();
+}
+
+impl Drop for Borrowed {
+    #[inline(always)]
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        let mut context = unsafe { ManuallyDrop::take(&mut self.context) };
+        if context.swollen || context.construct.items() > MANY_ITEMS {
+            context.shrink();
+        }
+        if let Some(home) = self.home {
+            // Both places are empty, so there is nothing to drop.
+            std::mem::forget(std::mem::replace(&mut context.inner, home.take()));
+            std::mem::forget(home.replace(Some(context)));
+        }
     }
-    if let Some(idle) = idle {
-        std::mem::forget(std::mem::replace(&mut context.inner, idle.take()));
-        std::mem::forget(idle.replace(Some(context)));
+}
+
+impl Deref for Borrowed {
+    type Target = Context;
+
+    #[inline(always)]
+    fn deref(&self) -> &Context {
+        &self.context
     }
-    result
+}
+
+impl DerefMut for Borrowed {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Context {
+        &mut self.context
+    }
 }
 
 #[cold]
@@ -86,14 +121,6 @@ pub(crate) fn abandon_others() {
             device.engine.abandon(&mut context.construct);
         }
     }
-}
-
-/// A number that tends to differ between threads.
-#[inline]
-pub(crate) fn lane() -> usize {
-    let on_stack = 0u8;
-    let region = &raw const on_stack as usize >> 22;
-    region ^ region >> 4
 }
 
 /// The kernels that a thread has launched, by device number and host address.
@@ -133,8 +160,8 @@ impl Kernels {
             self.known.clear();
         }
         Ok(*match self.known.entry((device.number, id)) {
-            Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(unknown) => unknown.insert(device.find_kernel(id)?),
+            hash_map::Entry::Occupied(known) => known.into_mut(),
+            hash_map::Entry::Vacant(unknown) => unknown.insert(device.find_kernel(id)?),
         })
     }
 }

@@ -3,14 +3,14 @@
 //! Each such function is in the table, so a pointer that arrives as a zero-length item finds it as
 //! any pointer finds its data. That leaves those that a clause passes by value or copies.
 
-use super::{Engine, Platform};
+use super::{Engine, Owner, Platform};
+use crate::construct::{Item, Link, POINTER};
 use crate::device::HostMemory;
-use crate::plan::{Item, Link, POINTER};
-use crate::table::{Backing, ShardSet};
+use crate::table::Backing;
 use crate::{Construct, DeviceAddr, Error, HostAddr, MapType};
 
 impl<P: Platform> Engine<P> {
-    /// Gives a `Target`'s kernel the device's address of each [function](super::Owner::Function)
+    /// Gives a `Target`'s kernel the device's address of each [function](Owner::Function)
     /// whose host address is an argument's value. Call it before [`begin`](Self::begin).
     #[cold]
     pub fn translate_function_pointers(
@@ -24,6 +24,7 @@ impl<P: Platform> Engine<P> {
             match self.function_at(value) {
                 Some(function) if item.has(MapType::LITERAL) => {
                     construct.items[index].base = HostAddr(function.0);
+                    construct.addresses[item.address as usize] = function.0;
                 }
                 Some(_) => construct.add_pointer(item.host, value, Link::WhenNew, memory)?,
                 None => {}
@@ -33,11 +34,9 @@ impl<P: Platform> Engine<P> {
     }
 
     fn function_at(&self, addr: HostAddr) -> Option<DeviceAddr> {
-        let home = ShardSet::home::<P::Storage>(addr);
-        self.in_shard(home, |shard, _| {
-            let id = shard.index.at_or_after(addr.0).filter(|span| span.begin == addr.0)?.value;
-            let record = shard.resident(home, id)?;
-            (record.backing == Backing::Function).then_some(record.device)
+        self.locked(|table| {
+            let mapping = table.mapping_at(addr)?;
+            (mapping.backing == Backing::Foreign(Owner::Function)).then_some(mapping.device)
         })
     }
 }

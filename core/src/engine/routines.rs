@@ -1,10 +1,11 @@
 //! What the device memory routines and the loader ask of the table.
 
-use super::{Engine, Failed, Platform, Source, Stop, View};
-use crate::count::Tally;
-use crate::pool::Supply;
-use crate::table::{Backing, Record, Search, Shard, ShardSet};
-use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
+use super::{Engine, Platform};
+use crate::count::RefCounts;
+use crate::lock::Locking;
+use crate::storage::Storage;
+use crate::table::{Backing, MappingState, Search, Table};
+use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, MapType, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,62 +18,57 @@ pub enum Owner {
     Program,
 }
 
-impl Owner {
-    fn backing(self) -> Backing {
-        match self {
-            Self::Image => Backing::Global,
-            Self::Function => Backing::Function,
-            Self::Program => Backing::Associated,
+impl MappingState {
+    /// A new mapping has no device address while another thread allocates for it.
+    fn has_memory(&self) -> bool {
+        !matches!(self.backing, Backing::Pending(_))
+    }
+}
+
+impl<S: Storage> Table<S> {
+    #[inline]
+    pub(super) fn mapping_at(&mut self, addr: HostAddr) -> Option<&MappingState> {
+        let id = self.index.at(addr.0)?.value;
+        self.mappings.get(id.0).filter(|mapping| mapping.has_memory())
+    }
+
+    #[inline]
+    fn associate(&mut self, new: MappingState) -> Result<(), Cause> {
+        match self.index.find(new.host) {
+            Search::Vacant(gap) => Ok(self.insert(new, Some(gap)).map(drop)?),
+            Search::Found(id) => match &self.mappings[id.0] {
+                MappingState { busy: 1.., .. } => Err(Cause::Busy),
+                other if (other.host, other.device) == (new.host, new.device) => Ok(()),
+                other => Err(Cause::Overlap(other.to_mapping())),
+            },
         }
+    }
+
+    #[inline]
+    fn disassociate(&mut self, addr: HostAddr, owner: Owner) -> Result<(), Cause> {
+        let id = self.pointed_at(addr).ok_or(Cause::Absent)?;
+        let mapping = &mut self.mappings[id.0];
+        let is_held = owner == Owner::Program && *mapping.counts.selected(MapType::HOLD) > 0;
+        if mapping.backing != Backing::Foreign(owner) || mapping.host.begin != addr || is_held {
+            return Err(Cause::NotAssociated(mapping.to_mapping()));
+        }
+        mapping.counts = RefCounts::default();
+        self.remove(id);
+        Ok(())
     }
 }
 
 impl<P: Platform> Engine<P> {
-    fn all_shards() -> ShardSet {
-        ShardSet::all::<P::Storage>()
-    }
-
-    /// Takes a look at the table for a routine, as often as it must.
-    #[inline(never)]
-    fn attempt<R>(
-        &self,
-        work: impl Fn(&mut View<'_, '_, P>) -> Result<Result<R, Error>, Stop>,
-    ) -> Result<R, Error> {
-        let mut error = Cause::Busy.into();
-        let done = self.persist(&mut error, |error| error, |_, table, _| work(table));
-        done.map_err(|Failed| error)?
-    }
-
     /// Whether `addr` is mapped.
     #[inline]
     pub fn is_present(&self, addr: HostAddr) -> bool {
-        let home = ShardSet::home::<P::Storage>(addr);
-        self.in_shard(home, |shard, _| {
-            shard.index.at_or_after(addr.0).is_some_and(|s| s.begin <= addr.0)
-        })
-    }
-
-    /// The device's address for `addr`, if that is mapped.
-    #[inline]
-    pub fn translate(&self, addr: HostAddr) -> Option<DeviceAddr> {
-        let home = ShardSet::home::<P::Storage>(addr);
-        let near = self.in_shard(home, |shard, _| {
-            let id = shard.index.at_or_after(addr.0).filter(|span| span.begin <= addr.0)?.value;
-            let record = shard.resident(home, id);
-            Some(record.map(|record| record.device.offset(addr.since(record.host.begin))))
-        })?;
-        // A mapping that starts in another region may have its record in another shard.
-        near.or_else(|| Some(self.mapping_at(addr)?.translate(addr)))
+        self.locked(|table| table.index.at(addr.0).is_some())
     }
 
     /// The mapping that contains `addr`.
+    #[inline]
     pub fn mapping_at(&self, addr: HostAddr) -> Option<Mapping> {
-        let byte = addr.0.checked_add(1).map(|_| addr.range(1))?;
-        let found = self.attempt(|table| match table.search(byte)? {
-            Search::Found(id) => Ok(Ok(table.record(id)?.mapping())),
-            Search::Vacant(_) => Ok(Err(Cause::Absent.into())),
-        });
-        found.ok()
+        self.locked(|table| table.mapping_at(addr).map(|mapping| mapping.to_mapping()))
     }
 
     /// Maps `host`, which is not empty, to memory that is there already, until it is
@@ -88,94 +84,32 @@ impl<P: Platform> Engine<P> {
         if host.end <= host.begin {
             return Err(Cause::Size.about(name, host));
         }
-        let (tally, backing) = (Tally { permanent: true, ..Tally::default() }, owner.backing());
-        let record = Record {
-            device,
-            tally,
-            backing,
-            ..Record::new(host, host.begin, name, Site::default())
-        };
-        let home = ShardSet::home::<P::Storage>(host.begin);
-        let store_if_vacant = |shard: &mut Shard<_>, _: &Source<'_, '_, P>| {
-            let (place, next) = shard.index.search(host.begin.0);
-            let vacant = next.is_none_or(|span| span.begin >= host.end.0);
-            vacant && shard.store(home, record, Some(place)).is_ok()
-        };
-        let narrow = ShardSet::is_narrow::<P::Storage>(host.begin, host.last());
-        if narrow && self.in_shard(home, store_if_vacant) {
-            return Ok(());
+        let blank = MappingState::new(host, host.begin, name, Backing::Foreign(owner));
+        let mut rounds = 0u32;
+        loop {
+            match self.locked(|table| table.associate(MappingState { device, ..blank })) {
+                Err(Cause::Busy) if P::Locking::pause(rounds) => rounds = rounds.saturating_add(1),
+                outcome => return outcome.map_err(|cause| cause.about(name, host)),
+            }
         }
-        self.attempt(|table| match table.search(host)? {
-            Search::Vacant(place) => Ok(Ok(table.store(record, Some(place)).map(drop)?)),
-            Search::Found(id) => match table.record(id)? {
-                Record { busy: 1.., .. } => Err(Stop::Wait),
-                other if (other.host, other.device) == (host, device) => Ok(Ok(())),
-                other => Ok(Err(Cause::Overlap(other.mapping()).about(name, host))),
-            },
-        })
     }
 
-    /// Ends the association that starts at `addr`, and returns it.
+    /// Ends the association that starts at `addr`.
     #[inline]
-    pub fn disassociate(&self, addr: HostAddr, owner: Owner) -> Result<Mapping, Error> {
-        let may_end = |record: &Record| {
-            let held = owner == Owner::Program && record.tally.hold > 0;
-            record.backing == owner.backing() && record.host.begin == addr && !held
-        };
-        let home = ShardSet::home::<P::Storage>(addr);
-        let removed = self.in_shard(home, |shard, _| {
-            let id = shard.index.at_or_after(addr.0)?.value;
-            let record = shard.resident(home, id)?;
-            let mapping = (may_end(record) && record.is_alone(home)).then(|| record.mapping())?;
-            shard.remove_alone(id);
-            Some(mapping)
-        });
-        if let Some(mapping) = removed {
-            return Ok(mapping);
-        }
-        self.attempt(|table| {
-            let Some(id) = table.pointed_at(addr)? else { return Ok(Err(Cause::Absent.into())) };
-            let record = *table.record(id)?;
-            if !may_end(&record) {
-                return Ok(Err(Cause::NotAssociated(record.mapping()).into()));
-            }
-            table.need(record.shards)?;
-            table.unlist(id);
-            self.revoke(id, &mut table[id]);
-            table[id].tally = Tally::default();
-            if table[id].pins == 0 {
-                table.shard(id.shard()).records.remove(id.index());
-            }
-            Ok(Ok(record.mapping()))
-        })
+    pub fn disassociate(&self, addr: HostAddr, owner: Owner) -> Result<(), Error> {
+        Ok(self.locked(|table| table.disassociate(addr, owner))?)
     }
 
     /// Calls `visit` with each mapping, in no particular order. It may rename the mapping.
-    /// `visit` runs under a lock, so it must not use the engine.
+    /// `visit` runs under the lock, so it must not use the engine.
     pub fn mappings(&self, mut visit: impl FnMut(&Mapping) -> Option<(Name, Site)>) {
-        for index in Self::all_shards() {
-            self.in_shard(index, |shard, _| {
-                for record in shard.records.slots().iter_mut().filter(|record| record.is_listed()) {
-                    if let Some(labels) = visit(&record.mapping()) {
-                        (record.name, record.site) = labels;
-                    }
+        self.locked(|table| {
+            let all = table.mappings.slots().iter_mut();
+            for mapping in all.filter(|mapping| mapping.listed && mapping.has_memory()) {
+                if let Some(labels) = visit(&mapping.to_mapping()) {
+                    (mapping.name, mapping.site) = labels;
                 }
-            });
-        }
-    }
-
-    /// Gives all idle memory back to the device.
-    #[cold]
-    pub fn trim(&self) {
-        if !Self::POOLS {
-            return;
-        }
-        for index in Self::all_shards() {
-            self.in_shard(index, |shard, source: &Source<'_, '_, P>| {
-                shard.release_freed(source);
-                shard.slabs.trim(source);
-                source.with_reserve(|reserve| reserve.shrink(0, &self.device));
-            });
-        }
+            }
+        });
     }
 }

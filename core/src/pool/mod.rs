@@ -1,18 +1,19 @@
 //! Device memory that is kept for reuse.
 //!
-//! Small blocks are slots in [`Slabs`], which each shard has for itself. Slabs and large blocks
-//! come from the device's one [`Reserve`]. All bookkeeping is on the host.
+//! Small blocks are slots in slabs. Slabs and large blocks come from the [`Reserve`]. All
+//! bookkeeping is on the host, and the pool never calls the device: it says what it lacks, and is
+//! asked again with that [`Allocation`] delivered.
 
 mod reserve;
 mod slabs;
 
 use core::alloc::Layout;
 
-pub(crate) use reserve::Reserve;
-pub(crate) use slabs::Slabs;
+use reserve::Reserve;
+use slabs::{Class, Slab};
 
-use crate::storage::{Capacity, Storage};
-use crate::{Cause, Device, DeviceAddr, DeviceError};
+use crate::DeviceAddr;
+use crate::storage::{Arena, Capacity, Full, List, Storage};
 
 /// The unit of large blocks, and the greatest alignment that a slab serves.
 pub(crate) const PAGE: usize = 4096;
@@ -24,7 +25,7 @@ pub(crate) const SLAB_BYTES: usize = 256 << 10;
 pub struct PoolLimits {
     /// The largest request that goes through the pool. Zero turns it off.
     pub largest: usize,
-    /// The most bytes in idle large blocks. Each shard keeps one idle slab of each size besides.
+    /// The most bytes in idle large blocks. One slab of each size is kept besides.
     pub idle: usize,
 }
 
@@ -34,7 +35,7 @@ impl PoolLimits {
 
     /// A bound on unused bytes inside blocks that are in use. Those cannot be given back when
     /// memory runs out, as idle blocks can.
-    pub(crate) fn waste(self) -> usize {
+    fn waste(self) -> usize {
         self.idle / 8
     }
 }
@@ -51,11 +52,12 @@ pub(crate) enum Lifetime {
 /// What the pool needs to know, besides the address and size, to take a block back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Ticket {
-    Slot { slab: u32, rank: u8 },
+    Slot { slab: u32, rank: u8, class: u8 },
     Pages { pages: u32, align_log2: u8 },
     Direct { align_log2: u8 },
 }
 
+/// Memory from the pool.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Block {
     pub addr: DeviceAddr,
@@ -64,30 +66,75 @@ pub(crate) struct Block {
     pub ticket: Ticket,
 }
 
-/// A device, and the way to its reserve.
-pub(crate) trait Supply<S: Storage> {
-    fn device(&self) -> &impl Device;
-
-    fn limits(&self) -> PoolLimits;
-
-    fn with_reserve<R>(&self, work: impl FnOnce(&mut Reserve<S>) -> R) -> R;
-
-    /// Gets a block of at least the size of `layout`, and returns its real layout.
-    fn take(&self, layout: Layout, life: Lifetime) -> Result<(DeviceAddr, Layout), DeviceError> {
-        let slack = if life == Lifetime::Kernel { self.limits().waste() } else { 0 };
-        self.with_reserve(|reserve| reserve.take(layout, slack, self.device()))
-    }
-
-    fn give(&self, addr: DeviceAddr, layout: Layout) {
-        self.with_reserve(|reserve| reserve.give(addr, layout, self.limits().idle, self.device()));
+impl Block {
+    /// Its allocation, if it is one that the pool does not keep.
+    #[inline]
+    pub fn direct(self) -> Option<Allocation> {
+        let Ticket::Direct { align_log2 } = self.ticket else { return None };
+        Some(Allocation { addr: self.addr, layout: layout(self.size, 1 << align_log2).ok()? })
     }
 }
 
-fn layout(size: usize, align: usize) -> Result<Layout, DeviceError> {
-    Layout::from_size_align(size, align).map_err(|_| DeviceError::OutOfMemory)
+/// Memory from the device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Allocation {
+    pub addr: DeviceAddr,
+    pub layout: Layout,
 }
 
-impl<S: Storage> Slabs<S> {
+/// What the device has allocated for a request that fell short, until the pool takes it.
+pub(crate) type Delivery = Option<Allocation>;
+
+/// Why the pool has no block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shortage {
+    /// It needs this from the device.
+    Memory(Layout),
+    /// No device has so much.
+    Impossible,
+    Full,
+}
+
+impl From<Full> for Shortage {
+    fn from(Full: Full) -> Self {
+        Self::Full
+    }
+}
+
+/// A block that the small items of one construct share.
+struct Pack {
+    block: Block,
+    users: u32,
+    life: Lifetime,
+}
+
+pub(crate) struct Pool<S: Storage> {
+    limits: PoolLimits,
+    classes: List<S::Pool, Class>,
+    slabs: Arena<S::Pool, Slab>,
+    reserve: Reserve<S>,
+    packs: Arena<S::Pool, Pack>,
+    /// The bytes in the packs of data constructs.
+    open_pack_bytes: usize,
+}
+
+fn layout(size: usize, align: usize) -> Result<Layout, Shortage> {
+    Layout::from_size_align(size, align).map_err(|_| Shortage::Impossible)
+}
+
+fn take_delivery(delivery: &mut Delivery, layout: Layout) -> Result<Allocation, Shortage> {
+    delivery.take_if(|delivered| delivered.layout == layout).ok_or(Shortage::Memory(layout))
+}
+
+impl<S: Storage> Pool<S> {
+    /// Whether the storage has room for a pool. If not, its code is left out.
+    pub const EXISTS: bool = !S::Pool::NONE;
+
+    pub fn new(limits: PoolLimits) -> Self {
+        let (classes, slabs, packs) = Default::default();
+        Self { limits, classes, slabs, reserve: Reserve::new(limits), packs, open_pack_bytes: 0 }
+    }
+
     /// Allocates `size` bytes, more than zero, at a multiple of `align`.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn allocate(
@@ -95,52 +142,91 @@ impl<S: Storage> Slabs<S> {
         size: usize,
         align: usize,
         life: Lifetime,
-        supply: &impl Supply<S>,
-    ) -> Result<Block, Cause> {
-        let small = size <= supply.limits().largest.min(SLAB_BYTES) && align <= PAGE;
-        let (addr, ticket) = if small && !S::Pool::NONE {
-            self.take_slot(size, align, supply)?
-        } else {
-            allocate_large(size, align, life, supply)?
-        };
-        Ok(Block { addr, size, ticket })
+        delivery: &mut Delivery,
+    ) -> Result<Block, Shortage> {
+        if Self::EXISTS && size <= self.limits.largest.min(SLAB_BYTES) && align <= PAGE {
+            return self.take_slot(size, align, delivery);
+        }
+        self.allocate_large(size, align, life, delivery)
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn free(&mut self, Block { addr, size, ticket }: Block, supply: &impl Supply<S>) {
-        let valid = |size, align_log2: u8| layout(size, 1 << align_log2).expect("it was allocated");
-        match ticket {
-            Ticket::Slot { .. } | Ticket::Pages { .. } if S::Pool::NONE => {}
-            Ticket::Slot { slab, rank } => self.give_slot(slab, rank, supply),
-            Ticket::Pages { pages, align_log2 } => {
-                supply.give(addr, valid(pages as usize * PAGE, align_log2));
+    #[inline(never)]
+    fn allocate_large(
+        &mut self,
+        size: usize,
+        align: usize,
+        life: Lifetime,
+        delivery: &mut Delivery,
+    ) -> Result<Block, Shortage> {
+        if Self::EXISTS && size <= self.limits.largest.min(self.limits.idle) {
+            match self.reserve.take(size, align, life, delivery) {
+                Err(Shortage::Full) => {}
+                pooled => return pooled,
             }
-            Ticket::Direct { align_log2 } => supply.device().free(addr, valid(size, align_log2)),
+        }
+        let Allocation { addr, .. } = take_delivery(delivery, layout(size, align)?)?;
+        Ok(Block { addr, size, ticket: Ticket::Direct { align_log2: align.ilog2() as u8 } })
+    }
+
+    /// Takes a block back. Returns its allocation if the device must free that.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn free(&mut self, block: Block) -> Option<Allocation> {
+        match block.ticket {
+            Ticket::Slot { class, .. } if Self::EXISTS => self.keep_spare(class, block),
+            Ticket::Pages { .. } if Self::EXISTS => self.reserve.give(block),
+            _ => return block.direct(),
+        }
+        None
+    }
+
+    /// Whether items that live so long may share blocks. One item that stays mapped keeps its whole
+    /// pack, so all packs of data constructs together count as waste.
+    #[inline]
+    pub fn may_pack(&self, life: Lifetime) -> bool {
+        let within_limit = life == Lifetime::Kernel || self.open_pack_bytes < self.limits.waste();
+        Self::EXISTS && self.limits.largest >= SLAB_BYTES && within_limit
+    }
+
+    /// Allocates a small block for so many `users`, and returns its index too.
+    #[inline]
+    pub fn allocate_pack(
+        &mut self,
+        (size, align): (usize, usize),
+        users: u32,
+        life: Lifetime,
+        delivery: &mut Delivery,
+    ) -> Result<(u32, DeviceAddr), Shortage> {
+        let block = self.take_slot(size, align, delivery)?;
+        let pack = self.packs.insert(Pack { block, users, life });
+        let pack = pack.inspect_err(|_| self.give_slot(block))?;
+        self.open_pack_bytes += if life == Lifetime::Open { size } else { 0 };
+        Ok((pack, block.addr))
+    }
+
+    #[inline]
+    pub fn leave_pack(&mut self, index: u32) {
+        let Some(pack) = self.packs.get_mut(index).filter(|_| Self::EXISTS) else { return };
+        pack.users -= 1;
+        if let Pack { users: 0, block, life } = *pack {
+            self.open_pack_bytes -= if life == Lifetime::Open { block.size } else { 0 };
+            self.packs.remove(index);
+            self.free(block);
         }
     }
-}
 
-fn allocate_large<S: Storage>(
-    size: usize,
-    align: usize,
-    life: Lifetime,
-    supply: &impl Supply<S>,
-) -> Result<(DeviceAddr, Ticket), DeviceError> {
-    let PoolLimits { largest, idle } = supply.limits();
-    if S::Pool::NONE || size > largest.min(idle) {
-        let addr = supply.device().allocate(layout(size, align)?)?;
-        return Ok((addr, Ticket::Direct { align_log2: align.ilog2() as u8 }));
+    #[inline]
+    pub fn keeps_too_much(&self) -> bool {
+        Self::EXISTS && self.reserve.keeps_too_much()
     }
-    take_pages(size, align, life, supply)
-}
 
-fn take_pages<S: Storage>(
-    size: usize,
-    align: usize,
-    life: Lifetime,
-    supply: &impl Supply<S>,
-) -> Result<(DeviceAddr, Ticket), DeviceError> {
-    let (addr, real) = supply.take(layout(size.next_multiple_of(PAGE), align.max(PAGE))?, life)?;
-    let (pages, align_log2) = ((real.size() / PAGE) as u32, real.align().ilog2() as u8);
-    Ok((addr, Ticket::Pages { pages, align_log2 }))
+    /// Takes the oldest idle allocation, if too much is idle.
+    pub fn take_excess(&mut self) -> Option<Allocation> {
+        self.keeps_too_much().then(|| self.reserve.take_oldest())?
+    }
+
+    /// Takes any idle allocation.
+    pub fn take_idle(&mut self) -> Option<Allocation> {
+        self.give_spares();
+        self.reserve.take_oldest()
+    }
 }

@@ -2,57 +2,62 @@
 
 use core::alloc::Layout;
 
+use super::{Allocation, Block, Delivery, Lifetime, PAGE, PoolLimits, Shortage, Ticket};
+use super::{layout, take_delivery};
 use crate::storage::{Buffer, List, Storage};
-use crate::{Device, DeviceAddr, DeviceError};
 
 /// The list is searched from end to end, so it stays short.
 const MOST_BLOCKS: usize = 128;
 /// What may be idle however little the program has used.
 const ALLOWANCE: usize = 16 << 20;
 
-pub(crate) struct Reserve<S: Storage> {
-    /// Oldest first.
-    idle: List<S::Pool, (DeviceAddr, Layout)>,
+pub(super) struct Reserve<S: Storage> {
+    limits: PoolLimits,
+    /// Oldest first. It has room for the blocks in use too, so giving one back cannot fail.
+    idle: List<S::Pool, Allocation>,
     idle_bytes: usize,
+    used_blocks: usize,
     used_bytes: usize,
-    peak_bytes: usize,
-    /// The bytes in blocks that the items of a data construct share.
-    pub packed_bytes: usize,
-}
-
-impl<S: Storage> Default for Reserve<S> {
-    fn default() -> Self {
-        Self {
-            idle: Default::default(),
-            idle_bytes: 0,
-            used_bytes: 0,
-            peak_bytes: 0,
-            packed_bytes: 0,
-        }
-    }
+    /// What may be idle: within the limit, and within twice the most that was ever in use.
+    allowed_bytes: usize,
 }
 
 impl<S: Storage> Reserve<S> {
-    /// The smallest idle block that `wanted` fills more than half of, with at most `slack` bytes
-    /// left over, or else a new one.
-    pub fn take(
-        &mut self,
-        wanted: Layout,
-        slack: usize,
-        device: &impl Device,
-    ) -> Result<(DeviceAddr, Layout), DeviceError> {
-        let block = match self.best_fit(wanted, slack) {
-            Some(at) => self.remove(at),
-            None => (device.allocate(wanted)?, wanted),
-        };
-        self.used_bytes += block.1.size();
-        self.peak_bytes = self.peak_bytes.max(self.used_bytes);
-        Ok(block)
+    pub fn new(limits: PoolLimits) -> Self {
+        let (idle, allowed_bytes) = (Default::default(), limits.idle.min(ALLOWANCE));
+        Self { limits, idle, idle_bytes: 0, used_blocks: 0, used_bytes: 0, allowed_bytes }
     }
 
+    /// Whole pages: an idle block that fits well, or else a new one.
+    pub fn take(
+        &mut self,
+        size: usize,
+        align: usize,
+        life: Lifetime,
+        delivery: &mut Delivery,
+    ) -> Result<Block, Shortage> {
+        let wanted = layout(size.next_multiple_of(PAGE), align.max(PAGE))?;
+        let slack = if life == Lifetime::Kernel { self.limits.waste() } else { 0 };
+        let Allocation { addr, layout } = match self.best_fit(wanted, slack) {
+            Some(at) => self.remove(at),
+            None => {
+                self.idle.make_room(self.used_blocks + 1)?;
+                take_delivery(delivery, wanted)?
+            }
+        };
+        self.used_blocks += 1;
+        self.used_bytes += layout.size();
+        let earned = self.used_bytes.saturating_mul(2).min(self.limits.idle);
+        self.allowed_bytes = self.allowed_bytes.max(earned);
+        let (pages, align_log2) = ((layout.size() / PAGE) as u32, layout.align().ilog2() as u8);
+        Ok(Block { addr, size, ticket: Ticket::Pages { pages, align_log2 } })
+    }
+
+    /// The smallest idle block that `wanted` fills more than half of, with at most `slack` bytes
+    /// left over.
     fn best_fit(&self, wanted: Layout, slack: usize) -> Option<usize> {
         let (mut best, mut bound) = (None, wanted.size() + wanted.size().min(slack + 1));
-        for (at, (addr, layout)) in self.idle.iter().enumerate().rev() {
+        for (at, Allocation { addr, layout }) in self.idle.iter().enumerate().rev() {
             if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
             {
                 (best, bound) = (Some(at), layout.size());
@@ -64,30 +69,30 @@ impl<S: Storage> Reserve<S> {
         best
     }
 
-    /// Keeps a block, and frees the oldest ones until what is idle is within `limit` and within
-    /// twice the most that was ever in use.
-    pub fn give(&mut self, addr: DeviceAddr, layout: Layout, limit: usize, device: &impl Device) {
+    /// Takes back what [`take`](Self::take) returned.
+    pub fn give(&mut self, Block { addr, ticket, .. }: Block) {
+        let Ticket::Pages { pages, align_log2 } = ticket else { return };
+        let layout = layout(pages as usize * PAGE, 1 << align_log2).expect("it was allocated");
+        self.idle.add(Allocation { addr, layout }).expect("room was made for it");
+        self.used_blocks -= 1;
         self.used_bytes -= layout.size();
-        if self.idle.add((addr, layout)).is_err() {
-            return device.free(addr, layout);
-        }
         self.idle_bytes += layout.size();
-        self.shrink(limit.min(self.peak_bytes.saturating_mul(2).max(ALLOWANCE)), device);
     }
 
-    /// Frees the oldest blocks until at most `bytes` are idle.
-    pub fn shrink(&mut self, bytes: usize, device: &impl Device) {
-        while self.idle_bytes > bytes || self.idle.len() > MOST_BLOCKS {
-            let (addr, layout) = self.remove(0);
-            device.free(addr, layout);
-        }
+    #[inline]
+    pub fn keeps_too_much(&self) -> bool {
+        self.idle_bytes > self.allowed_bytes || self.idle.len() > MOST_BLOCKS
     }
 
-    fn remove(&mut self, at: usize) -> (DeviceAddr, Layout) {
+    pub fn take_oldest(&mut self) -> Option<Allocation> {
+        (!self.idle.is_empty()).then(|| self.remove(0))
+    }
+
+    fn remove(&mut self, at: usize) -> Allocation {
         let (block, last) = (self.idle[at], self.idle.len() - 1);
         self.idle.copy_within(at + 1.., at);
         self.idle.keep(last);
-        self.idle_bytes -= block.1.size();
+        self.idle_bytes -= block.layout.size();
         block
     }
 }

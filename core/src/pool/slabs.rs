@@ -5,9 +5,8 @@
 //! gets the worst slot that will do. Slot `i` has the rank that is `i` with its bits reversed.
 //! A slot's *grade* is the number of times that two divides `i`.
 
-use super::{Block, Lifetime, PAGE, SLAB_BYTES, Supply, Ticket, take_pages};
-use crate::storage::{Arena, Buffer, List, Storage};
-use crate::{Cause, DeviceAddr};
+use super::{Block, Delivery, Lifetime, PAGE, Pool, SLAB_BYTES, Shortage, Ticket};
+use crate::storage::{Buffer, Storage};
 
 const SLOTS_LOG2: u32 = 6;
 /// The largest slab that is a slot of another.
@@ -26,22 +25,22 @@ fn size_of_class(class: usize) -> usize {
     (class + 1 - 4 * (step_log2 - 4)) << step_log2
 }
 
-struct Class {
+pub(super) struct Class {
     size: usize,
     slots_log2: u32,
     /// For each grade, the slabs whose best free slot has it.
     lists: [u32; SLOTS_LOG2 as usize + 1],
     /// A bit for each list that is not empty.
     grades: u8,
-    /// The one wholly free slab that is kept.
-    idle: u32,
+    /// The slot that was freed last, which a loop is about to ask for again. It keeps its slab.
+    spare: Option<Block>,
 }
 
 impl Class {
     fn new(class: usize) -> Self {
         let size = size_of_class(class);
         let slots_log2 = (SLAB_BYTES / size).ilog2().min(SLOTS_LOG2);
-        Self { size, slots_log2, lists: [NO_SLAB; _], grades: 0, idle: NO_SLAB }
+        Self { size, slots_log2, lists: [NO_SLAB; _], grades: 0, spare: None }
     }
 
     /// The size and the alignment of a slab.
@@ -63,7 +62,7 @@ impl Class {
     }
 }
 
-struct Slab {
+pub(super) struct Slab {
     block: Block,
     /// A bit for the rank of each free slot.
     free: u64,
@@ -72,101 +71,95 @@ struct Slab {
     next: u32,
 }
 
-pub(crate) struct Slabs<S: Storage> {
-    classes: List<S::Pool, Class>,
-    slabs: Arena<S::Pool, Slab>,
-}
-
-impl<S: Storage> Default for Slabs<S> {
-    fn default() -> Self {
-        Self { classes: Default::default(), slabs: Arena::default() }
-    }
-}
-
-impl<S: Storage> Slabs<S> {
+impl<S: Storage> Pool<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn take_slot(
         &mut self,
         size: usize,
         align: usize,
-        supply: &impl Supply<S>,
-    ) -> Result<(DeviceAddr, Ticket), Cause> {
+        delivery: &mut Delivery,
+    ) -> Result<Block, Shortage> {
         // A size that is a multiple of this unit has suitable slots in every slab.
         let unit = align.min(size.next_power_of_two()).max(align >> SLOTS_LOG2);
-        let index = class_of((size + unit - 1) & !(unit - 1));
-        if index >= self.classes.len() {
-            self.add_classes(index)?;
-        }
+        let class = class_of((size + unit - 1) & !(unit - 1));
+        let is_aligned = |spare: &mut Block| spare.addr.0 & (align - 1) == 0;
+        let block = match self.classes.get_mut(class).and_then(|c| c.spare.take_if(is_aligned)) {
+            Some(spare) => spare,
+            None => self.take_from_slab(class, align, delivery)?,
+        };
+        Ok(Block { size, ..block })
+    }
+
+    #[inline(never)]
+    fn take_from_slab(
+        &mut self,
+        index: usize,
+        align: usize,
+        delivery: &mut Delivery,
+    ) -> Result<Block, Shortage> {
+        (self.classes.len()..index + 1)
+            .try_for_each(|class| self.classes.add(Class::new(class)))?;
         let grade =
             align.trailing_zeros().saturating_sub(self.classes[index].size.trailing_zeros());
         if self.classes[index].grades >> grade == 0 {
-            self.add_slab(index, supply)?;
+            self.add_slab(index, delivery)?;
         }
-        let class = &mut self.classes[index];
-        let id = class.lists[(grade + (class.grades >> grade).trailing_zeros()) as usize];
-        if class.idle == id {
-            class.idle = NO_SLAB;
-        }
-        let Slab { block: Block { addr, .. }, free, .. } = self.slabs[id];
+        let class = &self.classes[index];
+        let slab = class.lists[(grade + (class.grades >> grade).trailing_zeros()) as usize];
+        let Slab { block: Block { addr, .. }, free, .. } = self.slabs[slab];
         let rank = (free & class.ranks(grade)).ilog2() as u8;
         let slot = usize::from(rank.reverse_bits()) >> (8 - class.slots_log2);
-        let addr = addr.offset(slot * class.size);
-        self.set_free(id, free & !(1 << rank));
-        Ok((addr, Ticket::Slot { slab: id, rank }))
+        let (addr, size) = (addr.offset(slot * class.size), class.size);
+        self.set_free(slab, free & !(1 << rank));
+        Ok(Block { addr, size, ticket: Ticket::Slot { slab, rank, class: index as u8 } })
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn give_slot(&mut self, id: u32, rank: u8, supply: &impl Supply<S>) {
-        let slab = &self.slabs[id];
-        let (class, free) = (&mut self.classes[usize::from(slab.class)], slab.free | 1 << rank);
-        if free == class.ranks(0) {
-            if class.idle != NO_SLAB {
-                return self.remove_slab(id, supply);
-            }
-            class.idle = id;
+    pub(super) fn keep_spare(&mut self, class: u8, block: Block) {
+        if let Some(older) = self.classes[usize::from(class)].spare.replace(block) {
+            self.give_slot(older);
         }
-        self.set_free(id, free);
     }
 
-    /// Hands the idle slabs to the reserve.
-    pub fn trim(&mut self, supply: &impl Supply<S>) {
+    pub(super) fn give_spares(&mut self) {
         for index in 0..self.classes.len() {
-            let idle = core::mem::replace(&mut self.classes[index].idle, NO_SLAB);
-            if idle != NO_SLAB {
-                self.remove_slab(idle, supply);
+            if let Some(spare) = self.classes[index].spare.take() {
+                self.give_slot(spare);
             }
         }
     }
 
-    #[cold]
-    fn add_classes(&mut self, last: usize) -> Result<(), Cause> {
-        Ok((self.classes.len()..=last).try_for_each(|class| self.classes.add(Class::new(class)))?)
+    /// Returns a slot to its slab, and the slab to where it came from if that empties it.
+    #[inline(never)]
+    pub(super) fn give_slot(&mut self, block: Block) {
+        let Ticket::Slot { slab, rank, class } = block.ticket else {
+            return self.reserve.give(block);
+        };
+        let free = self.slabs[slab].free | 1 << rank;
+        if free != self.classes[usize::from(class)].ranks(0) {
+            return self.set_free(slab, free);
+        }
+        self.set_free(slab, 0);
+        self.slabs.remove(slab);
+        self.give_slot(self.slabs[slab].block);
     }
 
     #[cold]
-    fn add_slab(&mut self, index: usize, supply: &impl Supply<S>) -> Result<(), Cause> {
+    fn add_slab(&mut self, index: usize, delivery: &mut Delivery) -> Result<(), Shortage> {
         // A small slab is itself a slot, which saves the device many small allocations.
         let (size, align) = self.classes[index].slab_shape();
-        let (addr, ticket) = match size <= NESTED_BYTES {
-            true => self.take_slot(size, align, supply)?,
-            false => take_pages(size, align, Lifetime::Open, supply)?,
+        let block = match size <= NESTED_BYTES {
+            true => self.take_slot(size, align, delivery)?,
+            false => self.reserve.take(size, align, Lifetime::Open, delivery)?,
         };
-        let block = Block { addr, size, ticket };
         let slab = Slab { block, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };
-        let id = self.slabs.insert(slab).inspect_err(|_| self.free(block, supply))?;
+        let id = self.slabs.insert(slab).inspect_err(|_| self.give_slot(block))?;
         self.set_free(id, self.classes[index].ranks(0));
         Ok(())
     }
 
-    #[cold]
-    fn remove_slab(&mut self, id: u32, supply: &impl Supply<S>) {
-        self.set_free(id, 0);
-        self.slabs.remove(id);
-        self.free(self.slabs[id].block, supply);
-    }
-
     /// Sets a slab's free slots, and keeps it in the right list.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn set_free(&mut self, id: u32, free: u64) {
         let slab = &mut self.slabs[id];
         let before = core::mem::replace(&mut slab.free, free);

@@ -27,9 +27,9 @@ impl Finger {
     const NONE: Self = Self { leaf: NO_NODE, first: 0, count: 0 };
 }
 
-/// Where a search ended. It holds until the map changes.
+/// Where a search ended, and a range would be inserted. It holds until the map changes.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct Gap {
     leaf: u32,
     at: usize,
 }
@@ -58,6 +58,12 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         self.search(addr).1
     }
 
+    /// The range that contains `addr`.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn at(&mut self, addr: usize) -> Option<Span<V>> {
+        self.at_or_after(addr).filter(|span| span.begin <= addr)
+    }
+
     /// The lowest range that overlaps `begin..end`.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn overlapping(&mut self, begin: usize, end: usize) -> Option<Span<V>> {
@@ -66,15 +72,15 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
 
     /// As [`at_or_after`](Self::at_or_after), with the place for a range that begins at `addr`.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub fn search(&mut self, addr: usize) -> (Place, Option<Span<V>>) {
-        let nowhere = Place { leaf: NO_NODE, at: 0 };
+    pub fn search(&mut self, addr: usize) -> (Gap, Option<Span<V>>) {
+        let nowhere = Gap { leaf: NO_NODE, at: 0 };
         let index = self.leaf_for(addr);
         let Some(leaf) = self.leaves.get(index) else { return (nowhere, None) };
         let span = |leaf: &Node<(usize, V)>, at: usize| {
             let (begin, value) = leaf.values[at % FANOUT];
             Span { begin, end: leaf.keys[at % FANOUT], value }
         };
-        let place = Place { leaf: index, at: leaf.rank(addr) };
+        let place = Gap { leaf: index, at: leaf.rank(addr) };
         match self.leaves.get(leaf.next) {
             _ if place.at < leaf.len() => (place, Some(span(leaf, place.at))),
             // A new range may end on either side of the bound between the two leaves.
@@ -97,7 +103,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
 
     /// As [`insert`](Self::insert), after a search for the range's beginning.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub fn insert_at(&mut self, Place { leaf, at }: Place, span: Span<V>) -> Result<(), Full> {
+    pub fn insert_at(&mut self, Gap { leaf, at }: Gap, span: Span<V>) -> Result<(), Full> {
         match self.leaves.slots().get_mut(leaf as usize) {
             Some(leaf) if leaf.len() < FANOUT => {
                 leaf.insert(at, span.end, (span.begin, span.value))
@@ -117,6 +123,14 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         let leaf = &mut self.leaves[index];
         let last = leaf.len().wrapping_sub(1) % FANOUT;
         leaf.remove(if leaf.keys[last] == end { last } else { leaf.rank(end - 1) });
+    }
+
+    /// Removes the range that starts at `begin`, if there is one.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn take(&mut self, begin: usize) -> Option<Span<V>> {
+        let span = self.at_or_after(begin).filter(|span| span.begin == begin)?;
+        self.remove(span.end);
+        Some(span)
     }
 
     /// Removes every range that overlaps `begin..end`.

@@ -9,7 +9,7 @@ use crate::{Dice, Fault, REGION, Rig, entry};
 const TO: MapType = MapType::TO.union(MapType::TARGET_PARAM);
 const TOFROM: MapType = TO.union(MapType::FROM);
 
-/// All threads read these. Two cross a border, and one is too large to copy under the lock.
+/// All threads read these.
 const TABLES: [HostRange; 3] = [
     HostAddr(REGION - 64).range(128),
     HostAddr(3 * REGION - 4096).range(33 << 10),
@@ -28,7 +28,6 @@ pub fn variables(threads: usize) -> Vec<HostRange> {
     TABLES.into_iter().chain([DOOMED, NODE, SCORES]).chain((0..threads).map(own)).collect()
 }
 
-/// Each thread's own array lies in a shard that shared ones use too.
 fn own(thread: usize) -> HostRange {
     HostAddr(thread % 8 * REGION + (1 << 20) + thread * OWN_BYTES).range(OWN_BYTES)
 }
@@ -129,11 +128,11 @@ impl<L: Locking> Member<'_, '_, L> {
     fn allocate(&self, size: usize) -> usize {
         let Rig { engine, .. } = self.rig;
         self.insist(|| {
-            let addr = engine.allocate(size, self.number)?;
+            let addr = engine.allocate(size)?;
             self.rig.fake().state().device.set_word(addr.0, self.number);
             engine.trim();
             assert_eq!(self.rig.fake().later().device.word(addr.0), self.number);
-            engine.free(addr, 0)
+            engine.free(addr)
         })
     }
 }

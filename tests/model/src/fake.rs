@@ -98,7 +98,7 @@ impl State {
 impl Device for Fake {
     fn allocate(&self, layout: Layout) -> Result<DeviceAddr, DeviceError> {
         assert_ne!(layout.size(), 0);
-        let state = &mut *self.state();
+        let state = &mut *self.later();
         match &mut state.fault {
             Some(Fault::Allocation(0)) => return state.fail(DeviceError::OutOfMemory),
             Some(Fault::Allocation(left)) => *left -= 1,
@@ -115,7 +115,7 @@ impl Device for Fake {
     }
 
     fn free(&self, addr: DeviceAddr, layout: Layout) {
-        let mut state = self.state();
+        let mut state = self.later();
         assert_eq!(state.blocks.remove(&addr.0), Some(layout), "freeing {addr}");
         state.device.remove(addr.0);
     }

@@ -30,7 +30,7 @@ pub use memory::Memory;
 pub use rig::{Mode, Rig};
 pub use trial::Tally;
 
-/// The engine deals addresses to its shards in regions of this size.
+/// The distance between variables that lie far apart.
 pub const REGION: usize = 4 << 20;
 
 /// The platform of a [`Fake`].
@@ -47,18 +47,18 @@ pub fn entry(host: HostRange, map: MapType) -> Entry {
     Entry { base: host.begin, begin: host.begin, size: host.size(), map, name: Name(0) }
 }
 
-/// Runs a program on storage that grows, in 16 shards.
+/// Runs a program on storage that grows.
 pub fn on_growing(program: &[u8]) -> Tally {
     trial::run::<Growing>(Dice::new(program))
 }
 
 /// Runs a program on storage so small that each of its lists fills up at times.
 pub fn on_fixed(program: &[u8]) -> Tally {
-    trial::run::<Fixed<14, 10, 1, 0, 44>>(Dice::new(program))
+    trial::run::<Fixed<14, 10, 1, 0, 44, 3>>(Dice::new(program))
 }
 
 /// Runs a program with many mappings on each storage. Returns the most that each held at once.
 pub fn with_many(program: &[u8]) -> [usize; 2] {
-    let runs = [multitude::run::<Growing>, multitude::run::<Fixed<300, 8, 14, 1, 52>>];
+    let runs = [multitude::run::<Growing>, multitude::run::<Fixed<300, 8, 14, 1, 52, 1>>];
     runs.map(|run| run(Dice::new(program)))
 }

@@ -15,8 +15,7 @@ use crate::{Dice, Fake, Memory, On, REGION, entry};
 
 const CELLS: usize = 1280;
 const PITCH: usize = 4 * POINTER;
-/// A sixteenth of the cells lie in one shard, one across the border, and the rest in the next.
-const ROW: HostRange = HostAddr(REGION - CELLS / 16 * PITCH - POINTER).range(CELLS * PITCH);
+const ROW: HostRange = HostAddr(REGION).range(CELLS * PITCH);
 const POINTERS: HostRange = HostAddr(5 * REGION).range(CELLS * POINTER);
 /// A program ends once it has named so many cells.
 const MOST_WORK: usize = 4 * CELLS;
@@ -132,7 +131,8 @@ impl<S: Storage> Multitude<S> {
         for way in [MapType::TO, MapType::FROM] {
             let section = entry(pointer(first).range(shape.run), way);
             self.construct.start(Directive::Update, Site(0));
-            Self::is_done(self.engine.update_strided(&mut self.construct, section, &shape, None));
+            self.construct.add_strided(section, &shape).unwrap();
+            Self::is_done(self.engine.run(&mut self.construct, |_| None, None));
         }
     }
 

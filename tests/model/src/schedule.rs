@@ -3,7 +3,7 @@
 use lighter_core::HostRange;
 use lighter_core::lock::Locking;
 use shuttle::scheduler::{Schedule, Scheduler, Task, TaskId};
-use shuttle::sync::{Mutex, MutexGuard};
+use shuttle::sync::Mutex;
 use shuttle::{Config, Runner, thread};
 
 use crate::crowd::{self, Member};
@@ -18,26 +18,13 @@ pub struct Shuttle;
 
 impl Locking for Shuttle {
     type Mutex<T> = Mutex<T>;
-    type Token<'t> = ();
-    type Guard<'a, T: 'a> = MutexGuard<'a, T>;
 
     fn mutex<T>(value: T) -> Mutex<T> {
         Mutex::new(value)
     }
 
-    fn section<R>(work: impl FnOnce(()) -> R) -> R {
-        work(())
-    }
-
-    fn lock<'a, 't: 'a, T>(mutex: &'a Mutex<T>, (): Self::Token<'t>) -> Self::Guard<'a, T> {
-        mutex.lock().unwrap()
-    }
-
-    fn try_lock<'a, 't: 'a, T>(
-        mutex: &'a Mutex<T>,
-        (): Self::Token<'t>,
-    ) -> Option<Self::Guard<'a, T>> {
-        mutex.try_lock().ok()
+    fn with<T, R>(mutex: &Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
+        work(&mut mutex.lock().unwrap())
     }
 
     fn pause(_rounds: u32) -> bool {

@@ -50,16 +50,16 @@ impl<S: Storage> Trial<'_, S> {
     }
 
     pub(super) fn run_construct(&mut self, directive: Directive, entries: &[Entry]) {
-        self.compare(directive, entries, |trial, plan, audience| {
+        self.compare(directive, entries, |trial, plan, observer| {
             let (engine, construct) = (&trial.engine, &mut trial.construct);
             entries.iter().try_for_each(|&entry| construct.add(entry, engine.device()))?;
             match directive {
-                Directive::Target => engine.begin(construct, audience)?,
-                _ => engine.run(construct, |_| None, audience)?,
+                Directive::Target => engine.begin(construct, observer)?,
+                _ => engine.run(construct, |_| None, observer)?,
             }
             assert!(!plan.overlap && !plan.absent, "the engine accepted {plan:x?}");
             match directive {
-                Directive::Target => return trial.launch(plan, audience),
+                Directive::Target => return trial.launch(plan, observer),
                 Directive::Enter => trial.enter(plan),
                 Directive::Exit => trial.model.leave(plan),
                 Directive::Update => trial.model.update(plan),
@@ -68,29 +68,35 @@ impl<S: Storage> Trial<'_, S> {
         });
     }
 
+    /// An update of a strided section, among other items. The model sees each run as an item.
     pub(super) fn strided_update(&mut self) {
         let mut writer = self.writer(Directive::Update);
         let (begin, map) = (writer.range().begin, writer.map_type());
+        let mut others = if writer.dice.one_in(2) { writer.construct() } else { Vec::new() };
+        self.store();
         let dims = [(); 2].map(|()| {
             let (count, pitch) = (1 + self.dice.below(3), self.dice.below(48));
             Dim { count, from_pitch: pitch, to_pitch: pitch }
         });
         let shape = Strided { run: 1 + self.dice.below(12), dims: &dims[self.dice.below(2)..] };
-        let mut runs = Vec::new();
+        let ways = MapType::TO | MapType::FROM;
+        // OpenMP gives no order to copies that go opposite ways.
+        others.retain(|other| other.map & ways == map & ways);
+        let mut all = others.clone();
         let inside = shape.runs(|offset, _| {
             let run = begin.offset(offset).range(shape.run);
-            runs.push(entry(run, map));
+            all.push(entry(run, map));
             variable_of(begin).contains(run).then_some(()).ok_or(())
         });
         if inside.is_err() {
             return;
         }
-        self.compare(Directive::Update, &runs, |trial, plan, audience| {
-            let outcome =
-                trial.engine.update_strided(&mut trial.construct, runs[0], &shape, audience);
-            assert_eq!((trial.construct.items(), outcome.is_ok() && plan.absent), (0, false));
-            // The runs before an absent one may have been copied.
-            outcome.inspect_err(|_| trial.store())?;
+        self.compare(Directive::Update, &all, |trial, plan, observer| {
+            let (engine, construct) = (&trial.engine, &mut trial.construct);
+            construct.add_strided(all[others.len()], &shape)?;
+            others.iter().try_for_each(|&entry| construct.add(entry, engine.device()))?;
+            engine.run(construct, |_| None, observer)?;
+            assert!(!plan.absent, "the engine accepted {plan:x?}");
             trial.model.update(plan);
             trial.note("strided runs", plan.bound(MapType::empty()).count());
             Ok(())
@@ -117,10 +123,7 @@ impl<S: Storage> Trial<'_, S> {
         let heard = Heard::default();
         let Err(error) = run(self, &plan, self.observed.then_some(&heard)) else {
             let failure = self.engine.device().state().failure;
-            // The short cut for one item leaves a failure to the general way, which copies again.
-            let retried = directive != Directive::Target && plan.items.len() == 1;
-            let lost = !retried && matches!(failure, Some(DeviceError::Driver(_)));
-            assert!(!lost, "a failure was lost");
+            assert!(!matches!(failure, Some(DeviceError::Driver(_))), "a failure was lost");
             if self.observed {
                 heard.check(&self.model);
             }
@@ -129,11 +132,11 @@ impl<S: Storage> Trial<'_, S> {
         };
         self.model.replicas.truncate(older);
         before.into_iter().for_each(|before| self.model = before);
-        self.excuse(error, &plan);
+        self.check_reason(error, &plan);
     }
 
     /// Checks that the engine had reason to fail.
-    pub(super) fn excuse(&mut self, error: Error, plan: &Plan) {
+    pub(super) fn check_reason(&mut self, error: Error, plan: &Plan) {
         let failure = self.engine.device().state().failure;
         let says_present = plan.items.iter().any(|item| item.has(MapType::PRESENT));
         let reason = match error.cause {
@@ -179,7 +182,7 @@ impl<S: Storage> Trial<'_, S> {
     }
 
     /// Runs a `target`'s batch in two halves, and is the kernel between them.
-    fn launch(&mut self, plan: &Plan, audience: Audience<'_>) -> Result<(), Error> {
+    fn launch(&mut self, plan: &Plan, observer: Audience<'_>) -> Result<(), Error> {
         let batch = self.construct.batch(None);
         let downloads = batch.downloads.to_vec();
         let outcome = self.engine.device().run(&Batch { downloads: &[], ..batch }).and_then(|()| {
@@ -193,7 +196,7 @@ impl<S: Storage> Trial<'_, S> {
             self.store();
             self.engine.device().run(&Batch { downloads: &downloads, ..Batch::default() })
         });
-        self.engine.finish(&mut self.construct, outcome, audience)?;
+        self.engine.finish(&mut self.construct, outcome, observer)?;
         self.model.leave(plan);
         Ok(())
     }

@@ -15,14 +15,14 @@ impl<S: Storage> Trial<'_, S> {
     pub(super) fn associate(&mut self) {
         let (host, owner) = (self.writer(Directive::Enter).range(), self.dice.pick(&OWNERS));
         let mut plan = Plan::default();
-        let device = match self.engine.allocate(host.size(), self.dice.below(32)) {
+        let device = match self.engine.allocate(host.size()) {
             Ok(device) => device,
-            Err(error) => return self.excuse(error, &plan),
+            Err(error) => return self.check_reason(error, &plan),
         };
         self.allocations.push(device.range(host.size()));
         plan.overlap = self.model.meeting(host).next().is_some();
         if let Err(error) = self.engine.associate(host, device, Name(0), owner) {
-            return self.excuse(error, &plan);
+            return self.check_reason(error, &plan);
         }
         assert!(!plan.overlap);
         assert_eq!(self.engine.associate(host, device, Name(0), owner), Ok(()), "a second time");
@@ -44,7 +44,7 @@ impl<S: Storage> Trial<'_, S> {
                 && (owner == Owner::Image || replica.counts.hold == 0)
         });
         match (index, self.engine.disassociate(addr, owner).map_err(|error| error.cause)) {
-            (Some(index), Ok(mapping)) => assert!(self.model.replicas.remove(index).is(&mapping)),
+            (Some(index), Ok(())) => _ = self.model.replicas.remove(index),
             (None, Err(Cause::Absent | Cause::NotAssociated(_))) => {}
             other => panic!("disassociating {addr}: {other:x?}"),
         }
@@ -56,7 +56,7 @@ impl<S: Storage> Trial<'_, S> {
             !replicas.iter().any(|replica| replica.device.range(replica.host.size()) == *block)
         };
         for block in self.allocations.extract_if(.., unused) {
-            let free = |addr| self.engine.free(addr, addr.0).map_err(|error| error.cause);
+            let free = |addr| self.engine.free(addr).map_err(|error| error.cause);
             let refused = Err(Cause::NotAllocated);
             let outcomes = [block.begin.offset(1), block.begin, block.begin].map(free);
             assert_eq!(outcomes, [refused, Ok(()), refused]);

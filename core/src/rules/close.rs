@@ -4,7 +4,7 @@
 //! back would undo its writes. `close` is only a hint, so it is dropped wherever the construct shows
 //! such a way. Members, and items inside others, then share the copy of what holds them, if any.
 
-use crate::plan::Item;
+use crate::construct::Item;
 use crate::storage::Storage;
 use crate::{Construct, HostAddr, HostRange, MapType};
 

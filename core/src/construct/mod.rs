@@ -1,11 +1,20 @@
-//! One construct: its entries, and the scratch space in which the engine plans it.
+//! One construct: its items, and the scratch space in which the engine plans it.
 
+mod events;
+mod item;
+mod work;
+
+pub(crate) use events::Snapshot;
+pub(crate) use item::{Effects, Item, Link, POINTER, Pointer, Reattached, Section};
+pub(crate) use work::Work;
+
+use crate::count::RefCounts;
 use crate::device::{Batch, HostMemory, Launch};
-use crate::engine::{Failed, Leased};
-use crate::plan::{Item, Link, POINTER, Pointer, Progress, Touch, TouchId, Undo, Work};
+use crate::rules::Placing;
 use crate::storage::{Buffer, List, Storage};
-use crate::table::Record;
-use crate::{Cause, DeviceError, Entry, Error, HostAddr, HostRange, MapType, Name, Site};
+use crate::strided::{Dim, Strided};
+use crate::table::{MappingId, Serial};
+use crate::{Cause, DeviceAddr, Entry, Error, HostAddr, HostRange, MapType, Name, Site};
 
 /// Which directive a construct is. `target data` is an `Enter` and an `Exit`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -21,6 +30,42 @@ pub enum Directive {
     Update,
 }
 
+/// What a construct holds in the table while the lock is free.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Stage {
+    /// Nothing.
+    #[default]
+    Idle,
+    /// New mappings, for which the device is allocating. No count has changed.
+    Allocating,
+    /// A `target`'s references and pins, until its kernel has run.
+    Running,
+    /// Pins, until its last copies are made.
+    Copying,
+}
+
+/// How far a construct has come, and a summary that lets steps with nothing to do be skipped.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Progress {
+    pub stage: Stage,
+    /// The effects of its items that call for a later step.
+    pub effects: Effects,
+    /// Its items have been decided at least once.
+    pub begun: bool,
+    /// Other constructs wait for its uploads.
+    pub uploading: bool,
+    /// Its copies back travel in one batch with its kernel.
+    pub one_batch: bool,
+    /// The outermost of its overlapping items were given their mappings first.
+    pub outermost_first: bool,
+    /// Unmapped items use the host's own memory. Only an observer is told.
+    pub unified_memory: bool,
+    /// It has left memory for the device to free.
+    pub has_surplus: bool,
+    /// How many mappings it creates.
+    pub created: u32,
+}
+
 /// The items of one construct and all scratch space for running it. Keep one for each thread and
 /// reuse it, and the steady state allocates nothing.
 pub struct Construct<S: Storage> {
@@ -30,16 +75,18 @@ pub struct Construct<S: Storage> {
     pub(crate) maps: MapType,
     pub(crate) items: List<S::Items, Item>,
     pub(crate) pointers: List<S::Items, Pointer>,
-    pub(crate) touches: List<S::Items, Touch>,
-    /// For an observer: each touched record before its counts changed.
-    pub(crate) before: List<S::Items, Record>,
-    pub(crate) undo: List<S::Items, Undo>,
+    pub(crate) sections: List<S::Dimensions, Section>,
+    pub(crate) dims: List<S::Dimensions, Dim>,
     pub(crate) addresses: List<S::Items, usize>,
-    pub(crate) leased: List<S::Pool, Leased>,
-    /// Where its thread keeps leases, once it has had to wait for a lock.
-    pub(crate) lane: Option<u8>,
+    pub(crate) reattached: List<S::Items, Reattached>,
     pub(crate) work: Work<S>,
     pub(crate) progress: Progress,
+    /// Its stamp on the mappings that it creates or ends.
+    pub(crate) serial: Serial,
+    pub(crate) placing: Placing,
+    /// Whether to take a snapshot.
+    pub(crate) observed: bool,
+    pub(crate) snapshot: Snapshot<S>,
     /// Why it last failed. Keeping that here keeps every step's result small.
     pub(crate) error: Error,
 }
@@ -47,21 +94,23 @@ pub struct Construct<S: Storage> {
 impl<S: Storage> Default for Construct<S> {
     fn default() -> Self {
         let (uploads, patches, fresh, downloads) = Default::default();
-        let (items, pointers, touches, before, undo, addresses) = Default::default();
+        let (items, pointers, sections, dims, addresses, reattached) = Default::default();
         Self {
             directive: Directive::default(),
             site: Site::default(),
             maps: MapType::empty(),
             items,
             pointers,
-            touches,
-            before,
-            undo,
+            sections,
+            dims,
             addresses,
-            leased: Default::default(),
-            lane: None,
-            work: Work { uploads, patches, fresh, downloads, bytes: 0 },
+            reattached,
+            work: Work { uploads, patches, fresh, downloads },
             progress: Progress::default(),
+            serial: Serial::default(),
+            placing: Placing::default(),
+            observed: false,
+            snapshot: Snapshot::default(),
             error: Cause::Busy.into(),
         }
     }
@@ -71,16 +120,11 @@ impl<S: Storage> Construct<S> {
     /// Begins a new construct, with no items.
     #[inline]
     pub fn start(&mut self, directive: Directive, site: Site) {
-        (self.directive, self.site) = (directive, site);
-        self.restart();
-    }
-
-    /// Drops the entries that have been added.
-    #[inline]
-    pub fn restart(&mut self) {
-        self.maps = MapType::empty();
+        (self.directive, self.site, self.maps) = (directive, site, MapType::empty());
         self.items.keep(0);
         self.pointers.keep(0);
+        self.addresses.keep(0);
+        self.progress = Progress::default();
     }
 
     /// Adds an entry. The order of entries matters only to the kernel's arguments and to events.
@@ -98,16 +142,37 @@ impl<S: Storage> Construct<S> {
         self.add_pointer(base.range(size.max(POINTER)), begin, link, host)
     }
 
-    /// Makes each item whose base is null map nothing, and gives a kernel null for it. That is
-    /// how Fortran passes an absent optional argument. Returns whether there was one.
-    #[cold]
-    pub fn omit_null_items(&mut self) -> bool {
-        let mut any = false;
-        for item in self.items.iter_mut().filter(|i| !i.has(MapType::LITERAL) && i.base.0 == 0) {
-            let translated = item.map & (MapType::TARGET_PARAM | MapType::RETURN_PARAM);
-            (item.map, item.touch, any) = (translated | MapType::LITERAL, TouchId::NONE, true);
+    /// Adds to an `Update` the runs of `shape`, from `entry.begin` on. Its two pitches are the same.
+    pub fn add_strided(&mut self, entry: Entry, shape: &Strided<'_>) -> Result<(), Error> {
+        if !self.maps.contains(MapType::STRIDED) {
+            self.sections.keep(0);
+            self.dims.keep(0);
         }
-        any
+        if shape.size() == 0 {
+            return Ok(());
+        }
+        let (item, first) = (self.items.len(), self.dims.len());
+        let size = shape.source_extent().unwrap_or(usize::MAX);
+        self.add_item(Entry { size, map: entry.map | MapType::STRIDED, ..entry })?;
+        shape.dims.iter().try_for_each(|&dim| self.dims.add(dim))?;
+        let (run, dims) = (shape.run, first..self.dims.len());
+        Ok(self.sections.add(Section { item, run, dims, device: DeviceAddr(0) })?)
+    }
+
+    /// Whether an item that must have bytes is a section of a null pointer.
+    #[inline]
+    pub fn has_null_items(&self) -> bool {
+        self.maps.contains(MapType::NULL_BASE)
+    }
+
+    /// Makes each item whose base is null map nothing, and gives a kernel null for it. That is
+    /// how Fortran passes an absent optional argument.
+    #[cold]
+    pub fn omit_null_items(&mut self) {
+        for item in self.items.iter_mut().filter(|item| item.base.0 == 0) {
+            item.map &= MapType::TARGET_PARAM | MapType::RETURN_PARAM;
+            item.map |= MapType::LITERAL;
+        }
     }
 
     /// Every flag that any entry has.
@@ -116,18 +181,20 @@ impl<S: Storage> Construct<S> {
         self.maps
     }
 
-    /// The items, as entries.
-    pub fn entries(&self) -> impl ExactSizeIterator<Item = Entry> {
-        self.items.iter().map(|&Item { host, base, name, map, .. }| Entry {
+    /// The contiguous items, as entries.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> {
+        let contiguous = self.items.iter().filter(|item| !item.has(MapType::STRIDED));
+        contiguous.map(|&Item { host, base, name, map, .. }| Entry {
             base,
             begin: host.begin,
             size: host.size(),
-            map: map - MapType::COUNTED - MapType::EMPTY,
+            map: map & MapType::all(),
             name,
         })
     }
 
     /// How many items there are.
+    #[inline]
     pub fn items(&self) -> usize {
         self.items.len()
     }
@@ -168,21 +235,17 @@ impl<S: Storage> Construct<S> {
         matches!(self.directive, Directive::Target | Directive::Enter)
     }
 
-    /// Keeps a device's failure as the construct's error.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn note(&mut self, outcome: Result<(), DeviceError>) -> Result<(), Failed> {
-        outcome.map_err(|error| {
-            self.error = error.into();
-            Failed
-        })
-    }
-
     /// Forgets all that was decided.
-    #[inline]
+    #[cold]
     pub(crate) fn reset(&mut self) {
-        self.touches.keep(0);
-        self.undo.keep(0);
-        self.addresses.keep(0);
+        for item in self.items.iter_mut() {
+            if let Some(address) = self.addresses.get_mut(item.address as usize) {
+                *address = item.base.0;
+            }
+            (item.mapping, item.effects) = (MappingId::NONE, Effects::empty());
+        }
+        self.pointers.iter_mut().for_each(|pointer| pointer.written = None);
+        self.reattached.keep(0);
         self.work.clear();
         self.progress = Progress::default();
     }
@@ -192,15 +255,27 @@ impl<S: Storage> Construct<S> {
         let Entry { base, begin, size, mut map, name } = entry;
         let host = begin.range(size);
         // A literal's `begin` is its value, which the compiler may leave partly undefined.
-        if !map.contains(MapType::LITERAL) && (size.cast_signed() <= 0 || host.end < begin) {
-            entry.check()?;
-            map |= MapType::EMPTY;
+        if !map.contains(MapType::LITERAL) {
+            map |= MapType::STORAGE;
+            if size.cast_signed() <= 0 || host.end < begin || base.0 == 0 {
+                map |= entry.classify()?;
+            }
         }
         self.maps |= map;
-        Ok(self.items.add(Item { host, base, name, map, touch: TouchId::NONE })?)
+        let wanted = if self.is_target() { MapType::TARGET_PARAM } else { MapType::RETURN_PARAM };
+        let mut address = Item::NO_ADDRESS;
+        if map.intersects(wanted) {
+            address = self.addresses.len() as u32;
+            // What is not mapped keeps the host's value.
+            self.addresses.add(base.0)?;
+        }
+        let (mapping, effects, counts) = (MappingId::NONE, Effects::empty(), RefCounts::default());
+        let item = Item { host, base, name, map, address, mapping, effects, counts, taken: 0 };
+        Ok(self.items.add(item)?)
     }
 
-    /// An entry whose `base` is the address of a pointer.
+    /// An entry whose `base` is the address of a pointer. Before clang 22, `map(s.p[0:n])` is one
+    /// `PTR_AND_OBJ` entry; it becomes an item for `s.p`, an item for the section, and a pointer.
     #[cfg_attr(feature = "inline", inline(always))]
     fn add_indirect(&mut self, entry: Entry, host: &impl HostMemory) -> Result<(), Error> {
         let Entry { base, begin, map, .. } = entry;
@@ -233,17 +308,8 @@ impl<S: Storage> Construct<S> {
         host: &(impl HostMemory + ?Sized),
     ) -> Result<(), Error> {
         if self.enters() {
-            let (value, holder, target) =
-                (host.read_pointer(at.begin), TouchId::NONE, TouchId::NONE);
-            self.pointers.add(Pointer {
-                host: at,
-                value,
-                section,
-                link,
-                holder,
-                target,
-                written: false,
-            })?;
+            let value = host.read_pointer(at.begin);
+            self.pointers.add(Pointer { host: at, value, section, link, written: None })?;
         }
         Ok(())
     }

@@ -46,10 +46,15 @@ bitflags! {
 }
 
 impl MapType {
-    /// The engine's own mark on an item that changes a count.
-    pub(crate) const COUNTED: Self = Self::from_bits_retain(1 << 31);
-    /// The engine's own mark on an item that names no bytes.
+    // The engine's own flags.
+    /// The item is no literal, so the table has a say.
+    pub(crate) const STORAGE: Self = Self::from_bits_retain(1 << 31);
+    /// The item names no bytes.
     pub(crate) const EMPTY: Self = Self::from_bits_retain(1 << 30);
+    /// The item is a section that is not contiguous.
+    pub(crate) const STRIDED: Self = Self::from_bits_retain(1 << 29);
+    /// The item must have bytes, but its base is null.
+    pub(crate) const NULL_BASE: Self = Self::from_bits_retain(1 << 28);
 
     /// The type of a mapper's component under a clause of this type. The compiler has settled
     /// `to` and `from`; the modifiers are handed down here. `inside`: the component is a part of
@@ -79,12 +84,23 @@ pub struct Entry {
 
 impl Entry {
     /// Refuses a size that is negative, or that runs past the end of the address space.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn check(&self) -> Result<(), Error> {
         let host = self.begin.range(self.size);
         if self.size.cast_signed() < 0 || host.end < host.begin {
             return Err(Cause::Size.about(self.name, host));
         }
         Ok(())
+    }
+
+    /// Checks it, and returns the engine's flags for a size of zero and a null base.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn classify(&self) -> Result<MapType, Error> {
+        self.check()?;
+        let mut flags = MapType::empty();
+        flags.set(MapType::EMPTY, self.size == 0);
+        let needs_bytes = self.size > 0 || self.map.contains(MapType::PRESENT);
+        flags.set(MapType::NULL_BASE, self.base.0 == 0 && needs_bytes);
+        Ok(flags)
     }
 }

@@ -1,0 +1,238 @@
+//! Finding, or creating, the mapping of each item.
+
+use super::Stop;
+use crate::construct::{Effects, Item};
+use crate::storage::Storage;
+use crate::table::{Backing, Gap, MappingId, MappingState, Search, Serial, Table};
+use crate::{Construct, Directive, HostRange, MapType, Site};
+
+/// Items that name no mapped storage.
+const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
+
+/// What the items of an entering construct share.
+#[derive(Clone, Copy)]
+struct Pass {
+    serial: Serial,
+    site: Site,
+    outermost_first: bool,
+}
+
+impl<S: Storage> Construct<S> {
+    #[inline]
+    fn pass(&self) -> Pass {
+        Pass {
+            serial: self.serial,
+            site: self.site,
+            outermost_first: self.progress.outermost_first,
+        }
+    }
+}
+
+impl<S: Storage> Table<S> {
+    /// Gives each item its mapping. Those that name bytes go first: in `map(to: p[0:0], a)` with
+    /// `p == a`, the pointer finds the array that the later clause maps.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(super) fn resolve_entering(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
+        if c.maps.contains(MapType::CLOSE) && self.unified_memory {
+            c.drop_unsafe_close();
+            // An item that is not `close` must find the mapping of one that is.
+            self.create_outermost(c)?;
+        }
+        while let Err(stop) = self.resolve_sized(c) {
+            self.recover(c, stop)?;
+        }
+        if c.maps.contains(MapType::EMPTY) {
+            for (index, item) in c.items.iter_mut().enumerate() {
+                if item.map & (UNMAPPED | MapType::EMPTY) == MapType::EMPTY {
+                    let found = self.pointed_at(item.host.begin);
+                    self.bind(index, item, found, c.serial)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Gives each item of an `exit data` or an `update` the mapping that it lies in, if any.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(super) fn resolve_existing(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
+        let (serial, exits) = (self.serial.advance(), c.directive == Directive::Exit);
+        for (index, item) in c.items.iter_mut().enumerate() {
+            if item.has(UNMAPPED) {
+                continue;
+            }
+            let found = match item.has(MapType::EMPTY) {
+                true => self.pointed_at(item.host.begin),
+                false => self.containing(item.host, exits && item.has(MapType::IMPLICIT)),
+            };
+            if let Some(mapping) = self.bind(index, item, found, serial)?.filter(|_| exits) {
+                item.claim_count(mapping, serial, Directive::Exit);
+            }
+        }
+        Ok(())
+    }
+
+    /// The mapping that contains `range`, or that overlaps it if that is enough.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(super) fn containing(&mut self, range: HostRange, may_overlap: bool) -> Option<MappingId> {
+        let span = self.index.overlapping(range.begin.0, range.end.0)?;
+        (may_overlap || span.begin <= range.begin.0 && range.end.0 <= span.end)
+            .then_some(span.value)
+    }
+
+    /// Notes what was found for an item that creates nothing.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn bind(
+        &mut self,
+        index: usize,
+        item: &mut Item,
+        found: Option<MappingId>,
+        serial: Serial,
+    ) -> Result<Option<&mut MappingState>, Stop> {
+        item.mapping = found.unwrap_or(MappingId::NONE);
+        let mapping = self.mappings.get_mut(item.mapping.0);
+        if mapping.as_ref().is_some_and(|mapping| mapping.is_busy_for(serial)) {
+            return Err(Stop::Wait);
+        }
+        let is_absent = || mapping.as_ref().is_none_or(|mapping| mapping.new);
+        if item.has(MapType::PRESENT) && is_absent() && !self.unified_memory {
+            return Err(Stop::Absent(index as u32));
+        }
+        Ok(mapping)
+    }
+
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn resolve_sized(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
+        let (pass, is_target) = (c.pass(), c.is_target());
+        let mut parent = MappingId::NONE;
+        for (index, item) in c.items.iter_mut().enumerate() {
+            if item.has(MapType::LITERAL | MapType::EMPTY) || item.does(Effects::CREATES) {
+                continue;
+            }
+            let kind = item.map & (MapType::PRIVATE | MapType::MEMBER | MapType::PRESENT);
+            // Trying its structure first saves a search for each member.
+            if kind == MapType::MEMBER && self.holds(parent, item.host) {
+                item.mapping = parent;
+                continue;
+            }
+            let gap = match (!item.has(MapType::PRIVATE)).then(|| self.index.find(item.host)) {
+                Some(Search::Found(id)) => {
+                    self.check_found(index as u32, item, id, pass)?;
+                    item.mapping = id;
+                    parent = if item.has(MapType::PTR_AND_OBJ) { parent } else { id };
+                    continue;
+                }
+                Some(Search::Vacant(_)) if !self.wants_copy(item) => {
+                    item.mapping = MappingId::NONE;
+                    continue;
+                }
+                Some(Search::Vacant(_)) if item.has(MapType::PRESENT) => {
+                    return Err(Stop::Absent(index as u32));
+                }
+                Some(Search::Vacant(gap)) => Some(gap),
+                None if is_target => None,
+                None => continue,
+            };
+            self.create(index as u32, item, gap, pass)?;
+            c.progress.created += 1;
+            if !item.has(MapType::PTR_AND_OBJ | MapType::PRIVATE) {
+                parent = item.mapping;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub(super) fn holds(&self, id: MappingId, host: HostRange) -> bool {
+        self.mappings.get(id.0).is_some_and(|mapping| mapping.host.contains(host))
+    }
+
+    #[inline]
+    fn wants_copy(&self, item: &Item) -> bool {
+        !self.unified_memory || item.has(MapType::CLOSE)
+    }
+
+    /// Whether an entering item may use the mapping that it overlaps.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn check_found(&self, index: u32, item: &Item, id: MappingId, pass: Pass) -> Result<(), Stop> {
+        let mapping = &self.mappings[id.0];
+        if mapping.is_busy_for(pass.serial) {
+            return Err(Stop::Wait);
+        }
+        if item.has(MapType::PRESENT) && mapping.new && !self.unified_memory {
+            return Err(Stop::Absent(index));
+        }
+        // An implicit item takes a mapped part for the whole, but not one that it could have made.
+        let makes_do = || item.has(MapType::IMPLICIT) && (!mapping.new || pass.outermost_first);
+        match mapping.host.contains(item.host) || makes_do() {
+            true => Ok(()),
+            false if item.has(MapType::PRESENT) => Err(Stop::Absent(index)),
+            false => Err(Stop::Overlap(index, id)),
+        }
+    }
+
+    /// Creates an item's mapping, with no memory yet. With no gap in the index, it is private.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn create(
+        &mut self,
+        index: u32,
+        item: &mut Item,
+        gap: Option<Gap>,
+        pass: Pass,
+    ) -> Result<(), Stop> {
+        if item.base.0 == 0 || item.host.begin.0 == 0 {
+            return Err(Stop::Null(index));
+        }
+        let blank = MappingState::new(item.host, item.base, item.name, Backing::Pending(index));
+        let mapping =
+            MappingState { stamp: pass.serial, site: pass.site, busy: 1, new: true, ..blank };
+        item.mapping = self.insert(mapping, gap)?;
+        item.effects = Effects::CREATES;
+        Ok(())
+    }
+
+    /// `map(to: p[2:2]) map(from: q[0:8])` with `p == q` must not depend on which comes first.
+    /// If an item ran into a mapping of this construct, create the outermost ones and start again.
+    #[cold]
+    fn recover(&mut self, c: &mut Construct<S>, stop: Stop) -> Result<(), Stop> {
+        let clashed = matches!(stop, Stop::Overlap(_, id) if self.mappings[id.0].new);
+        if !clashed || c.progress.outermost_first {
+            return Err(stop);
+        }
+        self.roll_back(c);
+        self.create_outermost(c)
+    }
+
+    #[cold]
+    fn create_outermost(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
+        c.progress.outermost_first = true;
+        for index in 0..c.items.len() {
+            let item = &c.items[index];
+            if !item.has(UNMAPPED | MapType::EMPTY | MapType::PRESENT) && self.wants_copy(item) {
+                self.supersede(c, index)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Creates an item's mapping in place of the new ones inside it, unless another is in the way.
+    fn supersede(&mut self, c: &mut Construct<S>, index: usize) -> Result<(), Stop> {
+        let (host, pass) = (c.items[index].host, c.pass());
+        let gap = loop {
+            let id = match self.index.find(host) {
+                Search::Found(id) => id,
+                Search::Vacant(gap) => break gap,
+            };
+            let inner = &self.mappings[id.0];
+            let Backing::Pending(creator) = inner.backing else { return Ok(()) };
+            if inner.stamp != pass.serial || inner.host == host || !host.contains(inner.host) {
+                return Ok(());
+            }
+            self.remove(id);
+            c.items[creator as usize].effects = Effects::empty();
+            c.progress.created -= 1;
+        };
+        self.create(index as u32, &mut c.items[index], Some(gap), pass)?;
+        c.progress.created += 1;
+        Ok(())
+    }
+}
