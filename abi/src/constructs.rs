@@ -5,7 +5,7 @@ use std::ffi::{c_char, c_void};
 use lighter_core::device::{Convention, Fallback};
 use lighter_core::geometry::Request;
 use lighter_core::{Directive, HostAddr, Site};
-use lighter_runtime::job::{Call, Job, Region};
+use lighter_runtime::job::{Call, Job, LaunchRequest};
 
 use crate::data_regions;
 use crate::map_args::{Arrays, MapArgs};
@@ -43,19 +43,19 @@ pub struct KernelArguments {
 
 impl KernelArguments {
     #[inline(always)]
-    fn region(&self, id: HostAddr, convention: Convention) -> Region {
+    fn request(&self) -> LaunchRequest {
         let Self { mut teams, threads, trip_count, shared_bytes, flags, .. } = *self;
         // -1 says that there is no `teams` construct.
         if teams[0].cast_signed() < 0 {
             teams[0] = 1;
         }
-        let request = Request { teams, threads, trip_count, strict: flags & STRICT_GRID != 0 };
+        let grid = Request { teams, threads, trip_count, strict: flags & STRICT_GRID != 0 };
         let fallback = match flags & (FALLBACK_NULL | FALLBACK_DEFAULT_MEM) {
             FALLBACK_NULL => Fallback::Null,
             FALLBACK_DEFAULT_MEM => Fallback::DefaultMem,
             _ => Fallback::Abort,
         };
-        Region { id, convention, request, shared_bytes, fallback }
+        LaunchRequest { grid, shared_bytes, fallback }
     }
 }
 
@@ -78,12 +78,12 @@ export! {
         };
         let nowait = kernel.flags & NOWAIT != 0;
         let call = Call { directive: Directive::Target, site: site(ident), device, nowait, caller: caller.into() };
-        let Some(mut job) = Job::open(call) else { return -1 };
         // SAFETY: the arguments are the compiler's.
-        unsafe {
-            let decoded = MapArgs::new(count as usize, kernel.arrays).decode(&mut job);
-            job.run(Some(kernel.region(HostAddr(id), convention)), decoded);
-        }
+        let (job, args) = unsafe { (Job::open(call), MapArgs::new(count as usize, &kernel.arrays)) };
+        let Some(mut job) = job else { return -1 };
+        job.request(kernel.request());
+        args.decode(&mut job);
+        job.run(Some((HostAddr(id), convention)));
         0
     }
 
@@ -96,19 +96,19 @@ export! {
 
 /// # Safety
 /// The arguments are the compiler's.
-#[inline(never)]
-unsafe fn data(mut call: Call, count: i32, arrays: Arrays) {
+#[inline(always)]
+unsafe fn data(mut call: Call, count: i32, arrays: &Arrays) {
     // SAFETY: the arrays are the compiler's, by the caller's promise.
     let args = unsafe { MapArgs::new(count.max(0) as usize, arrays) };
     if call.device == -1 && !call.nowait {
         call.device = data_regions::default_device(call.directive, args);
     }
-    let Some(mut job) = Job::open(call) else { return };
-    let decoded = args.decode(&mut job);
-    // SAFETY: so are the entries that were decoded from them.
-    unsafe { job.run(None, decoded) };
-    if !job.construct().addresses().is_empty() {
-        args.return_addresses(job.construct().addresses());
+    // SAFETY: so are the site and the entries.
+    let Some(mut job) = (unsafe { Job::open(call) }) else { return };
+    args.decode(&mut job);
+    job.run(None);
+    if let addresses @ [_, ..] = job.parts().1.addresses() {
+        args.return_addresses(addresses);
     }
 }
 
@@ -130,7 +130,7 @@ macro_rules! data_constructs {
             let call = Call { directive: Directive::$directive, site: site(ident), device, nowait: $nowait, caller: caller.into() };
             let mappers = mappers.cast::<Option<Mapper>>();
             // SAFETY: the arguments are the compiler's.
-            unsafe { data(call, count, Arrays { bases, begins, sizes, types, names, mappers }) }
+            unsafe { data(call, count, &Arrays { bases, begins, sizes, types, names, mappers }) }
         }
     )*}};
 }

@@ -30,7 +30,7 @@ static CHECKS_ENDS: AtomicBool = AtomicBool::new(false);
 
 /// The number of the device for a data construct that has no `device` clause.
 #[inline(always)]
-pub fn default_device(directive: Directive, args: MapArgs) -> i64 {
+pub fn default_device(directive: Directive, args: MapArgs<'_>) -> i64 {
     let mut device = libomp::default_device();
     match directive {
         Directive::Enter => note(args, device),
@@ -44,7 +44,7 @@ pub fn default_device(directive: Directive, args: MapArgs) -> i64 {
 }
 
 #[inline(always)]
-fn note(args: MapArgs, device: i32) {
+fn note(args: MapArgs<'_>, device: i32) {
     let this =
         Begun { bases: args.arrays().bases.addr(), types: args.arrays().types.addr(), device };
     _ = BEGUN.try_with(|begun| {
@@ -57,7 +57,7 @@ fn note(args: MapArgs, device: i32) {
 
 /// Also forgets the calls whose frames have ended, which lay deeper in the stack than this one.
 #[inline(never)]
-fn add(begun: &mut Vec<Begun>, this: Begun, args: MapArgs) {
+fn add(begun: &mut Vec<Begun>, this: Begun, args: MapArgs<'_>) {
     if !CHECKS_ENDS.load(Relaxed) && (this.device != 0 || has(args, MapType::FROM)) {
         CHECKS_ENDS.store(true, Relaxed);
     }
@@ -72,7 +72,7 @@ fn add(begun: &mut Vec<Begun>, this: Begun, args: MapArgs) {
 /// The device of the `target data` that this call ends, if it ends one. That is then forgotten: an
 /// `exit data` with the same map types may later have its arrays in the same place.
 #[inline(never)]
-fn take_begun(args: MapArgs) -> Option<i32> {
+fn take_begun(args: MapArgs<'_>) -> Option<i32> {
     let arrays = (args.arrays().bases.addr(), args.arrays().types.addr());
     let take = |begun: &RefCell<Vec<Begun>>| {
         let mut begun = begun.borrow_mut();
@@ -83,6 +83,6 @@ fn take_begun(args: MapArgs) -> Option<i32> {
     BEGUN.try_with(take).ok()?.filter(|_| has(args, MapType::TO | MapType::FROM))
 }
 
-fn has(args: MapArgs, any_of: MapType) -> bool {
+fn has(args: MapArgs<'_>, any_of: MapType) -> bool {
     args.entries().any(|entry| entry.map.intersects(any_of))
 }

@@ -6,6 +6,7 @@ use lighter_core::device::HostMemory;
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, Entry, Error, HostAddr, MapType, Name};
 use lighter_runtime::Failure;
+use lighter_runtime::device::Device;
 use lighter_runtime::job::{Job, Process};
 
 use crate::compiler::Origin;
@@ -37,18 +38,18 @@ pub struct Arrays {
 
 /// The entries of one call.
 #[derive(Clone, Copy)]
-pub struct MapArgs {
+pub struct MapArgs<'a> {
     count: usize,
-    arrays: Arrays,
+    arrays: &'a Arrays,
     memory: Process,
 }
 
-impl MapArgs {
+impl<'a> MapArgs<'a> {
     /// # Safety
-    /// The arrays are a compiler's, for `count` entries, and outlive the result. The addresses in
+    /// The arrays are a compiler's, for `count` entries. The addresses in
     /// them are as valid as OpenMP demands.
     #[inline(always)]
-    pub unsafe fn new(count: usize, arrays: Arrays) -> Self {
+    pub unsafe fn new(count: usize, arrays: &'a Arrays) -> Self {
         // SAFETY: the core reads only the pointers that the entries name.
         Self { count, arrays, memory: unsafe { Process::new() } }
     }
@@ -58,7 +59,7 @@ impl MapArgs {
     }
 
     pub fn arrays(&self) -> &Arrays {
-        &self.arrays
+        self.arrays
     }
 
     #[inline(always)]
@@ -71,7 +72,7 @@ impl MapArgs {
     #[inline(always)]
     pub fn entry(&self, index: usize) -> Entry {
         let (map, Arrays { bases, begins, sizes, names, .. }) =
-            (map_type(self.bits(index)), self.arrays);
+            (map_type(self.bits(index)), *self.arrays);
         // SAFETY: `bits` has checked the index, and each array that exists has that element.
         unsafe {
             let name = Name(if names.is_null() { 0 } else { *names.add(index) as usize });
@@ -107,27 +108,55 @@ impl MapArgs {
 
     /// Adds the entries to the job's construct.
     #[inline(always)]
-    pub fn decode(self, job: &mut Job) -> Result<(), Failure> {
-        if let Some(given) = job.given() {
-            given.extend({ self }.entries());
+    pub fn decode(self, job: &mut Job) {
+        if self.count == 0 {
+            return;
         }
-        let needs_compiler = NON_CONTIGUOUS | u64::from(MapType::RETURN_PARAM.bits());
-        for index in 0..self.count {
-            if self.bits(index) & needs_compiler != 0 || self.mapper(index).is_some() {
-                { self }.decode_special(job, index)?;
+        if let Some(given) = job.given() {
+            self.copy_to(given);
+        }
+        let (device, construct) = job.parts();
+        if let Err(failure) = self.add_all(construct, device) {
+            job.refuse(*failure);
+        }
+    }
+
+    #[inline(never)]
+    fn copy_to(self, given: &mut Vec<Entry>) {
+        given.extend(self.entries());
+    }
+
+    #[inline(never)]
+    fn add_all(
+        self,
+        construct: &mut Construct<Growing>,
+        device: &Device,
+    ) -> Result<(), Box<Failure>> {
+        // A copy, which the compiler knows that no store changes.
+        let args = MapArgs { arrays: &{ *self.arrays }, ..self };
+        let is_plain =
+            |bits: u64| bits & !(COMMON_BITS ^ u64::from(MapType::RETURN_PARAM.bits())) == 0;
+        for index in 0..args.count {
+            if is_plain(args.bits(index)) && args.mapper(index).is_none() {
+                construct.add(args.entry(index), &self.memory).map_err(boxed)?;
             } else {
-                job.construct().add(self.entry(index), &self.memory)?;
+                self.add_special(construct, index, device)?;
             }
         }
-        if job.construct().has_null_items() && { self }.origin().may_be_fortran {
-            job.construct().omit_null_items();
+        if construct.has_null_items() && self.origin().may_be_fortran {
+            construct.omit_null_items();
         }
         Ok(())
     }
 
-    /// An entry that has a mapper or a descriptor, or whose meaning depends on the compiler.
+    /// An entry that is a member, has a mapper or a descriptor, or whose meaning depends on the compiler.
     #[inline(never)]
-    fn decode_special(&self, job: &mut Job, index: usize) -> Result<(), Failure> {
+    fn add_special(
+        self,
+        construct: &mut Construct<Growing>,
+        index: usize,
+        device: &Device,
+    ) -> Result<(), Box<Failure>> {
         let mut entry = self.entry(index);
         // Before clang 22, `use_device_ptr` of an unmapped pointer gives null.
         if entry.map.contains(MapType::RETURN_PARAM)
@@ -135,13 +164,21 @@ impl MapArgs {
         {
             entry.map |= MapType::NULL_IF_ABSENT;
         }
-        if !self.is_strided(index) {
-            return Ok(self.add(job.construct(), index, entry)?);
+        match self.is_strided(index) {
+            true => self.add_strided(construct, index, device).map_err(Box::new),
+            false => self.add(construct, index, entry).map_err(boxed),
         }
-        let Some((first, mut section)) = section::read(self, index, job.device())? else {
-            return Ok(());
-        };
-        let (shape, construct) = (section.shape(), job.construct());
+    }
+
+    #[inline(never)]
+    fn add_strided(
+        self,
+        construct: &mut Construct<Growing>,
+        index: usize,
+        device: &Device,
+    ) -> Result<(), Failure> {
+        let Some((first, mut section)) = section::read(self, index, device)? else { return Ok(()) };
+        let shape = section.shape();
         if self.mapper(index).is_none() {
             return Ok(construct.add_strided(first, &shape)?);
         }
@@ -151,6 +188,7 @@ impl MapArgs {
         })?)
     }
 
+    #[inline(always)]
     fn add(
         &self,
         construct: &mut Construct<Growing>,
@@ -180,4 +218,9 @@ impl MapArgs {
             unsafe { *self.arrays.bases.add(index) = address };
         }
     }
+}
+
+#[cold]
+fn boxed(error: Error) -> Box<Failure> {
+    Box::new(error.into())
 }

@@ -11,7 +11,7 @@ use crate::records::{self, DescriptorHints, MALFORMED, Record, Section};
 /// Refuses a section whose descriptor the compiler has put in another entry, leaving this one to
 /// point at the data. clang does that after a lone member of a structure, and before 22 in or
 /// after any member.
-fn check(args: &MapArgs, index: usize, device: &Device) -> Result<(), Failure> {
+fn check(args: MapArgs<'_>, index: usize, device: &Device) -> Result<(), Failure> {
     let (entry, origin) = (args.entry(index), args.origin());
     let after_member = (0..=index).any(|at| args.entry(at).map.contains(MapType::MEMBER));
     let why = if after_member && origin.clang.is_before(22).unwrap_or(entry.size < 2) {
@@ -32,7 +32,7 @@ fn may_point_at_data(index: usize, entry: &Entry) -> bool {
 
 /// Whether an entry that points at its data has nothing to update. The descriptor takes the place
 /// of a later entry's address, so that holds only for the last.
-fn is_harmless(args: &MapArgs, index: usize, device: &Device) -> bool {
+fn is_harmless(args: MapArgs<'_>, index: usize, device: &Device) -> bool {
     let entry = args.entry(index);
     let is_absent = [entry.base, entry.begin].iter().all(|&addr| !device.engine.is_present(addr));
     let is_optional = !entry.map.contains(MapType::PRESENT);
@@ -53,7 +53,7 @@ fn record_at(addr: HostAddr, doubtful: bool) -> Record {
 
 /// The first element of a section in a structure. Its descriptor leaves the member's offset out,
 /// but the parent's entry runs from the first element of its first member to that of its last.
-fn first_in_structure(args: &MapArgs, index: usize, element: usize) -> Option<HostAddr> {
+fn first_in_structure(args: MapArgs<'_>, index: usize, element: usize) -> Option<HostAddr> {
     let parent = args.entry(args.parent(index).filter(|&parent| parent < index)?);
     let whole = parent.begin.range(parent.size);
     let siblings = (0..args.count())
@@ -71,7 +71,7 @@ fn first_in_structure(args: &MapArgs, index: usize, element: usize) -> Option<Ho
 /// The entry for a section's first byte, and the section; `None` if there is nothing to update.
 /// Only the table of `device` can show that an entry points at data in place of its descriptor.
 pub fn read(
-    args: &MapArgs,
+    args: MapArgs<'_>,
     index: usize,
     device: &Device,
 ) -> Result<Option<(Entry, Section)>, Failure> {

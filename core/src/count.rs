@@ -25,26 +25,45 @@ pub struct Counts {
 /// The dynamic count and the hold count, as the table keeps them. A permanent mapping counts too,
 /// to no effect, so that counting needs no branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct RefCounts([u32; 2]);
+pub(crate) struct RefCounts(u64);
 
 impl RefCounts {
-    /// The count that an item of this type changes.
+    /// Where the count lies that an item of this type changes.
     #[inline]
-    pub fn selected(&mut self, map: MapType) -> &mut u32 {
-        &mut self.0[usize::from(map.contains(MapType::HOLD))]
+    fn shift(map: MapType) -> u32 {
+        if map.contains(MapType::HOLD) { 32 } else { 0 }
+    }
+
+    #[inline]
+    pub fn selected(self, map: MapType) -> u32 {
+        (self.0 >> Self::shift(map)) as u32
+    }
+
+    /// A count that is full stays so.
+    #[inline]
+    pub fn raise(&mut self, map: MapType, amount: u32) {
+        if self.selected(map).checked_add(amount).is_some() {
+            self.0 += u64::from(amount) << Self::shift(map);
+        }
+    }
+
+    /// `amount` is at most the count.
+    #[inline]
+    pub fn lower(&mut self, map: MapType, amount: u32) {
+        self.0 -= u64::from(amount) << Self::shift(map);
     }
 
     #[inline]
     pub fn is_zero(self) -> bool {
-        self.0 == [0, 0]
+        self.0 == 0
     }
 
     pub fn is_one(self) -> bool {
-        matches!(self.0, [1, 0] | [0, 1])
+        self.0 == 1 || self.0 == 1 << 32
     }
 
     pub fn to_counts(self, permanent: bool) -> Counts {
-        let [dynamic, hold] = self.0;
+        let (dynamic, hold) = (self.selected(MapType::empty()), self.selected(MapType::HOLD));
         Counts { dynamic: if permanent { Count::Infinite } else { Count::Finite(dynamic) }, hold }
     }
 }

@@ -12,6 +12,7 @@ use lighter_core::{Construct, Entry, HostAddr};
 use rustc_hash::FxHashMap;
 
 use crate::device::Device;
+use crate::job::{Call, LaunchRequest};
 use crate::loader::NamedKernel;
 use crate::{Failure, helper_threads, library, lock};
 
@@ -23,8 +24,9 @@ pub(crate) struct Context {
     pub construct: Construct<Growing>,
     /// Its entries as the compiler gave them, while it is observed.
     pub given: Vec<Entry>,
-    /// The device of `construct`.
-    pub device: Option<&'static Device>,
+    /// The device and the call of `construct`.
+    pub reached: Option<(&'static Device, Call)>,
+    pub request: LaunchRequest,
     pub kernels: Kernels,
     /// Whether `construct` has held very many items.
     swollen: bool,
@@ -117,7 +119,8 @@ pub(crate) fn abandon_others() {
     for (addr, _) in others {
         // SAFETY: a context is listed while it lives, and the only thread that used it is gone.
         let context = unsafe { &mut *std::ptr::with_exposed_provenance_mut::<Context>(addr) };
-        if let Some(device) = context.device.filter(|device| !device.capabilities.remote) {
+        if let Some((device, _)) = context.reached.filter(|(device, _)| !device.capabilities.remote)
+        {
             device.engine.abandon(&mut context.construct);
         }
     }

@@ -106,7 +106,7 @@ impl<S: Storage> Construct<S> {
     #[inline(never)]
     pub(crate) fn emit_left(&self, observer: &dyn Observer) {
         for (index, item, mapping) in self.seen_items().rev() {
-            if item.has(MapType::LOOKUP | MapType::PRIVATE) || item.does(Effects::LOST) {
+            if item.has(MapType::LOOKUP | MapType::PRIVATE) || item.does(Effects::ORPHANS) {
                 continue;
             }
             let change = match (item.does(Effects::COUNTS), item.does(Effects::ENDS)) {

@@ -53,10 +53,10 @@ bitflags! {
     /// What an item does to its mapping.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
     pub(crate) struct Effects: u8 {
-        /// Creates it.
-        const CREATES = 1;
         /// Changes one of its counts.
-        const COUNTS = 1 << 1;
+        const COUNTS = 1;
+        /// Creates it.
+        const CREATES = 1 << 1;
         /// Takes its last reference.
         const ENDS = 1 << 2;
         /// Copies bytes to it.
@@ -65,10 +65,8 @@ bitflags! {
         const DOWNLOADS = 1 << 4;
         /// Makes a copy while other constructs may use it too, which has yet to end.
         const SHARED_COPY = 1 << 5;
-        /// Holds one of its pins.
-        const PINS = 1 << 6;
-        /// Finds that another thread has deleted it.
-        const LOST = 1 << 7;
+        /// Finds that it is private, or that another thread has deleted it, and keeps it pinned.
+        const ORPHANS = 1 << 6;
     }
 }
 

@@ -10,7 +10,8 @@ pub(crate) use work::Work;
 
 use crate::count::RefCounts;
 use crate::device::{Batch, HostMemory, Launch};
-use crate::rules::Placing;
+use crate::pool::Delivery;
+use crate::rules::{Placing, Stop};
 use crate::storage::{Buffer, List, Storage};
 use crate::strided::{Dim, Strided};
 use crate::table::{MappingId, Serial};
@@ -52,6 +53,10 @@ pub(crate) struct Progress {
     pub effects: Effects,
     /// Its items have been decided at least once.
     pub begun: bool,
+    /// It takes snapshots, for an observer.
+    pub observed: bool,
+    /// Each of its items holds a pin.
+    pub pins_all: bool,
     /// Other constructs wait for its uploads.
     pub uploading: bool,
     /// Its copies back travel in one batch with its kernel.
@@ -73,6 +78,8 @@ pub struct Construct<S: Storage> {
     pub(crate) site: Site,
     /// Every flag that any entry has.
     pub(crate) maps: MapType,
+    /// The flag of the items that ask for an address.
+    translated: MapType,
     pub(crate) items: List<S::Items, Item>,
     pub(crate) pointers: List<S::Items, Pointer>,
     pub(crate) sections: List<S::Dimensions, Section>,
@@ -84,8 +91,9 @@ pub struct Construct<S: Storage> {
     /// Its stamp on the mappings that it creates or ends.
     pub(crate) serial: Serial,
     pub(crate) placing: Placing,
-    /// Whether to take a snapshot.
-    pub(crate) observed: bool,
+    pub(crate) delivery: Delivery,
+    /// Why its last look at the table ended early.
+    pub(crate) stop: Stop,
     pub(crate) snapshot: Snapshot<S>,
     /// Why it last failed. Keeping that here keeps every step's result small.
     pub(crate) error: Error,
@@ -99,6 +107,7 @@ impl<S: Storage> Default for Construct<S> {
             directive: Directive::default(),
             site: Site::default(),
             maps: MapType::empty(),
+            translated: MapType::TARGET_PARAM,
             items,
             pointers,
             sections,
@@ -109,7 +118,8 @@ impl<S: Storage> Default for Construct<S> {
             progress: Progress::default(),
             serial: Serial::default(),
             placing: Placing::default(),
-            observed: false,
+            delivery: None,
+            stop: Stop::Wait,
             snapshot: Snapshot::default(),
             error: Cause::Busy.into(),
         }
@@ -121,6 +131,8 @@ impl<S: Storage> Construct<S> {
     #[inline]
     pub fn start(&mut self, directive: Directive, site: Site) {
         (self.directive, self.site, self.maps) = (directive, site, MapType::empty());
+        self.translated =
+            if self.is_target() { MapType::TARGET_PARAM } else { MapType::RETURN_PARAM };
         self.items.keep(0);
         self.pointers.keep(0);
         self.addresses.keep(0);
@@ -247,7 +259,7 @@ impl<S: Storage> Construct<S> {
         self.pointers.iter_mut().for_each(|pointer| pointer.written = None);
         self.reattached.keep(0);
         self.work.clear();
-        self.progress = Progress::default();
+        self.progress = Progress { observed: self.progress.observed, ..Progress::default() };
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
@@ -262,9 +274,8 @@ impl<S: Storage> Construct<S> {
             }
         }
         self.maps |= map;
-        let wanted = if self.is_target() { MapType::TARGET_PARAM } else { MapType::RETURN_PARAM };
         let mut address = Item::NO_ADDRESS;
-        if map.intersects(wanted) {
+        if map.intersects(self.translated) {
             address = self.addresses.len() as u32;
             // What is not mapped keeps the host's value.
             self.addresses.add(base.0)?;

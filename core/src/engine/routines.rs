@@ -48,7 +48,7 @@ impl<S: Storage> Table<S> {
     fn disassociate(&mut self, addr: HostAddr, owner: Owner) -> Result<(), Cause> {
         let id = self.pointed_at(addr).ok_or(Cause::Absent)?;
         let mapping = &mut self.mappings[id.0];
-        let is_held = owner == Owner::Program && *mapping.counts.selected(MapType::HOLD) > 0;
+        let is_held = owner == Owner::Program && mapping.counts.selected(MapType::HOLD) > 0;
         if mapping.backing != Backing::Foreign(owner) || mapping.host.begin != addr || is_held {
             return Err(Cause::NotAssociated(mapping.to_mapping()));
         }

@@ -5,10 +5,10 @@ use crate::construct::Stage;
 use crate::device::Launch;
 use crate::event::{Audience, Event};
 use crate::lock::Locking;
-use crate::pool::{Delivery, Shortage};
+use crate::pool::Shortage;
 use crate::rules::Stop;
 use crate::storage::{Buffer, Storage};
-use crate::{Cause, Construct, Device, DeviceError, Error, MapType};
+use crate::{Cause, Construct, Device, DeviceError, Directive, Error, MapType};
 
 /// A step failed, and the construct's `error` says why.
 #[derive(Clone, Copy)]
@@ -53,15 +53,13 @@ impl<P: Platform> Engine<P> {
         if c.progress.begun {
             c.reset();
         }
-        c.observed = observer.is_some();
-        if c.observed {
+        if observer.is_some() {
             c.snapshot.items.keep(0);
             c.snapshot.pointers.keep(0);
         }
-        if c.maps.intersects(MapType::STORAGE | MapType::ATTACH)
-            && let Err(stop) = self.decide(c, &mut None)
-        {
-            self.retry(c, stop).map_err(|Failed| c.error)?;
+        c.progress.observed = observer.is_some();
+        if c.maps.intersects(MapType::STORAGE | MapType::ATTACH) && !self.decide(c) {
+            self.retry(c).map_err(|Failed| c.error)?;
         }
         c.progress.begun = true;
         observer.inspect(|&observer| c.emit_begun(observer));
@@ -72,37 +70,52 @@ impl<P: Platform> Engine<P> {
         Ok(())
     }
 
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn decide(&self, c: &mut Construct<P::Storage>) -> bool {
+        match c.directive {
+            // Where speed counts for more than size, each directive gets code of its own.
+            _ if !cfg!(feature = "inline") => self.locked(|table| table.begin(c, c.directive)),
+            Directive::Target => self.decide_as(c, || Directive::Target),
+            Directive::Enter => self.decide_as(c, || Directive::Enter),
+            Directive::Exit => self.decide_as(c, || Directive::Exit),
+            Directive::Update => self.decide_as(c, || Directive::Update),
+        }
+    }
+
     #[inline(never)]
-    fn decide(&self, c: &mut Construct<P::Storage>, delivery: &mut Delivery) -> Result<(), Stop> {
+    fn decide_as(&self, c: &mut Construct<P::Storage>, directive: impl Fn() -> Directive) -> bool {
         self.locked(
             #[cfg_attr(feature = "inline", inline(always))]
-            |table| table.begin(c, delivery),
+            |table| table.begin(c, directive()),
         )
     }
 
     /// Allocates or waits, and decides again, for as long as that can help.
     #[cold]
-    fn retry(&self, c: &mut Construct<P::Storage>, mut stop: Stop) -> Result<(), Failed> {
+    fn retry(&self, c: &mut Construct<P::Storage>) -> Result<(), Failed> {
         let mut rounds = 0u32;
         let outcome = loop {
-            let attempt = match stop {
+            let attempt = match c.stop {
                 Stop::Short(Shortage::Memory(layout)) => self.deliver(layout, |delivery| {
                     if let Some(new) = delivery.filter(|_| !self.is_pooled && c.placing.padding > 0)
                     {
                         self.device.mark_padding(new.addr.range(c.placing.padding));
                     }
-                    self.decide(c, delivery)
+                    c.delivery = delivery.take();
+                    let decided = self.decide(c);
+                    *delivery = c.delivery.take();
+                    decided
                 }),
                 Stop::Wait if P::Locking::pause(rounds) => {
                     rounds = rounds.saturating_add(1);
                     self.free_surplus();
-                    Ok(self.decide(c, &mut None))
+                    Ok(self.decide(c))
                 }
                 _ => break Err(Failed),
             };
             match attempt {
-                Ok(Ok(())) => break Ok(()),
-                Ok(Err(again)) => stop = again,
+                Ok(true) => break Ok(()),
+                Ok(false) => {}
                 Err(error) => {
                     c.error.cause = error.into();
                     self.locked(|table| table.roll_back(c));

@@ -6,24 +6,16 @@
 use super::Stop;
 use crate::construct::{Item, Link, POINTER, Pointer, Reattached};
 use crate::storage::{Buffer, Full, Storage};
-use crate::table::{MappingId, RangeMap, Span, Table};
+use crate::table::{Extent, MappingId, RangeMap, Span, Table};
 use crate::{Construct, DeviceAddr, HostRange, MapType};
 
 impl<S: Storage> Table<S> {
-    /// Whether a construct that creates no mapping may attach all the same.
-    #[inline]
-    pub(super) fn attaches_when_present(&self, c: &Construct<S>) -> bool {
-        c.maps.intersects(MapType::ALWAYS | MapType::PTR_AND_OBJ)
-            || (self.zero_copy | self.always_attach) && c.maps.contains(MapType::ATTACH)
-    }
-
     /// Plans the writes for the construct's pointers, and records them in the table.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn attach(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        let mut index = 0;
+        let (mut index, mut last) = (0, Extent::NONE);
         while let Some(pointer) = c.pointers.get(index) {
-            // Most pointers are variables on the stack, which are not mapped.
-            let holder = self.holder_of(pointer, &c.items);
+            let holder = self.holder_of(pointer, &c.items, &mut last);
             if holder != MappingId::NONE {
                 self.attach_in(holder, c, index)?;
             }
@@ -32,12 +24,26 @@ impl<S: Storage> Table<S> {
         Ok(())
     }
 
+    /// Pointers tend to be neighbours, in one array of structures or unmapped on the stack, so the
+    /// `last` search often answers.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn holder_of(&mut self, pointer: &Pointer, items: &[Item]) -> MappingId {
+    pub(super) fn holder_of(
+        &mut self,
+        pointer: &Pointer,
+        items: &[Item],
+        last: &mut Extent<MappingId>,
+    ) -> MappingId {
         match pointer.link {
             Link::Items(at) => items[at as usize].mapping,
             Link::Captured => self.closure_of(pointer.host, items),
-            _ => self.containing(pointer.host, false).unwrap_or(MappingId::NONE),
+            _ => {
+                if !last.range.contains(&pointer.host.begin.0) {
+                    *last = self.index.extent(pointer.host.begin.0);
+                }
+                last.value
+                    .filter(|_| pointer.host.end.0 <= last.range.end)
+                    .unwrap_or(MappingId::NONE)
+            }
         }
     }
 

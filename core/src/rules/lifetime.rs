@@ -6,41 +6,33 @@ use crate::table::{MappingId, MappingState, Serial, Table};
 use crate::{Construct, Directive, MapType};
 
 impl Item {
-    /// Decides whether the item changes a count. A data construct changes each count once, however
-    /// many of its items share the mapping: `enter data map(to: s.a, s.b)` is an entry for `s` and
-    /// two members, and `exit data map(from: s)` ends it. A `target` gives back all that it takes,
-    /// so there every item but a member counts, as under LLVM.
+    /// Whether the item changes a count. A data construct changes each count once, however many of
+    /// its items share the mapping: `enter data map(to: s.a, s.b)` is an entry for `s` and two
+    /// members, and `exit data map(from: s)` ends it. A `target` gives back all that it takes, so
+    /// there every item but a member counts, as under LLVM.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn claim_count(
-        &mut self,
+    pub(super) fn claims_count(
+        &self,
         mapping: &mut MappingState,
         pass: Serial,
         directive: Directive,
-    ) {
-        if !self.has(MapType::LOOKUP | MapType::PRIVATE) {
-            let is_first = mapping.stamp.claim(pass, self.has(MapType::HOLD));
-            if is_first || directive == Directive::Target && !self.has(MapType::MEMBER) {
-                self.effects |= Effects::COUNTS;
-            }
-        }
+    ) -> bool {
+        let always_counts = directive == Directive::Target && !self.has(MapType::MEMBER);
+        !self.has(MapType::LOOKUP | MapType::PRIVATE)
+            && mapping.stamp.claim(pass, self.has(MapType::HOLD)) | always_counts
     }
 
     /// What leaving takes from a count. `delete` on an item that does not count leaves the last
     /// reference to the one that does, which comes earlier and so is released later.
     #[inline]
-    fn takes(&self, count: u32, exits: bool) -> u32 {
+    fn takes(&self, count: u32, directive: Directive) -> u32 {
         let own = u32::from(self.does(Effects::COUNTS));
-        match exits && self.map & (MapType::DELETE | MapType::LOOKUP) == MapType::DELETE {
-            true => count.saturating_sub(1 - own),
-            false => count.min(own),
+        let deletes = self.map & (MapType::DELETE | MapType::LOOKUP) == MapType::DELETE;
+        if directive == Directive::Exit && deletes {
+            count.saturating_sub(1 - own)
+        } else {
+            count.min(own)
         }
-    }
-
-    /// Takes or drops the item's pin.
-    #[inline]
-    fn set_pin(&mut self, mapping: &mut MappingState, pinned: bool) {
-        mapping.pins = mapping.pins + u32::from(pinned) - u32::from(self.does(Effects::PINS));
-        self.effects.set(Effects::PINS, pinned);
     }
 }
 
@@ -48,8 +40,8 @@ impl<S: Storage> Table<S> {
     /// Raises the counts, and translates the kernel's arguments or what `use_device_ptr` and
     /// `use_device_addr` ask for. A `target` also pins its mappings for its kernel.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn add_references(&mut self, c: &mut Construct<S>) {
-        let (pass, directive) = (self.serial.advance(), c.directive);
+    pub(super) fn add_references(&mut self, c: &mut Construct<S>, directive: Directive) {
+        let (pass, is_target) = (self.serial.advance(), directive == Directive::Target);
         let (mappings, addresses) = (self.mappings.slots(), &mut *c.addresses);
         for item in c.items.iter_mut() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else {
@@ -61,49 +53,47 @@ impl<S: Storage> Table<S> {
             if let Some(address) = addresses.get_mut(item.address as usize) {
                 *address = mapping.translate(item.base).0;
             }
-            item.claim_count(mapping, pass, directive);
-            if item.does(Effects::COUNTS) {
-                let count = mapping.counts.selected(item.map);
-                *count = count.saturating_add(1);
+            let mut counts = mapping.counts;
+            if item.claims_count(mapping, pass, directive) {
+                counts.raise(item.map, 1);
+                item.effects |= Effects::COUNTS;
             }
-            if c.observed {
-                item.counts = mapping.counts;
-            }
-            if directive == Directive::Target {
-                mapping.pins += 1;
-                item.effects |= Effects::PINS;
-            }
+            (mapping.counts, item.counts) = (counts, counts);
+            mapping.pins += u32::from(is_target);
+        }
+        if is_target {
+            (c.progress.stage, c.progress.pins_all) = (Stage::Running, true);
         }
     }
 
-    /// Lowers the counts, last item first. A mapping that this ends stays listed and busy until it
-    /// is [retired](Self::retire), so that no other construct maps the data before it is back.
+    /// Lowers the counts, last item first, and drops the pins. A mapping that this ends stays listed
+    /// and busy until it is [retired](Self::retire), so that no other construct maps the data again
+    /// before it is back.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn release_references(&mut self, c: &mut Construct<S>) {
-        let (serial, exits) = (self.serial.advance(), c.directive == Directive::Exit);
+    pub(super) fn release_references(&mut self, c: &mut Construct<S>, directive: Directive) {
+        let (serial, pins) = (self.serial.advance(), u32::from(directive != Directive::Exit));
         let (mappings, mut summary) = (self.mappings.slots(), Effects::empty());
         for item in c.items.iter_mut().rev() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else { continue };
-            let count = mapping.counts.selected(item.map);
-            item.taken = item.takes(*count, exits);
-            *count -= item.taken;
-            let is_referenced = *count > 0 || mapping.is_referenced();
-            if c.observed {
-                item.counts = mapping.counts;
-            }
-            item.set_pin(mapping, !is_referenced);
-            if is_referenced {
+            let mut counts = mapping.counts;
+            let taken = item.takes(counts.selected(item.map), directive);
+            counts.lower(item.map, taken);
+            (mapping.counts, item.counts, item.taken) = (counts, counts, taken);
+            mapping.pins -= pins;
+            if mapping.is_referenced() {
                 continue;
             }
-            if item.taken > 0 {
+            if taken > 0 {
                 (mapping.stamp, mapping.busy) = (serial, mapping.busy + 1);
                 item.effects |= Effects::ENDS;
             } else if mapping.stamp != serial {
-                item.effects |= Effects::LOST;
+                mapping.pins += 1;
+                item.effects |= Effects::ORPHANS;
             }
             summary |= item.effects;
         }
-        (c.serial, c.progress.effects) = (serial, summary & (Effects::ENDS | Effects::PINS));
+        (c.serial, c.progress.pins_all) = (serial, false);
+        c.progress.effects = summary & (Effects::ENDS | Effects::ORPHANS);
     }
 
     /// Gives back to the counts what an `exit data` took.
@@ -115,59 +105,53 @@ impl<S: Storage> Table<S> {
             item.effects -= Effects::ENDS;
             // Another thread may have deleted it meanwhile.
             if mapping.listed {
-                *mapping.counts.selected(item.map) += item.taken;
+                mapping.counts.raise(item.map, item.taken);
             }
         }
-        self.retire(c);
     }
 
     /// Leaves an entering construct ready for its batch. Until its uploads are done, other
     /// constructs wait for the mappings that it creates or attaches in.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn begin_uploads(&mut self, c: &mut Construct<S>) {
-        c.progress.stage = if c.is_target() { Stage::Running } else { Stage::Idle };
-        if c.has_work() {
-            c.progress.uploading = true;
-            for change in c.reattached.iter() {
-                let holder = &mut self.mappings[change.holder.0];
-                (holder.busy, holder.pins) = (holder.busy + 1, holder.pins + 1);
-            }
-            if !c.is_target() {
-                c.progress.stage = Stage::Copying;
-            }
-            self.begin_copies(c);
-        } else if c.progress.created > 0 {
-            c.progress.uploading = true;
-            c.progress.effects -= Effects::SHARED_COPY;
-            self.end_copies(c);
-        } else {
-            c.progress.effects -= Effects::SHARED_COPY;
+    pub(super) fn begin_uploads(&mut self, c: &mut Construct<S>, directive: Directive) {
+        c.progress.uploading = true;
+        if !c.has_work() {
+            c.progress.effects = Effects::empty();
+            return self.end_copies(c);
         }
+        for change in c.reattached.iter() {
+            let holder = &mut self.mappings[change.holder.0];
+            (holder.busy, holder.pins) = (holder.busy + 1, holder.pins + 1);
+        }
+        if directive == Directive::Enter {
+            c.progress.stage = Stage::Copying;
+        }
+        self.begin_copies(c, directive);
     }
 
     /// Ends a leaving or updating construct now, unless it has copies to make.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn begin_last_copies(&mut self, c: &mut Construct<S>) {
-        if c.has_work() || c.has_sections() {
+    pub(super) fn begin_last_copies(&mut self, c: &mut Construct<S>, directive: Directive) {
+        if c.has_work() || directive == Directive::Update && c.has_sections() {
             c.progress.stage = Stage::Copying;
-            self.begin_copies(c);
+            self.begin_copies(c, directive);
         } else {
             self.retire(c);
         }
     }
 
-    /// Marks the copies that run beside other constructs, and pins all that the construct will come
-    /// back to. A `target` has pinned what it creates or ends already.
+    /// Marks the copies that run beside other constructs, and pins the mappings that the construct
+    /// will come back to. A `target` is never undone, so it otherwise needs only those that it ends.
     #[cfg_attr(feature = "inline", inline(always))]
-    fn begin_copies(&mut self, c: &mut Construct<S>) {
-        if c.is_target() && !c.progress.effects.contains(Effects::SHARED_COPY) {
+    fn begin_copies(&mut self, c: &mut Construct<S>, directive: Directive) {
+        if directive == Directive::Target && !c.progress.effects.contains(Effects::SHARED_COPY) {
             return;
         }
-        c.progress.effects |= Effects::PINS;
+        let pins = u32::from(!core::mem::replace(&mut c.progress.pins_all, true));
         let mappings = self.mappings.slots();
-        for item in c.items.iter_mut() {
+        for item in c.items.iter() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else { continue };
-            item.set_pin(mapping, true);
+            mapping.pins += pins;
             mapping.shared_copies += u32::from(item.does(Effects::SHARED_COPY));
         }
     }
@@ -197,32 +181,46 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn retire(&mut self, c: &mut Construct<S>) {
         c.progress.stage = Stage::Idle;
-        if !c.progress.effects.contains(Effects::PINS) && c.reattached.is_empty() {
-            return;
+        if c.progress.pins_all {
+            for item in c.items.iter().filter(|item| item.mapping != MappingId::NONE) {
+                self.unpin(item.mapping, &mut c.progress.has_surplus);
+            }
         }
-        // Backwards, since the index is quickest to lose what it gained last.
-        for item in c.items.iter_mut().rev().filter(|item| item.does(Effects::PINS)) {
-            item.effects -= Effects::PINS;
-            self.unpin(item.mapping, item.does(Effects::ENDS));
+        if c.progress.effects.contains(Effects::ORPHANS) || !c.reattached.is_empty() {
+            self.unpin_others(c);
         }
-        if !c.reattached.is_empty() {
-            self.unpin_holders(c);
+        if c.progress.effects.contains(Effects::ENDS) {
+            // Backwards, since the index is quickest to lose what it gained last.
+            for item in c.items.iter().rev().filter(|item| item.does(Effects::ENDS)) {
+                self.remove(item.mapping);
+            }
+            c.progress.has_surplus = self.has_surplus();
         }
-        c.progress.has_surplus = self.has_surplus();
     }
 
     #[inline(never)]
-    fn unpin_holders(&mut self, c: &mut Construct<S>) {
-        c.reattached.iter().for_each(|change| self.unpin(change.holder, false));
+    fn unpin_others(&mut self, c: &mut Construct<S>) {
+        let orphans = c.items.iter().filter(|item| item.does(Effects::ORPHANS));
+        for id in orphans.map(|item| item.mapping).chain(c.reattached.iter().map(|one| one.holder))
+        {
+            self.unpin(id, &mut c.progress.has_surplus);
+        }
         c.reattached.keep(0);
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn unpin(&mut self, id: MappingId, ends: bool) {
+    /// Whoever drops the last pin of a mapping that is not listed frees it.
+    #[inline]
+    fn unpin(&mut self, id: MappingId, has_surplus: &mut bool) {
         let mapping = &mut self.mappings[id.0];
         mapping.pins -= 1;
-        if ends || !mapping.listed {
-            self.remove(id);
+        if !mapping.listed {
+            *has_surplus = self.free_unlisted(id);
         }
+    }
+
+    #[inline(never)]
+    fn free_unlisted(&mut self, id: MappingId) -> bool {
+        self.remove(id);
+        self.has_surplus()
     }
 }

@@ -15,9 +15,9 @@ mod transfer;
 pub(crate) use place::{Placing, preferred_alignment};
 
 use crate::construct::{Effects, Stage};
-use crate::pool::{Delivery, Shortage};
+use crate::pool::Shortage;
 use crate::storage::{Buffer, Full, Storage};
-use crate::table::{MappingId, Table};
+use crate::table::{Extent, MappingId, Table};
 use crate::{Cause, Construct, Directive, MapType};
 
 /// Why a step ended early. Items are named by their indices.
@@ -38,72 +38,72 @@ impl From<Full> for Stop {
 }
 
 impl<S: Storage> Table<S> {
-    /// Decides all that comes before a construct's batch. If it stops for device memory, it goes on
-    /// from there when that is delivered. Any other stop leaves the table as it was.
+    /// Decides all that comes before a construct's batch, or else sets its `stop` and returns false.
+    /// After a stop for device memory it goes on from there. Any other leaves the table as it was.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn begin(
-        &mut self,
-        c: &mut Construct<S>,
-        delivery: &mut Delivery,
-    ) -> Result<(), Stop> {
-        let begun = match c.directive {
-            Directive::Target | Directive::Enter => self.enter(c, delivery),
+    pub(crate) fn begin(&mut self, c: &mut Construct<S>, directive: Directive) -> bool {
+        let begun = match directive {
+            Directive::Target | Directive::Enter => self.enter(c, directive),
             Directive::Exit => self.exit(c),
             Directive::Update => self.update(c),
         };
-        begun.inspect_err(|&stop| self.stop(c, stop))
+        begun.map_err(|stop| self.stop(c, stop)).is_ok()
     }
 
     /// The first half of a `target`, or an `enter data`.
     #[cfg_attr(feature = "inline", inline(always))]
-    fn enter(&mut self, c: &mut Construct<S>, delivery: &mut Delivery) -> Result<(), Stop> {
+    fn enter(&mut self, c: &mut Construct<S>, directive: Directive) -> Result<(), Stop> {
         if c.progress.stage == Stage::Allocating {
             // The lock has been free, so the other items are looked up again after this.
-            self.resume_placing(c, delivery)?;
+            self.resume_placing(c)?;
         } else {
             c.serial = self.serial.advance();
         }
         self.resolve_entering(c)?;
-        let creates = c.progress.created > 0;
-        if creates {
-            self.place(c, delivery)?;
-        }
-        let attaches = creates || self.attaches_when_present(c);
-        if creates || c.maps.contains(MapType::ALWAYS) {
+        let may_copy = c.progress.created > 0 || self.copies_when_present(c);
+        if may_copy {
+            self.place(c, directive)?;
             self.plan_uploads(c)?;
-        }
-        if attaches {
             self.attach(c)?;
-        }
-        if self.config.remote && c.is_target() {
-            self.plan_one_batch(c)?;
+            if directive == Directive::Target && self.config.remote {
+                self.plan_one_batch(c)?;
+            }
         }
         self.reserve_snapshot(c)?;
-        self.add_references(c);
-        self.take_snapshot(c, attaches);
-        self.begin_uploads(c);
+        self.add_references(c, directive);
+        self.take_snapshot(c, may_copy);
+        if may_copy {
+            self.begin_uploads(c, directive);
+        }
         Ok(())
+    }
+
+    /// Whether a construct that creates no mapping may copy or attach all the same.
+    #[inline]
+    fn copies_when_present(&self, c: &Construct<S>) -> bool {
+        c.maps.intersects(MapType::ALWAYS | MapType::PTR_AND_OBJ)
+            || (self.zero_copy | self.always_attach) && c.maps.contains(MapType::ATTACH)
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn exit(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        self.resolve_existing(c)?;
+        self.resolve_existing(c, Directive::Exit)?;
         self.reserve_snapshot(c)?;
-        self.release_references(c);
+        self.release_references(c, Directive::Exit);
         self.plan_downloads(c).inspect_err(|_| self.restore_references(c))?;
         self.take_snapshot(c, false);
-        self.begin_last_copies(c);
+        self.begin_last_copies(c, Directive::Exit);
         Ok(())
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn update(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
         self.split_sections(c)?;
-        self.resolve_existing(c)?;
+        self.resolve_existing(c, Directive::Update)?;
         self.reserve_snapshot(c)?;
         self.plan_update(c)?;
         self.take_snapshot(c, false);
-        self.begin_last_copies(c);
+        self.begin_last_copies(c, Directive::Update);
         Ok(())
     }
 
@@ -117,14 +117,14 @@ impl<S: Storage> Table<S> {
         if c.progress.uploading {
             self.end_copies(c);
         }
-        self.release_references(c);
+        self.release_references(c, Directive::Target);
         let planned = if succeeded { self.plan_downloads(c) } else { Ok(()) };
         if !succeeded || planned.is_err() {
             self.undo_attachments(c);
             c.work.clear();
         }
         self.take_snapshot(c, false);
-        self.begin_last_copies(c);
+        self.begin_last_copies(c, Directive::Target);
         planned
     }
 
@@ -143,7 +143,7 @@ impl<S: Storage> Table<S> {
         match c.directive {
             Directive::Enter => {
                 self.undo_attachments(c);
-                self.release_references(c);
+                self.release_references(c, Directive::Enter);
             }
             Directive::Exit => self.restore_references(c),
             Directive::Target | Directive::Update => {}
@@ -166,6 +166,7 @@ impl<S: Storage> Table<S> {
         };
         let item = index.and_then(|index| c.items.get(index as usize));
         c.error = item.map_or(cause.into(), |item| cause.about(item.name, item.host));
+        c.stop = stop;
         match stop {
             Stop::Short(Shortage::Memory(_)) => return c.progress.stage = Stage::Allocating,
             Stop::Wait => self.contention = u8::MAX,
@@ -187,7 +188,7 @@ impl<S: Storage> Table<S> {
     /// Makes sure that taking the snapshot cannot fail.
     #[inline]
     fn reserve_snapshot(&self, c: &mut Construct<S>) -> Result<(), Full> {
-        if c.observed {
+        if c.progress.observed {
             c.snapshot.items.make_room(c.items.len())?;
             c.snapshot.pointers.make_room(c.pointers.len())?;
         }
@@ -196,7 +197,7 @@ impl<S: Storage> Table<S> {
 
     #[inline]
     fn take_snapshot(&mut self, c: &mut Construct<S>, with_pointers: bool) {
-        if c.observed {
+        if c.progress.observed {
             self.copy_mappings(c, with_pointers);
         }
     }
@@ -210,7 +211,8 @@ impl<S: Storage> Table<S> {
             _ = c.snapshot.items.add(mapping.map(|one| (one.to_mapping(), one.allocation())));
         }
         for pointer in c.pointers.iter().filter(|_| with_pointers) {
-            let ends = [self.holder_of(pointer, &c.items), self.target_of(pointer, &c.items)];
+            let holder = self.holder_of(pointer, &c.items, &mut { Extent::NONE });
+            let ends = [holder, self.target_of(pointer, &c.items)];
             let ends = ends.map(|id| self.mappings.get(id.0).map(|one| one.to_mapping()));
             _ = c.snapshot.pointers.add(ends);
         }

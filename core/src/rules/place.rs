@@ -1,11 +1,11 @@
 //! Giving new mappings their device memory.
 
 use super::Stop;
-use crate::construct::{Effects, POINTER};
-use crate::pool::{Delivery, Lifetime, PAGE, SLAB_BYTES};
+use crate::construct::{Effects, POINTER, Stage};
+use crate::pool::{Lifetime, PAGE, SLAB_BYTES};
 use crate::storage::{Buffer, Storage};
 use crate::table::{Backing, Table};
-use crate::{Construct, DeviceAddr, HostAddr, HostRange};
+use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange};
 
 /// The largest item of a `target` that shares a block. They all end together.
 const PACKED_IN_TARGET: usize = 64 << 10;
@@ -70,22 +70,19 @@ impl<S: Storage> Table<S> {
     /// Allocates for each new mapping that has no memory. Small ones share a block, which saves
     /// allocations and lets a device move them all with one copy.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn place(
-        &mut self,
-        c: &mut Construct<S>,
-        delivery: &mut Delivery,
-    ) -> Result<(), Stop> {
-        self.place_from(Placing::default(), c, delivery)
+    pub(super) fn place(&mut self, c: &mut Construct<S>, directive: Directive) -> Result<(), Stop> {
+        if c.progress.created == 0 {
+            Ok(())
+        } else {
+            self.place_from(Placing::default(), c, directive)
+        }
     }
 
     /// Goes on where the pool fell short.
     #[cold]
-    pub(super) fn resume_placing(
-        &mut self,
-        c: &mut Construct<S>,
-        delivery: &mut Delivery,
-    ) -> Result<(), Stop> {
-        self.place_from(c.placing, c, delivery)
+    pub(super) fn resume_placing(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
+        c.progress.stage = Stage::Idle;
+        self.place_from(c.placing, c, c.directive)
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
@@ -93,13 +90,13 @@ impl<S: Storage> Table<S> {
         &mut self,
         mut at: Placing,
         c: &mut Construct<S>,
-        delivery: &mut Delivery,
+        directive: Directive,
     ) -> Result<(), Stop> {
-        let life = if c.is_target() { Lifetime::Kernel } else { Lifetime::Open };
+        let life = if directive == Directive::Target { Lifetime::Kernel } else { Lifetime::Open };
         loop {
-            self.fill_pack(&mut at, life, c, delivery)?;
+            self.fill_pack(&mut at, life, c)?;
             if at.pack_users > 0 {
-                self.close_pack(at, life, c, delivery)?;
+                self.close_pack(at, life, c)?;
             }
             if at.next == c.items.len() {
                 return Ok(());
@@ -126,7 +123,6 @@ impl<S: Storage> Table<S> {
         at: &mut Placing,
         life: Lifetime,
         c: &mut Construct<S>,
-        delivery: &mut Delivery,
     ) -> Result<(), Stop> {
         let (limit, mappings) = (self.pack_limit(life, c.progress.created), self.mappings.slots());
         while let Some(item) = c.items.get(at.next).filter(|_| at.pack_size <= FULL_PACK) {
@@ -142,11 +138,12 @@ impl<S: Storage> Table<S> {
                 if size <= limit && align <= PAGE {
                     mapping.device = DeviceAddr(at.pack(size, align) + padding);
                 } else {
-                    let block =
-                        self.pool.allocate(size, align, life, delivery).map_err(|shortage| {
+                    let block = self.pool.allocate(size, align, life, &mut c.delivery).map_err(
+                        |shortage| {
                             c.placing = Placing { blamed: at.next as u32, padding, ..*at };
                             Stop::Short(shortage)
-                        })?;
+                        },
+                    )?;
                     (mapping.device, mapping.backing) =
                         (block.addr.offset(padding), Backing::Block(block.ticket));
                     if self.config.remote {
@@ -166,11 +163,14 @@ impl<S: Storage> Table<S> {
         at: Placing,
         life: Lifetime,
         c: &mut Construct<S>,
-        delivery: &mut Delivery,
     ) -> Result<(), Stop> {
         let items = &c.items[at.pack_start..at.next];
-        let allocated =
-            self.pool.allocate_pack((at.pack_size, at.pack_align), at.pack_users, life, delivery);
+        let allocated = self.pool.allocate_pack(
+            (at.pack_size, at.pack_align),
+            at.pack_users,
+            life,
+            &mut c.delivery,
+        );
         let (pack, addr) = allocated.map_err(|shortage| {
             let first = items.iter().position(|item| item.does(Effects::CREATES)).unwrap_or(0);
             c.placing = Placing { blamed: (at.pack_start + first) as u32, padding: 0, ..at };

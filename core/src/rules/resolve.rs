@@ -54,8 +54,12 @@ impl<S: Storage> Table<S> {
 
     /// Gives each item of an `exit data` or an `update` the mapping that it lies in, if any.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn resolve_existing(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        let (serial, exits) = (self.serial.advance(), c.directive == Directive::Exit);
+    pub(super) fn resolve_existing(
+        &mut self,
+        c: &mut Construct<S>,
+        directive: Directive,
+    ) -> Result<(), Stop> {
+        let (serial, exits) = (self.serial.advance(), directive == Directive::Exit);
         for (index, item) in c.items.iter_mut().enumerate() {
             if item.has(UNMAPPED) {
                 continue;
@@ -65,7 +69,9 @@ impl<S: Storage> Table<S> {
                 false => self.containing(item.host, exits && item.has(MapType::IMPLICIT)),
             };
             if let Some(mapping) = self.bind(index, item, found, serial)?.filter(|_| exits) {
-                item.claim_count(mapping, serial, Directive::Exit);
+                if item.claims_count(mapping, serial, directive) {
+                    item.effects = Effects::COUNTS;
+                }
             }
         }
         Ok(())

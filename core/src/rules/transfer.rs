@@ -29,7 +29,7 @@ impl<S: Storage> Table<S> {
         self.plan(c, MapType::FROM, |item, mapping| {
             let ends = mapping.stamp == serial;
             let is_due = ends || item.has(MapType::ALWAYS);
-            (is_due && !item.does(Effects::DOWNLOADS | Effects::LOST)).then_some((ToHost, ends))
+            (is_due && !item.does(Effects::DOWNLOADS | Effects::ORPHANS)).then_some((ToHost, ends))
         })
     }
 
@@ -43,9 +43,6 @@ impl<S: Storage> Table<S> {
             return Ok(());
         }
         c.progress.one_batch = true;
-        if c.progress.created == 0 && !c.maps.contains(MapType::ALWAYS) {
-            return Ok(());
-        }
         self.plan(c, MapType::FROM, |item, mapping| {
             (mapping.new || item.has(MapType::ALWAYS)).then_some((ToHost, mapping.new))
         })

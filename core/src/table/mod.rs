@@ -7,7 +7,7 @@ mod node;
 mod ranges;
 mod state;
 
-pub(crate) use ranges::{Gap, RangeMap, Span};
+pub(crate) use ranges::{Extent, Gap, RangeMap, Span};
 pub(crate) use state::{Backing, MappingId, MappingState, Serial};
 
 use crate::pool::{Allocation, Pool, Ticket};

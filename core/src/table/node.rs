@@ -36,22 +36,33 @@ impl<V: Copy> Node<V> {
 
     /// Asks for all of the node's cache lines at once. A search would miss them one by one.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub fn warm(&self) {
-        self.keys.iter().step_by(8).for_each(|&key| _ = black_box(key));
-        self.values.iter().step_by(4).for_each(|&value| _ = black_box(value));
+    pub fn warm(&self, word: impl Fn(&V) -> usize) {
+        black_box(self.keys.iter().step_by(8).fold(0, |all, key| all | key));
+        black_box(self.values.iter().step_by(4).fold(0, |all, value| all | word(value)));
     }
 
     /// How many keys are at most `key`, found without a branch that depends on it.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn rank(&self, key: usize) -> usize {
-        let step = |at: usize, width: usize| {
-            select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
-        };
+        let step = |at, width| self.step(at, width, key);
         match self.len {
-            0..4 => [2, 1].into_iter().fold(0, step),
-            4..16 => [8, 4, 2, 1].into_iter().fold(0, step),
-            _ => [16, 8, 4, 2, 1, 1].into_iter().fold(0, step),
+            0..4 => step(step(0, 2), 1),
+            4..16 => step(step(step(step(0, 8), 4), 2), 1),
+            _ => step(self.child_for(key), 1),
         }
+    }
+
+    /// The same without the last key, which in a branch is above any that is sought there.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn child_for(&self, key: usize) -> usize {
+        let step = |at, width| self.step(at, width, key);
+        step(step(step(step(step(0, 16), 8), 4), 2), 1)
+    }
+
+    /// One step of a binary search.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn step(&self, at: usize, width: usize, key: usize) -> usize {
+        select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
     }
 
     #[cfg_attr(feature = "inline", inline(always))]

@@ -3,6 +3,7 @@
 //! With ends as keys, one descent finds the range that contains an address, or else the next one.
 
 use core::hint::select_unpredictable;
+use core::ops::Range;
 
 use super::node::{BEYOND, FANOUT, FEWEST, NO_NODE, Node};
 use crate::storage::{Arena, Capacity, Full, Storage};
@@ -13,6 +14,16 @@ pub(crate) struct Span<V> {
     pub begin: usize,
     pub end: usize,
     pub value: V,
+}
+
+/// Addresses that all lie in one range, or all in none.
+pub(crate) struct Extent<V> {
+    pub range: Range<usize>,
+    pub value: Option<V>,
+}
+
+impl<V> Extent<V> {
+    pub const NONE: Self = Self { range: 0..0, value: None };
 }
 
 /// A leaf, and the addresses for which a descent ends there. Most accesses are near the last.
@@ -70,7 +81,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         self.at_or_after(begin).filter(|span| span.begin < end)
     }
 
-    /// As [`at_or_after`](Self::at_or_after), with the place for a range that begins at `addr`.
+    /// As [`at_or_after`](Self::at_or_after), with the gap for a range that would begin at `addr`.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn search(&mut self, addr: usize) -> (Gap, Option<Span<V>>) {
         let nowhere = Gap { leaf: NO_NODE, at: 0 };
@@ -80,12 +91,30 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
             let (begin, value) = leaf.values[at % FANOUT];
             Span { begin, end: leaf.keys[at % FANOUT], value }
         };
-        let place = Gap { leaf: index, at: leaf.rank(addr) };
+        let gap = Gap { leaf: index, at: leaf.rank(addr) };
+        if gap.at < leaf.len() {
+            return (gap, Some(span(leaf, gap.at)));
+        }
         match self.leaves.get(leaf.next) {
-            _ if place.at < leaf.len() => (place, Some(span(leaf, place.at))),
             // A new range may end on either side of the bound between the two leaves.
             Some(next) => (nowhere, Some(span(next, 0))),
-            None => (place, None),
+            None => (gap, None),
+        }
+    }
+
+    /// The range around `addr`, or else as much of the space around it as the search shows.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub fn extent(&mut self, addr: usize) -> Extent<V> {
+        match self.search(addr) {
+            (_, Some(Span { begin, end, value })) if begin <= addr => {
+                Extent { range: begin..end, value: Some(value) }
+            }
+            (Gap { leaf, at }, next) => {
+                let before =
+                    self.leaves.get(leaf).and_then(|leaf| leaf.keys.get(at.wrapping_sub(1)));
+                let range = before.map_or(addr, |&end| end)..next.map_or(BEYOND, |span| span.begin);
+                Extent { range, value: None }
+            }
         }
     }
 
@@ -97,8 +126,8 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// Adds a range that is not empty and overlaps no other.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn insert(&mut self, span: Span<V>) -> Result<(), Full> {
-        let place = self.search(span.begin).0;
-        self.insert_at(place, span)
+        let gap = self.search(span.begin).0;
+        self.insert_at(gap, span)
     }
 
     /// As [`insert`](Self::insert), after a search for the range's beginning.
@@ -128,20 +157,30 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// Removes the range that starts at `begin`, if there is one.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn take(&mut self, begin: usize) -> Option<Span<V>> {
-        let span = self.at_or_after(begin).filter(|span| span.begin == begin)?;
-        self.remove(span.end);
+        let (Gap { leaf, at }, span) = self.search(begin);
+        let (span, fewest) = (span.filter(|span| span.begin == begin)?, self.fewest());
+        match self.leaves.get_mut(leaf).filter(|leaf| leaf.len() > fewest) {
+            Some(leaf) => leaf.remove(at),
+            None => self.remove(span.end),
+        }
         Some(span)
+    }
+
+    /// How few ranges a leaf may have.
+    #[inline]
+    fn fewest(&self) -> usize {
+        if self.height() > 0 { FEWEST } else { 0 }
     }
 
     /// Removes every range that overlaps `begin..end`.
     pub fn clear(&mut self, begin: usize, end: usize) {
-        while let (place, Some(first)) = self.search(begin)
+        while let (gap, Some(first)) = self.search(begin)
             && first.begin < end
         {
-            let fewest = if self.height > 0 { FEWEST } else { 0 };
-            match self.leaves.slots().get_mut(place.leaf as usize) {
+            let fewest = self.fewest();
+            match self.leaves.slots().get_mut(gap.leaf as usize) {
                 Some(leaf) if leaf.len() > fewest => {
-                    let (at, len) = (place.at, leaf.len());
+                    let (at, len) = (gap.at, leaf.len());
                     let run = leaf.values[at..len].iter().take_while(|(begin, _)| *begin < end);
                     let count = run.count().min(len - fewest);
                     if at + count < len {
@@ -169,12 +208,12 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         let (mut index, mut first, mut bound) = (self.root, 0, BEYOND);
         for _ in 0..self.height() {
             let branch = &self.branches[index];
-            let at = branch.rank(addr.min(BEYOND - 1)) % FANOUT;
+            let at = branch.child_for(addr.min(BEYOND - 1));
             first = select_unpredictable(at > 0, branch.keys[at.wrapping_sub(1) % FANOUT], first);
             (index, bound) = (branch.values[at], branch.keys[at]);
         }
         if let Some(leaf) = self.leaves.get(index) {
-            leaf.warm();
+            leaf.warm(|&(begin, _)| begin);
         }
         self.finger = Finger { leaf: index, first, count: bound - first };
     }
@@ -221,7 +260,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[cfg_attr(feature = "inline", inline(always))]
     fn child(&self, branch: u32, key: usize) -> (usize, u32) {
         let branch = &self.branches[branch];
-        let at = branch.rank(key - 1) % FANOUT;
+        let at = branch.child_for(key - 1);
         (at, branch.values[at])
     }
 
