@@ -81,9 +81,8 @@ export! {
         // SAFETY: the arguments are the compiler's.
         let (job, args) = unsafe { (Job::open(call), MapArgs::new(count as usize, &kernel.arrays)) };
         let Some(mut job) = job else { return -1 };
-        job.request(kernel.request());
         args.decode(&mut job);
-        job.run(Some((HostAddr(id), convention)));
+        job.launch((HostAddr(id), convention), || kernel.request());
         0
     }
 
@@ -106,7 +105,7 @@ unsafe fn data(mut call: Call, count: i32, arrays: &Arrays) {
     // SAFETY: so are the site and the entries.
     let Some(mut job) = (unsafe { Job::open(call) }) else { return };
     args.decode(&mut job);
-    job.run(None);
+    job.run();
     if let addresses @ [_, ..] = job.parts().1.addresses() {
         args.return_addresses(addresses);
     }

@@ -25,45 +25,24 @@ pub struct Counts {
 /// The dynamic count and the hold count, as the table keeps them. A permanent mapping counts too,
 /// to no effect, so that counting needs no branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct RefCounts(u64);
+pub(crate) struct RefCounts(pub [u32; 2]);
+
+impl MapType {
+    /// Which of the two counts an item of this type changes.
+    #[inline]
+    pub(crate) fn count_index(self) -> usize {
+        usize::from(self.contains(Self::HOLD))
+    }
+}
 
 impl RefCounts {
-    /// Where the count lies that an item of this type changes.
-    #[inline]
-    fn shift(map: MapType) -> u32 {
-        if map.contains(MapType::HOLD) { 32 } else { 0 }
-    }
-
-    #[inline]
-    pub fn selected(self, map: MapType) -> u32 {
-        (self.0 >> Self::shift(map)) as u32
-    }
-
-    /// A count that is full stays so.
-    #[inline]
-    pub fn raise(&mut self, map: MapType, amount: u32) {
-        if self.selected(map).checked_add(amount).is_some() {
-            self.0 += u64::from(amount) << Self::shift(map);
-        }
-    }
-
-    /// `amount` is at most the count.
-    #[inline]
-    pub fn lower(&mut self, map: MapType, amount: u32) {
-        self.0 -= u64::from(amount) << Self::shift(map);
-    }
-
     #[inline]
     pub fn is_zero(self) -> bool {
-        self.0 == 0
-    }
-
-    pub fn is_one(self) -> bool {
-        self.0 == 1 || self.0 == 1 << 32
+        self.0[0] | self.0[1] == 0
     }
 
     pub fn to_counts(self, permanent: bool) -> Counts {
-        let (dynamic, hold) = (self.selected(MapType::empty()), self.selected(MapType::HOLD));
+        let [dynamic, hold] = self.0;
         Counts { dynamic: if permanent { Count::Infinite } else { Count::Finite(dynamic) }, hold }
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use lighter_core::device::{Batch, Convention, Fallback, HostMemory, Launch};
-use lighter_core::geometry::{self, Grid, KernelBounds, Mode, Request};
+use lighter_core::geometry::{self, Grid, Mode, Request};
 use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError, Entry, HostAddr};
 use lighter_os::cancellation::{self, Deferred};
@@ -90,18 +90,23 @@ impl Job {
         self.is_observed.then_some(&mut self.context.given)
     }
 
-    /// Takes what a `target` asks of its launch.
+    /// Runs a data construct. A failure ends the program.
     #[inline(always)]
-    pub fn request(&mut self, request: LaunchRequest) {
-        self.context.request = request;
+    pub fn run(&mut self) {
+        self.run_with(None, LaunchRequest::default);
     }
 
-    /// Runs it. A failure ends the program.
+    /// Runs a `target`, likewise. Most kernels on the simulator need no `request`.
     #[inline(always)]
-    pub fn run(&mut self, region: Option<Region>) {
+    pub fn launch(&mut self, region: Region, request: impl FnOnce() -> LaunchRequest) {
+        self.run_with(Some(region), request);
+    }
+
+    #[inline(always)]
+    fn run_with(&mut self, region: Option<Region>, request: impl FnOnce() -> LaunchRequest) {
         if self.is_observed {
-            self.context.observe(region, Ok(()));
-        } else if let Err(failure) = self.context.execute(self.device, region, None) {
+            self.context.observe(region, request(), Ok(()));
+        } else if let Err(failure) = self.context.execute(self.device, region, request, None) {
             self.context.fail(&failure);
         }
     }
@@ -109,7 +114,7 @@ impl Job {
     /// Ends the program, since its entries could not be decoded.
     #[inline(always)]
     pub fn refuse(&mut self, failure: Failure) {
-        self.context.observe(None, Err(failure));
+        self.context.observe(None, LaunchRequest::default(), Err(failure));
     }
 }
 
@@ -126,7 +131,12 @@ impl Context {
 
     /// Puts the tools and the printer around [`execute`](Self::execute).
     #[inline(never)]
-    fn observe(&mut self, region: Option<Region>, mut decoded: Result<(), Failure>) {
+    fn observe(
+        &mut self,
+        region: Option<Region>,
+        request: LaunchRequest,
+        mut decoded: Result<(), Failure>,
+    ) {
         let (device, call) = self.reached();
         // An image is loaded before the construct that needs it begins.
         if let Some(Err(failure)) =
@@ -145,6 +155,7 @@ impl Context {
             self.execute(
                 device,
                 region,
+                || request,
                 both.as_ref().map(|both| both as _).or(printing).or(tools),
             )?;
             printer.as_ref().inspect(|printer| printer.tables());
@@ -160,13 +171,12 @@ impl Context {
         &mut self,
         device: &'static Device,
         region: Option<Region>,
+        request: impl FnOnce() -> LaunchRequest,
         watcher: Option<&dyn Watcher>,
     ) -> Result<(), Failure> {
-        let Self { construct, kernels, request, reached, .. } = self;
+        let Self { construct, kernels, reached, .. } = self;
         let kernel = match region {
-            Some((id, convention)) => {
-                Some(Launcher { named: kernels.get(device, id)?, convention, request })
-            }
+            Some((id, convention)) => Some((kernels.get(device, id)?, convention)),
             None => None,
         };
         if kernel.is_some() && device.has_functions.load(Relaxed) {
@@ -177,81 +187,89 @@ impl Context {
         let observer = watcher.map(|watcher| watcher as _);
         device.engine.begin(construct, observer)?;
         // A tool stands around the whole construct, so that is waited for here.
-        if let Some((_, call @ Call { nowait: true, .. })) = reached
-            && watcher.is_none()
-            && let Some(started) = leave_running((device, *call), construct, kernel)
-        {
-            return started;
+        let may_go_on = reached.is_some_and(|(_, call)| call.nowait) && watcher.is_none();
+        let reservation =
+            match kernel.map_or(construct.has_work(), |(named, _)| named.sharer.is_none()) {
+                is_of_use if may_go_on && is_of_use => nowait::reserve(device, construct),
+                _ => None,
+            };
+        let name = || kernel.map(|(named, _)| named.name);
+        if let (Some(reservation), Some(reached)) = (reservation, *reached) {
+            let launcher = kernel.map(|(named, convention)| Launcher {
+                named,
+                convention,
+                request: request(),
+            });
+            return reservation.start(reached, construct, name(), move |arguments| {
+                launcher.map(|launcher| launcher.launch(device, arguments)).transpose()
+            });
         }
         let outcome = match kernel {
-            Some(kernel) => kernel.run(device, construct, watcher),
+            Some((named, convention)) if watcher.is_none() && named.is_plain_call(device) => {
+                let launch =
+                    Launch::new(named.kernel.id, Grid::SINGLE, convention, construct.addresses());
+                run_batch(device, construct, &launch)
+            }
+            Some((named, convention)) => {
+                Launcher { named, convention, request: request() }.run(device, construct, watcher)
+            }
             None if construct.has_work() => device.accelerator().run(&construct.batch(None)),
             None => Ok(()),
         };
         watcher.inspect(|watcher| watcher.ran());
         let finished = device.engine.finish(construct, outcome, observer);
-        finished
-            .map_err(|error| Failure::after_begin(error, kernel.map(|kernel| kernel.named.name)))
+        finished.map_err(|error| Failure::after_begin(error, name()))
     }
 }
 
-/// Starts the batch of a `nowait` construct and leaves the rest to its task, if that is of use.
-#[inline(never)]
-fn leave_running(
-    (device, call): (&'static Device, Call),
-    construct: &mut Construct<Growing>,
-    kernel: Option<Launcher<'_>>,
-) -> Option<Result<(), Failure>> {
-    kernel.map_or(construct.has_work(), |kernel| kernel.named.sharer.is_none()).then_some(())?;
-    let (reservation, name) =
-        (nowait::reserve(device, construct)?, kernel.map(|one| one.named.name));
-    Some(reservation.start((device, call), construct, name, |arguments| {
-        kernel.map(|kernel| kernel.launch(device, arguments)).transpose()
-    }))
+impl NamedKernel {
+    /// Whether it has no grid, and no variables to keep in step with other libraries.
+    #[inline(always)]
+    fn is_plain_call(&self, device: &Device) -> bool {
+        device.capabilities.grid.is_none()
+            && self.kernel.bounds.mode == Mode::Generic
+            && self.sharer.is_none()
+    }
+}
+
+#[inline(always)]
+fn run_batch(
+    device: &Device,
+    construct: &Construct<Growing>,
+    launch: &Launch<'_>,
+) -> Result<(), DeviceError> {
+    match construct.has_work() {
+        true => device.accelerator().run(&construct.batch(Some(*launch))),
+        false => device.accelerator().launch(launch),
+    }
 }
 
 /// A kernel, and how its `target` launches it.
-#[derive(Clone, Copy)]
 struct Launcher<'a> {
     named: &'a NamedKernel,
     convention: Convention,
-    request: &'a LaunchRequest,
+    request: LaunchRequest,
 }
 
 impl Launcher<'_> {
-    #[inline(always)]
+    /// Tells a watcher, times the kernel for it, and keeps variables in step among libraries.
+    #[inline(never)]
     fn run(
-        self,
+        &self,
         device: &Device,
         construct: &Construct<Growing>,
         watcher: Option<&dyn Watcher>,
     ) -> Result<(), DeviceError> {
         let launch = self.launch(device, construct.addresses())?;
-        if watcher.is_some() || self.named.sharer.is_some() {
-            return self.run_watched_or_sharing(device, construct, &launch, watcher);
-        }
-        match construct.has_work() {
-            true => device.accelerator().run(&construct.batch(Some(launch))),
-            false => device.accelerator().launch(&launch),
-        }
-    }
-
-    /// Tells a watcher, times the kernel for it, and keeps variables in step among libraries.
-    #[inline(never)]
-    fn run_watched_or_sharing(
-        self,
-        device: &Device,
-        construct: &Construct<Growing>,
-        &launch: &Launch<'_>,
-        watcher: Option<&dyn Watcher>,
-    ) -> Result<(), DeviceError> {
         let (NamedKernel { kernel, name, sharer }, request) = (*self.named, self.request.grid);
         watcher.inspect(|watcher| watcher.launching(&Launching { name, kernel, launch, request }));
+        let timer = watcher.filter(|watcher| watcher.wants_kernel_time());
+        if timer.is_none() && sharer.is_none() {
+            return run_batch(device, construct, &launch);
+        }
         let run = |batch: &Batch<'_>| {
-            let Some(watcher) = watcher.filter(|watcher| watcher.wants_kernel_time()) else {
-                return device.accelerator().run(batch);
-            };
-            device.accelerator().run_timed(batch)?.inspect(|&took| watcher.kernel_took(took));
+            let Some(timer) = timer else { return device.accelerator().run(batch) };
+            device.accelerator().run_timed(batch)?.inspect(|&took| timer.kernel_took(took));
             Ok(())
         };
         let batch = &construct.batch(Some(launch));
@@ -260,37 +278,25 @@ impl Launcher<'_> {
 
     #[inline(always)]
     fn launch<'a>(
-        self,
+        &self,
         device: &Device,
         arguments: &'a [usize],
     ) -> Result<Launch<'a>, DeviceError> {
-        let kernel = &self.named.kernel;
-        let mut launch = Launch::new(kernel.id, Grid::SINGLE, self.convention, arguments);
-        if device.capabilities.grid.is_some() || kernel.bounds.mode != Mode::Generic {
-            self.request.apply(device, &kernel.bounds, &mut launch)?;
-        }
-        Ok(launch)
-    }
-}
-
-impl LaunchRequest {
-    #[inline(never)]
-    fn apply(
-        &self,
-        device: &Device,
-        bounds: &KernelBounds,
-        launch: &mut Launch<'_>,
-    ) -> Result<(), DeviceError> {
-        let Some(limits) = &device.capabilities.grid else {
+        let (kernel, request) = (&self.named.kernel, &self.request);
+        let on = |grid| Launch::new(kernel.id, grid, self.convention, arguments);
+        Ok(match &device.capabilities.grid {
+            None if kernel.bounds.mode == Mode::Generic => on(Grid::SINGLE),
             // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
-            let asked = Some(self.grid.threads[0]).filter(|&limit| limit != 0);
-            let limit = asked.into_iter().chain(bounds.max_threads).min();
-            launch.grid = Grid::linear(self.grid.teams[0], limit.unwrap_or(0));
-            return Ok(());
-        };
-        launch.grid = geometry::grid(limits, bounds, &self.grid)?;
-        (launch.shared_bytes, launch.fallback) =
-            (self.shared_bytes.max(device.shared_bytes), self.fallback);
-        Ok(())
+            None => {
+                let asked = Some(request.grid.threads[0]).filter(|&limit| limit != 0);
+                let limit = asked.into_iter().chain(kernel.bounds.max_threads).min();
+                on(Grid::linear(request.grid.teams[0], limit.unwrap_or(0)))
+            }
+            Some(limits) => {
+                let grid = geometry::grid(limits, &kernel.bounds, &request.grid)?;
+                let shared_bytes = request.shared_bytes.max(device.shared_bytes);
+                Launch { shared_bytes, fallback: request.fallback, ..on(grid) }
+            }
+        })
     }
 }

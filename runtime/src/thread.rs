@@ -12,7 +12,7 @@ use lighter_core::{Construct, Entry, HostAddr};
 use rustc_hash::FxHashMap;
 
 use crate::device::Device;
-use crate::job::{Call, LaunchRequest};
+use crate::job::Call;
 use crate::loader::NamedKernel;
 use crate::{Failure, helper_threads, library, lock};
 
@@ -26,7 +26,6 @@ pub(crate) struct Context {
     pub given: Vec<Entry>,
     /// The device and the call of `construct`.
     pub reached: Option<(&'static Device, Call)>,
-    pub request: LaunchRequest,
     pub kernels: Kernels,
     /// Whether `construct` has held very many items.
     swollen: bool,

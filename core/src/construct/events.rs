@@ -75,7 +75,10 @@ impl<S: Storage> Construct<S> {
         let counts = item.does(Effects::COUNTS);
         let change = if counts { Change::Incremented } else { Change::Suppressed };
         let found = item.found(mapping, change);
-        observer.observe(&if counts && item.counts.is_one() && !is_permanent(mapping) {
+        observer.observe(&if counts
+            && matches!(item.counts.0, [1, 0] | [0, 1])
+            && !is_permanent(mapping)
+        {
             let mapping = Mapping { counts: found.counts, ..*mapping };
             Event::Created { mapping, allocation: *allocation }
         } else {

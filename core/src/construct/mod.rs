@@ -67,8 +67,10 @@ pub(crate) struct Progress {
     pub unified_memory: bool,
     /// It has left memory for the device to free.
     pub has_surplus: bool,
-    /// How many mappings it creates.
-    pub created: u32,
+    /// It creates mappings.
+    pub creates: bool,
+    /// How many of those it has to find memory for.
+    pub unplaced: u32,
 }
 
 /// The items of one construct and all scratch space for running it. Keep one for each thread and

@@ -87,7 +87,7 @@ impl<P: Platform> Engine<P> {
     #[cold]
     pub fn trim(&self) {
         if Pool::<P::Storage>::EXISTS {
-            self.free_each(|table| table.pool.take_idle());
+            self.free_each(Table::take_idle);
         }
     }
 

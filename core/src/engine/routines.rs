@@ -4,8 +4,8 @@ use super::{Engine, Platform};
 use crate::count::RefCounts;
 use crate::lock::Locking;
 use crate::storage::Storage;
-use crate::table::{Backing, MappingState, Search, Table};
-use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, MapType, Mapping, Name, Site};
+use crate::table::{Backing, MappingId, MappingState, Search, Table};
+use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,17 +26,22 @@ impl MappingState {
 }
 
 impl<S: Storage> Table<S> {
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn id_at(&mut self, addr: HostAddr) -> Option<MappingId> {
+        self.first_from(addr.0).filter(|span| span.begin <= addr.0).map(|span| span.value)
+    }
+
     #[inline]
     pub(super) fn mapping_at(&mut self, addr: HostAddr) -> Option<&MappingState> {
-        let id = self.index.at(addr.0)?.value;
+        let id = self.id_at(addr)?;
         self.mappings.get(id.0).filter(|mapping| mapping.has_memory())
     }
 
     #[inline]
     fn associate(&mut self, new: MappingState) -> Result<(), Cause> {
-        match self.index.find(new.host) {
+        match self.find(new.host, |_| false) {
             Search::Vacant(gap) => Ok(self.insert(new, Some(gap)).map(drop)?),
-            Search::Found(id) => match &self.mappings[id.0] {
+            Search::Found(id) | Search::Parked(id) => match &self.mappings[id.0] {
                 MappingState { busy: 1.., .. } => Err(Cause::Busy),
                 other if (other.host, other.device) == (new.host, new.device) => Ok(()),
                 other => Err(Cause::Overlap(other.to_mapping())),
@@ -48,7 +53,7 @@ impl<S: Storage> Table<S> {
     fn disassociate(&mut self, addr: HostAddr, owner: Owner) -> Result<(), Cause> {
         let id = self.pointed_at(addr).ok_or(Cause::Absent)?;
         let mapping = &mut self.mappings[id.0];
-        let is_held = owner == Owner::Program && mapping.counts.selected(MapType::HOLD) > 0;
+        let is_held = owner == Owner::Program && mapping.to_mapping().counts.hold > 0;
         if mapping.backing != Backing::Foreign(owner) || mapping.host.begin != addr || is_held {
             return Err(Cause::NotAssociated(mapping.to_mapping()));
         }
@@ -62,7 +67,7 @@ impl<P: Platform> Engine<P> {
     /// Whether `addr` is mapped.
     #[inline]
     pub fn is_present(&self, addr: HostAddr) -> bool {
-        self.locked(|table| table.index.at(addr.0).is_some())
+        self.locked(|table| table.id_at(addr).is_some())
     }
 
     /// The mapping that contains `addr`.
@@ -105,7 +110,7 @@ impl<P: Platform> Engine<P> {
     pub fn mappings(&self, mut visit: impl FnMut(&Mapping) -> Option<(Name, Site)>) {
         self.locked(|table| {
             let all = table.mappings.slots().iter_mut();
-            for mapping in all.filter(|mapping| mapping.listed && mapping.has_memory()) {
+            for mapping in all.filter(|mapping| mapping.is_listed() && mapping.has_memory()) {
                 if let Some(labels) = visit(&mapping.to_mapping()) {
                     (mapping.name, mapping.site) = labels;
                 }

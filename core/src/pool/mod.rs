@@ -35,7 +35,7 @@ impl PoolLimits {
 
     /// A bound on unused bytes inside blocks that are in use. Those cannot be given back when
     /// memory runs out, as idle blocks can.
-    fn waste(self) -> usize {
+    pub(crate) fn waste(self) -> usize {
         self.idle / 8
     }
 }
@@ -203,7 +203,7 @@ impl<S: Storage> Pool<S> {
         Ok((pack, block.addr))
     }
 
-    #[inline]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn leave_pack(&mut self, index: u32) {
         let Some(pack) = self.packs.get_mut(index).filter(|_| Self::EXISTS) else { return };
         pack.users -= 1;

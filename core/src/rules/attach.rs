@@ -38,7 +38,7 @@ impl<S: Storage> Table<S> {
             Link::Captured => self.closure_of(pointer.host, items),
             _ => {
                 if !last.range.contains(&pointer.host.begin.0) {
-                    *last = self.index.extent(pointer.host.begin.0);
+                    *last = self.extent(pointer.host.begin);
                 }
                 last.value
                     .filter(|_| pointer.host.end.0 <= last.range.end)
@@ -99,7 +99,7 @@ impl<S: Storage> Table<S> {
         let host = pointer.host;
         let after = value.map(|value| Span { begin: host.begin.0, end: host.end.0, value });
         let (gap, next) = self.attachments.search(host.begin.0);
-        let before = next.filter(|old| holder.listed && old.begin < host.end.0);
+        let before = next.filter(|old| holder.is_listed() && old.begin < host.end.0);
         let is_unset = holder.new && after.is_none() && pointer.link != Link::Captured;
         if before == after && host.size() == POINTER && !is_unset {
             return Ok(());
@@ -108,7 +108,7 @@ impl<S: Storage> Table<S> {
         if holder.shared_copies > 0 {
             return Err(Stop::Wait);
         }
-        if holder.listed {
+        if holder.is_listed() {
             if !holder.new {
                 c.reattached.add(Reattached { holder: id, host, before })?;
             }
@@ -126,7 +126,7 @@ impl<S: Storage> Table<S> {
     #[cold]
     pub(super) fn undo_attachments(&mut self, c: &Construct<S>) {
         for &Reattached { holder, host, before } in c.reattached.iter().rev() {
-            if self.mappings[holder.0].listed {
+            if self.mappings[holder.0].is_listed() {
                 // There was room for it before.
                 _ = replace(&mut self.attachments, host, before);
             }

@@ -17,9 +17,11 @@ impl Item {
         pass: Serial,
         directive: Directive,
     ) -> bool {
-        let always_counts = directive == Directive::Target && !self.has(MapType::MEMBER);
-        !self.has(MapType::LOOKUP | MapType::PRIVATE)
-            && mapping.stamp.claim(pass, self.has(MapType::HOLD)) | always_counts
+        if self.has(MapType::LOOKUP | MapType::PRIVATE) {
+            return false;
+        }
+        let last = core::mem::replace(&mut mapping.stamps[self.map.count_index()], pass);
+        last != pass || directive == Directive::Target && !self.has(MapType::MEMBER)
     }
 
     /// What leaving takes from a count. `delete` on an item that does not count leaves the last
@@ -42,6 +44,7 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn add_references(&mut self, c: &mut Construct<S>, directive: Directive) {
         let (pass, is_target) = (self.serial.advance(), directive == Directive::Target);
+        let observed = c.progress.observed;
         let (mappings, addresses) = (self.mappings.slots(), &mut *c.addresses);
         for item in c.items.iter_mut() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else {
@@ -53,12 +56,14 @@ impl<S: Storage> Table<S> {
             if let Some(address) = addresses.get_mut(item.address as usize) {
                 *address = mapping.translate(item.base).0;
             }
-            let mut counts = mapping.counts;
             if item.claims_count(mapping, pass, directive) {
-                counts.raise(item.map, 1);
+                let count = &mut mapping.counts.0[item.map.count_index()];
+                *count = count.saturating_add(1);
                 item.effects |= Effects::COUNTS;
             }
-            (mapping.counts, item.counts) = (counts, counts);
+            if observed {
+                item.counts = mapping.counts;
+            }
             mapping.pins += u32::from(is_target);
         }
         if is_target {
@@ -72,21 +77,25 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn release_references(&mut self, c: &mut Construct<S>, directive: Directive) {
         let (serial, pins) = (self.serial.advance(), u32::from(directive != Directive::Exit));
+        let observed = c.progress.observed;
         let (mappings, mut summary) = (self.mappings.slots(), Effects::empty());
         for item in c.items.iter_mut().rev() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else { continue };
-            let mut counts = mapping.counts;
-            let taken = item.takes(counts.selected(item.map), directive);
-            counts.lower(item.map, taken);
-            (mapping.counts, item.counts, item.taken) = (counts, counts, taken);
+            let count = &mut mapping.counts.0[item.map.count_index()];
+            let taken = item.takes(*count, directive);
+            let left = *count - taken;
+            (*count, item.taken) = (left, taken);
             mapping.pins -= pins;
-            if mapping.is_referenced() {
+            if observed {
+                item.counts = mapping.counts;
+            }
+            if left > 0 || mapping.is_referenced() {
                 continue;
             }
             if taken > 0 {
-                (mapping.stamp, mapping.busy) = (serial, mapping.busy + 1);
+                (mapping.stamps[0], mapping.busy) = (serial, mapping.busy + 1);
                 item.effects |= Effects::ENDS;
-            } else if mapping.stamp != serial {
+            } else if !mapping.is_of(serial) {
                 mapping.pins += 1;
                 item.effects |= Effects::ORPHANS;
             }
@@ -104,8 +113,9 @@ impl<S: Storage> Table<S> {
             mapping.busy -= u32::from(item.does(Effects::ENDS));
             item.effects -= Effects::ENDS;
             // Another thread may have deleted it meanwhile.
-            if mapping.listed {
-                mapping.counts.raise(item.map, item.taken);
+            if mapping.is_listed() {
+                let count = &mut mapping.counts.0[item.map.count_index()];
+                *count = count.saturating_add(item.taken);
             }
         }
     }
@@ -192,7 +202,7 @@ impl<S: Storage> Table<S> {
         if c.progress.effects.contains(Effects::ENDS) {
             // Backwards, since the index is quickest to lose what it gained last.
             for item in c.items.iter().rev().filter(|item| item.does(Effects::ENDS)) {
-                self.remove(item.mapping);
+                self.end(item.mapping, c.items.len());
             }
             c.progress.has_surplus = self.has_surplus();
         }
@@ -213,7 +223,7 @@ impl<S: Storage> Table<S> {
     fn unpin(&mut self, id: MappingId, has_surplus: &mut bool) {
         let mapping = &mut self.mappings[id.0];
         mapping.pins -= 1;
-        if !mapping.listed {
+        if !mapping.is_listed() {
             *has_surplus = self.free_unlisted(id);
         }
     }

@@ -60,7 +60,7 @@ impl<S: Storage> Table<S> {
             c.serial = self.serial.advance();
         }
         self.resolve_entering(c)?;
-        let may_copy = c.progress.created > 0 || self.copies_when_present(c);
+        let may_copy = c.progress.creates || self.copies_when_present(c);
         if may_copy {
             self.place(c, directive)?;
             self.plan_uploads(c)?;

@@ -71,7 +71,7 @@ impl<S: Storage> Table<S> {
     /// allocations and lets a device move them all with one copy.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn place(&mut self, c: &mut Construct<S>, directive: Directive) -> Result<(), Stop> {
-        if c.progress.created == 0 {
+        if c.progress.unplaced == 0 {
             Ok(())
         } else {
             self.place_from(Placing::default(), c, directive)
@@ -107,9 +107,9 @@ impl<S: Storage> Table<S> {
 
     /// The largest item that may share a block.
     #[inline]
-    fn pack_limit(&self, life: Lifetime, created: u32) -> usize {
+    fn pack_limit(&self, life: Lifetime, unplaced: u32) -> usize {
         match life {
-            _ if created < 2 || !self.pool.may_pack(life) => 0,
+            _ if unplaced < 2 || !self.pool.may_pack(life) => 0,
             Lifetime::Kernel => PACKED_IN_TARGET,
             Lifetime::Open if self.config.remote => PACKED_IN_DATA,
             Lifetime::Open => 0,
@@ -124,7 +124,7 @@ impl<S: Storage> Table<S> {
         life: Lifetime,
         c: &mut Construct<S>,
     ) -> Result<(), Stop> {
-        let (limit, mappings) = (self.pack_limit(life, c.progress.created), self.mappings.slots());
+        let (limit, mappings) = (self.pack_limit(life, c.progress.unplaced), self.mappings.slots());
         while let Some(item) = c.items.get(at.next).filter(|_| at.pack_size <= FULL_PACK) {
             if item.does(Effects::CREATES)
                 && let mapping = &mut mappings[item.mapping.index()]

@@ -1,7 +1,7 @@
 //! Finding, or creating, the mapping of each item.
 
 use super::Stop;
-use crate::construct::{Effects, Item};
+use crate::construct::{Effects, Item, Progress};
 use crate::storage::Storage;
 use crate::table::{Backing, Gap, MappingId, MappingState, Search, Serial, Table};
 use crate::{Construct, Directive, HostRange, MapType, Site};
@@ -25,6 +25,22 @@ impl<S: Storage> Construct<S> {
             site: self.site,
             outermost_first: self.progress.outermost_first,
         }
+    }
+}
+
+impl MappingState {
+    /// Makes it a new mapping of this construct, which others wait for.
+    #[inline]
+    fn renew(&mut self, item: &Item, pass: Pass) {
+        (self.name, self.site, self.stamps[0]) = (item.name, pass.site, pass.serial);
+        (self.busy, self.new) = (1, true);
+    }
+}
+
+impl Item {
+    #[inline]
+    fn note_created(&mut self, id: MappingId, progress: &mut Progress) {
+        (self.mapping, self.effects, progress.creates) = (id, Effects::CREATES, true);
     }
 }
 
@@ -80,9 +96,7 @@ impl<S: Storage> Table<S> {
     /// The mapping that contains `range`, or that overlaps it if that is enough.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn containing(&mut self, range: HostRange, may_overlap: bool) -> Option<MappingId> {
-        let span = self.index.overlapping(range.begin.0, range.end.0)?;
-        (may_overlap || span.begin <= range.begin.0 && range.end.0 <= span.end)
-            .then_some(span.value)
+        self.overlapping(range).filter(|&id| may_overlap || self.holds(id, range))
     }
 
     /// Notes what was found for an item that creates nothing.
@@ -114,33 +128,41 @@ impl<S: Storage> Table<S> {
             if item.has(MapType::LITERAL | MapType::EMPTY) || item.does(Effects::CREATES) {
                 continue;
             }
-            let kind = item.map & (MapType::PRIVATE | MapType::MEMBER | MapType::PRESENT);
-            // Trying its structure first saves a search for each member.
-            if kind == MapType::MEMBER && self.holds(parent, item.host) {
-                item.mapping = parent;
-                continue;
+            let index = index as u32;
+            if item.has(MapType::PRIVATE | MapType::MEMBER) {
+                if item.has(MapType::PRIVATE) {
+                    if is_target {
+                        self.create(index, item, None, pass, &mut c.progress)?;
+                    }
+                    continue;
+                }
+                // Trying its structure first saves a search for each member.
+                if !item.has(MapType::PRESENT) && self.holds(parent, item.host) {
+                    item.mapping = parent;
+                    continue;
+                }
             }
-            let gap = match (!item.has(MapType::PRIVATE)).then(|| self.index.find(item.host)) {
-                Some(Search::Found(id)) => {
-                    self.check_found(index as u32, item, id, pass)?;
-                    item.mapping = id;
-                    parent = if item.has(MapType::PTR_AND_OBJ) { parent } else { id };
-                    continue;
-                }
-                Some(Search::Vacant(_)) if !self.wants_copy(item) => {
-                    item.mapping = MappingId::NONE;
-                    continue;
-                }
-                Some(Search::Vacant(_)) if item.has(MapType::PRESENT) => {
-                    return Err(Stop::Absent(index as u32));
-                }
-                Some(Search::Vacant(gap)) => Some(gap),
-                None if is_target => None,
-                None => continue,
+            // A pack is sized for one kernel, so no item may keep it for longer.
+            let suits = |ended: &MappingState| {
+                (ended.host, ended.base) == (item.host, item.base)
+                    && (is_target || matches!(ended.backing, Backing::Block(_)))
             };
-            self.create(index as u32, item, gap, pass)?;
-            c.progress.created += 1;
-            if !item.has(MapType::PTR_AND_OBJ | MapType::PRIVATE) {
+            match self.find(item.host, suits) {
+                Search::Found(id) => {
+                    self.check_found(index, item, id, pass)?;
+                    item.mapping = id;
+                }
+                _ if !self.wants_copy(item) => item.mapping = MappingId::NONE,
+                _ if item.has(MapType::PRESENT) => return Err(Stop::Absent(index)),
+                Search::Parked(id) => {
+                    self.revive(id).renew(item, pass);
+                    item.note_created(id, &mut c.progress);
+                }
+                Search::Vacant(gap) => {
+                    self.create(index, item, Some(gap), pass, &mut c.progress)?
+                }
+            }
+            if !item.has(MapType::PTR_AND_OBJ) {
                 parent = item.mapping;
             }
         }
@@ -184,15 +206,16 @@ impl<S: Storage> Table<S> {
         item: &mut Item,
         gap: Option<Gap>,
         pass: Pass,
+        progress: &mut Progress,
     ) -> Result<(), Stop> {
         if item.base.0 == 0 || item.host.begin.0 == 0 {
             return Err(Stop::Null(index));
         }
-        let blank = MappingState::new(item.host, item.base, item.name, Backing::Pending(index));
-        let mapping =
-            MappingState { stamp: pass.serial, site: pass.site, busy: 1, new: true, ..blank };
-        item.mapping = self.insert(mapping, gap)?;
-        item.effects = Effects::CREATES;
+        let mut mapping =
+            MappingState::new(item.host, item.base, item.name, Backing::Pending(index));
+        mapping.renew(item, pass);
+        item.note_created(self.insert(mapping, gap)?, progress);
+        progress.unplaced += 1;
         Ok(())
     }
 
@@ -224,21 +247,19 @@ impl<S: Storage> Table<S> {
     fn supersede(&mut self, c: &mut Construct<S>, index: usize) -> Result<(), Stop> {
         let (host, pass) = (c.items[index].host, c.pass());
         let gap = loop {
-            let id = match self.index.find(host) {
-                Search::Found(id) => id,
+            let id = match self.find(host, |_| false) {
+                Search::Found(id) | Search::Parked(id) => id,
                 Search::Vacant(gap) => break gap,
             };
             let inner = &self.mappings[id.0];
             let Backing::Pending(creator) = inner.backing else { return Ok(()) };
-            if inner.stamp != pass.serial || inner.host == host || !host.contains(inner.host) {
+            if !inner.is_of(pass.serial) || inner.host == host || !host.contains(inner.host) {
                 return Ok(());
             }
             self.remove(id);
             c.items[creator as usize].effects = Effects::empty();
-            c.progress.created -= 1;
+            c.progress.unplaced -= 1;
         };
-        self.create(index as u32, &mut c.items[index], Some(gap), pass)?;
-        c.progress.created += 1;
-        Ok(())
+        self.create(index as u32, &mut c.items[index], Some(gap), pass, &mut c.progress)
     }
 }

@@ -27,7 +27,7 @@ impl<S: Storage> Table<S> {
         }
         let serial = c.serial;
         self.plan(c, MapType::FROM, |item, mapping| {
-            let ends = mapping.stamp == serial;
+            let ends = mapping.is_of(serial);
             let is_due = ends || item.has(MapType::ALWAYS);
             (is_due && !item.does(Effects::DOWNLOADS | Effects::ORPHANS)).then_some((ToHost, ends))
         })
@@ -38,7 +38,7 @@ impl<S: Storage> Table<S> {
     /// also makes other threads wait for the kernel, so it is left off for a while after one had to.
     #[inline(never)]
     pub(super) fn plan_one_batch(&mut self, c: &mut Construct<S>) -> Result<(), Full> {
-        if self.contention > 0 && (c.progress.created > 0 || !c.reattached.is_empty()) {
+        if self.contention > 0 && (c.progress.creates || !c.reattached.is_empty()) {
             self.contention -= 1;
             return Ok(());
         }
@@ -78,7 +78,12 @@ impl<S: Storage> Table<S> {
                     continue;
                 }
             }
-            let range = item.host.intersection(mapping.host);
+            // Only an implicit item may reach beyond its mapping.
+            let range = if item.has(MapType::IMPLICIT) {
+                item.host.intersection(mapping.host)
+            } else {
+                item.host
+            };
             if mapping.attached {
                 copy_around(&mut self.attachments, &mut c.work, direction, mapping, range)?;
             } else {

@@ -3,12 +3,14 @@
 //! Nothing here or in [`rules`](crate::rules) can reach the device, so no driver call is made
 //! under the lock.
 
+mod cache;
 mod node;
 mod ranges;
 mod state;
 
+use cache::{Hints, Parked};
 pub(crate) use ranges::{Extent, Gap, RangeMap, Span};
-pub(crate) use state::{Backing, MappingId, MappingState, Serial};
+pub(crate) use state::{Backing, Listing, MappingId, MappingState, Serial};
 
 use crate::pool::{Allocation, Pool, Ticket};
 use crate::storage::{Arena, Full, Storage};
@@ -26,7 +28,9 @@ pub struct Table<S: Storage> {
     /// After a thread has had to wait: how many more kernels do not run as one batch.
     pub(crate) contention: u8,
     pub(crate) serial: Serial,
-    pub(crate) index: RangeMap<S, MappingId>,
+    index: RangeMap<S, MappingId>,
+    hints: Hints<S>,
+    parked: Parked<S>,
     pub(crate) mappings: Arena<S::Mappings, MappingState>,
     /// The attached pointers, by host address, with their values on the device.
     pub(crate) attachments: RangeMap<S, DeviceAddr>,
@@ -42,18 +46,9 @@ pub struct Table<S: Storage> {
 #[derive(Clone, Copy)]
 pub(crate) enum Search {
     Found(MappingId),
+    /// An ended mapping that suits, to be [revived](Table::revive).
+    Parked(MappingId),
     Vacant(Gap),
-}
-
-impl<S: Storage> RangeMap<S, MappingId> {
-    /// Looks for the lowest mapping that overlaps `range`, which is not empty.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn find(&mut self, range: HostRange) -> Search {
-        match self.search(range.begin.0) {
-            (_, Some(span)) if span.begin < range.end.0 => Search::Found(span.value),
-            (gap, _) => Search::Vacant(gap),
-        }
-    }
 }
 
 impl<S: Storage> Table<S> {
@@ -66,6 +61,8 @@ impl<S: Storage> Table<S> {
             contention: 0,
             serial: Serial::default(),
             index: RangeMap::default(),
+            hints: Hints::new(),
+            parked: Parked::new(config),
             mappings: Arena::default(),
             attachments: RangeMap::default(),
             pool: Pool::new(config.pool),
@@ -74,11 +71,83 @@ impl<S: Storage> Table<S> {
         }
     }
 
+    /// The lowest mapping that ends above `addr`.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn first_from(&mut self, mut addr: usize) -> Option<Span<MappingId>> {
+        loop {
+            match self.index.at_or_after(addr)? {
+                span if self.parked.holds(span.value) => addr = span.end,
+                span => return Some(span),
+            }
+        }
+    }
+
+    /// The mapping around `addr`, or else some of the unmapped addresses around it.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn extent(&mut self, addr: HostAddr) -> Extent<MappingId> {
+        let Extent { range, value } = self.index.extent(addr.0);
+        Extent { range, value: value.filter(|&id| !self.parked.holds(id)) }
+    }
+
+    /// The hint for a range, if that is listed or parked and contains it.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn hinted(&mut self, range: HostRange) -> Option<(MappingId, &MappingState)> {
+        let id = *self.hints.of(range.begin)?;
+        let mapping = self.mappings.get(id.0)?;
+        (mapping.listing != Listing::None && mapping.host.contains(range)).then_some((id, mapping))
+    }
+
+    #[inline]
+    fn note_hint(&mut self, addr: HostAddr, id: MappingId) -> MappingId {
+        self.hints.of(addr).into_iter().for_each(|hint| *hint = id);
+        id
+    }
+
+    /// The lowest mapping that overlaps `range`, which is not empty.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn overlapping(&mut self, range: HostRange) -> Option<MappingId> {
+        if let Some((id, mapping)) = self.hinted(range) {
+            return mapping.is_listed().then_some(id);
+        }
+        let span = self.first_from(range.begin.0).filter(|span| span.begin < range.end.0)?;
+        Some(self.note_hint(range.begin, span.value))
+    }
+
     /// The mapping that a pointer leads to: it points into it, or between its base and its start.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn pointed_at(&mut self, addr: HostAddr) -> Option<MappingId> {
-        let Span { begin, value: id, .. } = self.index.at_or_after(addr.0)?;
-        (begin <= addr.0 || self.mappings[id.0].base <= addr).then_some(id)
+        let byte = HostRange { begin: addr, end: HostAddr(addr.0.saturating_add(1)) };
+        if let Some((id, _)) = self.hinted(byte).filter(|(_, mapping)| mapping.is_listed()) {
+            return Some(id);
+        }
+        let Span { begin, value: id, .. } = self.first_from(addr.0)?;
+        (begin <= addr.0 || self.mappings[id.0].base <= addr).then(|| self.note_hint(addr, id))
+    }
+
+    /// As [`overlapping`](Self::overlapping), for a range that may be mapped next. Parked mappings
+    /// in its way are freed, unless one `suits`.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn find(
+        &mut self,
+        range: HostRange,
+        suits: impl Fn(&MappingState) -> bool,
+    ) -> Search {
+        loop {
+            let id = match self.hinted(range) {
+                Some((id, _)) => id,
+                None => match self.index.search(range.begin.0) {
+                    (_, Some(span)) if span.begin < range.end.0 => {
+                        self.note_hint(range.begin, span.value)
+                    }
+                    (gap, _) => return Search::Vacant(gap),
+                },
+            };
+            match &self.mappings[id.0] {
+                mapping if mapping.is_listed() => return Search::Found(id),
+                mapping if suits(mapping) => return Search::Parked(id),
+                _ => self.evict(id),
+            }
+        }
     }
 
     /// Stores a mapping. With the `gap` that a search for it gave, the index lists it too.
@@ -88,28 +157,57 @@ impl<S: Storage> Table<S> {
         mapping: MappingState,
         gap: Option<Gap>,
     ) -> Result<MappingId, Full> {
-        let id = self.mappings.insert(MappingState { listed: gap.is_some(), ..mapping })?;
+        let listing = if gap.is_some() { Listing::Mapped } else { Listing::None };
+        let id = self.mappings.insert(MappingState { listing, ..mapping })?;
         let span =
             Span { begin: mapping.host.begin.0, end: mapping.host.end.0, value: MappingId(id) };
         if gap.is_some_and(|gap| self.index.insert_at(gap, span).is_err()) {
-            self.mappings[id].listed = false;
+            self.mappings[id].listing = Listing::None;
             self.mappings.remove(id);
             return Err(Full);
         }
         Ok(span.value)
     }
 
+    /// Lists a parked mapping again. It has no references, pins or attachments.
+    #[inline]
+    pub(crate) fn revive(&mut self, id: MappingId) -> &mut MappingState {
+        self.parked.place_of(id).into_iter().for_each(|place| *place = MappingId::NONE);
+        let mapping = &mut self.mappings[id.0];
+        mapping.listing = Listing::Mapped;
+        mapping
+    }
+
+    /// Removes a mapping that one of a construct's so many `items` has ended, or parks it.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn end(&mut self, id: MappingId, items: usize) {
+        let (mapping, all_fit) = (&mut self.mappings[id.0], items <= self.parked.places());
+        let may_park = all_fit && mapping.pins == 0 && mapping.is_in_slab();
+        let Some(place) = self.parked.place_of(id).filter(|_| may_park) else {
+            return self.remove(id);
+        };
+        mapping.listing = Listing::Parked;
+        mapping.detach_all(&mut self.attachments);
+        let older = core::mem::replace(place, id);
+        if older != MappingId::NONE {
+            self.remove(older);
+        }
+    }
+
+    #[inline(never)]
+    fn evict(&mut self, id: MappingId) {
+        self.revive(id);
+        self.remove(id);
+    }
+
     /// Takes a mapping and its attachments out of the index, if it is there, and frees it unless
     /// it is pinned.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline(never)]
     pub(crate) fn remove(&mut self, id: MappingId) {
         let mapping = &mut self.mappings[id.0];
-        let HostRange { begin, end } = mapping.host;
-        if core::mem::take(&mut mapping.listed) {
-            if core::mem::take(&mut mapping.attached) {
-                self.attachments.clear(begin.0, end.0);
-            }
-            self.index.remove(end.0);
+        if core::mem::replace(&mut mapping.listing, Listing::None) != Listing::None {
+            mapping.detach_all(&mut self.attachments);
+            self.index.remove(mapping.host.end.0);
         }
         if mapping.pins > 0 {
             return;
@@ -121,6 +219,14 @@ impl<S: Storage> Table<S> {
             return;
         }
         self.mappings.remove(id.0);
+    }
+
+    /// Takes any allocation that holds no data.
+    pub(crate) fn take_idle(&mut self) -> Option<Allocation> {
+        while let Some(id) = self.parked.any() {
+            self.evict(id);
+        }
+        self.pool.take_idle()
     }
 
     /// Whether the device has memory to free.

@@ -1,7 +1,9 @@
 //! A mapping as the table keeps it: with its memory, and what other threads must know of it.
 
+use super::RangeMap;
 use crate::count::RefCounts;
 use crate::pool::{Block, Ticket};
+use crate::storage::Storage;
 use crate::{DeviceAddr, HostAddr, HostRange, Mapping, Name, Owner, Site};
 
 /// A mapping's place in the table.
@@ -20,25 +22,26 @@ impl MappingId {
 
 /// Numbers the passes that constructs make over the table. A mapping that bears the number of a
 /// pass was met in that pass, so no list of visited mappings is kept or cleared.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Serial(u64);
 
 impl Serial {
-    /// Goes on to the next number. The two lowest bits are left for [`claim`](Self::claim).
+    /// Goes on to the next number.
     #[inline]
     pub fn advance(&mut self) -> Self {
-        self.0 += 4;
+        self.0 += 1;
         *self
     }
+}
 
-    /// Notes that the latest `pass` changes the hold count, or else the dynamic one. Returns
-    /// whether it had not before.
-    #[inline]
-    pub fn claim(&mut self, pass: Self, hold: bool) -> bool {
-        let (before, bit) = (self.0.max(pass.0), 1 + u64::from(hold));
-        self.0 = before | bit;
-        before & bit == 0
-    }
+/// Whether the index has a mapping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Listing {
+    /// No: it is a private copy, or has been unmapped.
+    None,
+    Mapped,
+    /// Yes, but it has ended, and look-ups pass over it.
+    Parked,
 }
 
 /// Whose the device memory is.
@@ -59,16 +62,15 @@ pub(crate) struct MappingState {
     pub host: HostRange,
     pub device: DeviceAddr,
     pub counts: RefCounts,
-    /// The last pass that created, counted or ended it.
-    pub stamp: Serial,
+    /// For each count, the last pass that changed it. Creating or ending it sets the first.
+    pub stamps: [Serial; 2],
     /// Items that will come back to it. Its memory outlives a `delete` until they have.
     pub pins: u32,
     /// Transfers that all other constructs wait for: its first copy, its last, or an attachment.
     pub busy: u32,
     /// Its other copies in flight. Only attachments wait for them.
     pub shared_copies: u32,
-    /// Whether the index finds it: not a private copy, nor once it is unmapped.
-    pub listed: bool,
+    pub listing: Listing,
     /// Whether the construct that creates it has yet to fill it.
     pub new: bool,
     /// Whether it may hold attached pointers.
@@ -89,11 +91,11 @@ impl MappingState {
             host,
             device: DeviceAddr(0),
             counts: RefCounts::default(),
-            stamp: Serial::default(),
+            stamps: Default::default(),
             pins: 0,
             busy: 0,
             shared_copies: 0,
-            listed: false,
+            listing: Listing::None,
             new: false,
             attached: false,
             align_log2: 0,
@@ -115,8 +117,32 @@ impl MappingState {
     }
 
     #[inline]
+    pub fn is_listed(&self) -> bool {
+        self.listing == Listing::Mapped
+    }
+
+    #[inline]
+    pub fn is_in_slab(&self) -> bool {
+        matches!(self.backing, Backing::Pack(_) | Backing::Block(Ticket::Slot { .. }))
+    }
+
+    /// Whether this pass created or ended it.
+    #[inline]
+    pub fn is_of(&self, pass: Serial) -> bool {
+        self.stamps[0] == pass
+    }
+
+    #[inline]
+    pub fn detach_all<S: Storage>(&mut self, attachments: &mut RangeMap<S, DeviceAddr>) {
+        if self.attached {
+            self.attached = false;
+            attachments.clear(self.host.begin.0, self.host.end.0);
+        }
+    }
+
+    #[inline]
     fn is_permanent(&self) -> bool {
-        matches!(self.backing, Backing::Foreign(_)) && self.listed
+        matches!(self.backing, Backing::Foreign(_)) && self.is_listed()
     }
 
     #[inline]
@@ -127,7 +153,7 @@ impl MappingState {
     /// Whether a construct other than the one with this serial is creating, ending or attaching it.
     #[inline]
     pub fn is_busy_for(&self, serial: Serial) -> bool {
-        self.busy > 0 && self.stamp != serial
+        self.busy > 0 && !self.is_of(serial)
     }
 
     /// Its memory, if that is a block of its own.

@@ -60,7 +60,8 @@ impl<S: Storage> Multitude<S> {
         host.insert(ROW.begin.0, vec![0; ROW.size()]);
         let targets = (0..CELLS).flat_map(|index| cell(index).begin.0.to_ne_bytes());
         host.insert(POINTERS.begin.0, targets.collect());
-        let pool = dice.pick(&[PoolLimits { largest: usize::MAX, idle: 1 << 16 }, PoolLimits::OFF]);
+        let pooled = |idle| PoolLimits { largest: usize::MAX, idle };
+        let pool = dice.pick(&[pooled(1 << 16), pooled(64 << 20), PoolLimits::OFF]);
         let config = Config { remote: dice.one_in(2), alignment: 16, pool };
         let (engine, construct) = (Engine::new(Fake::new(host, || {}), config), Default::default());
         let mut new =

@@ -71,7 +71,7 @@ impl<L: Locking> Rig<L> {
             host.insert(begin.0, words.flat_map(usize::to_ne_bytes).collect());
         }
         let pool = match mode.pooled {
-            true => PoolLimits { largest: usize::MAX, idle: 1 << 20 },
+            true => PoolLimits { largest: usize::MAX, idle: 16 << 20 },
             false => PoolLimits::OFF,
         };
         let config = Config { remote: mode.remote, alignment: 64, pool };

@@ -60,7 +60,10 @@ pub fn run<S: Storage + 'static>(dice: Dice<'_>) -> Tally {
 
 impl<'d, S: Storage> Trial<'d, S> {
     fn new(mut dice: Dice<'d>) -> Self {
-        let pools = [(0, 0), (usize::MAX, 1 << 20), (usize::MAX, 64 << 10), (1024, 0)];
+        // From 16 MiB, eight ended mappings are parked.
+        let all = usize::MAX;
+        let pools =
+            [(0, 0), (all, 16 << 20), (all, 256 << 20), (all, 1 << 20), (all, 64 << 10), (1024, 0)];
         let (largest, idle) = dice.pick(&pools);
         let config = Config {
             remote: dice.one_in(2),

@@ -1,0 +1,68 @@
+//! Two caches for programs that run the same constructs again and again. Neither changes what a
+//! look-up finds, only how soon.
+
+use super::MappingId;
+use crate::pool::SLAB_BYTES;
+use crate::storage::{Buffer, Capacity, List, Storage};
+use crate::{Config, HostAddr};
+
+const HINTS_LOG2: u32 = 10;
+const MOST_PARKED: usize = 256;
+
+/// For an item's first address, the mapping that was last found for it. The finder checks it.
+pub(crate) struct Hints<S: Storage>(List<S::Pool, MappingId>);
+
+impl<S: Storage> Hints<S> {
+    pub fn new() -> Self {
+        Self(filled::<S>(if S::Pool::GROWS { 1 << HINTS_LOG2 } else { 0 }))
+    }
+
+    #[inline]
+    pub fn of(&mut self, addr: HostAddr) -> Option<&mut MappingId> {
+        // The golden ratio spreads addresses at any regular distance evenly.
+        let spread = (addr.0 as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        self.0.get_mut((spread >> (64 - HINTS_LOG2)) as usize).filter(|_| S::Pool::GROWS)
+    }
+}
+
+/// Small mappings that have ended, but keep their memory and their place in the index in case the
+/// same range is mapped again. Each has the one place that its number gives it.
+pub(crate) struct Parked<S: Storage>(List<S::Pool, MappingId>);
+
+impl<S: Storage> Parked<S> {
+    /// Each may keep a slab from the pool. A remote device parks nothing: there it counts for more
+    /// that a construct's new items lie together and travel as one copy.
+    pub fn new(Config { remote, pool, .. }: Config) -> Self {
+        let places = (pool.waste() / SLAB_BYTES).min(MOST_PARKED).checked_ilog2();
+        Self(filled::<S>(places.filter(|_| !remote).map_or(0, |log2| 1 << log2)))
+    }
+
+    #[inline]
+    pub fn places(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub fn place_of(&mut self, id: MappingId) -> Option<&mut MappingId> {
+        let mask = self.0.len().wrapping_sub(1);
+        self.0.get_mut(id.index() & mask).filter(|_| !S::Pool::NONE)
+    }
+
+    #[inline]
+    pub fn holds(&mut self, id: MappingId) -> bool {
+        self.place_of(id).is_some_and(|place| *place == id)
+    }
+
+    pub fn any(&self) -> Option<MappingId> {
+        self.0.iter().copied().find(|&id| id != MappingId::NONE)
+    }
+}
+
+/// A list of so many empty places, or of none if they do not fit.
+fn filled<S: Storage>(places: usize) -> List<S::Pool, MappingId> {
+    let mut list = List::<S::Pool, _>::default();
+    if !S::Pool::NONE && list.make_room(places).is_ok() {
+        (0..places).for_each(|_| _ = list.add(MappingId::NONE));
+    }
+    list
+}
