@@ -34,3 +34,6 @@ mod records;
 mod registration;
 mod section;
 mod spaces;
+
+#[global_allocator]
+static HEAP: lighter_os::heap::Heap = lighter_os::heap::Heap;

@@ -150,6 +150,7 @@ impl<'a> MapArgs<'a> {
     }
 
     /// An entry that is a member, has a mapper or a descriptor, or whose meaning depends on the compiler.
+    #[cold]
     #[inline(never)]
     fn add_special(
         self,

@@ -17,8 +17,8 @@ pub(crate) fn or_report<T>(
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> T {
     // Of what a routine calls, only a driver may reach a cancellation point.
-    let outcome = if device::any_remote() { cancellation::deferring(work) } else { work() };
-    outcome.unwrap_or_else(|failure| {
+    let _deferred = cancellation::defer_if(device::any_remote);
+    work().unwrap_or_else(|failure| {
         report(routine, failure);
         fallback
     })

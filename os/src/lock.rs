@@ -24,7 +24,12 @@ pub fn is_single_threaded() -> bool {
 
 /// The lock, and its family.
 #[derive(Debug)]
-pub struct HostLock<W = ()>(AtomicBool, PhantomData<fn() -> W>);
+pub struct HostLock<W = ()> {
+    held: AtomicBool,
+    /// How often it has been taken while there were several threads. It wraps.
+    turns: AtomicU8,
+    waiting: PhantomData<fn() -> W>,
+}
 
 /// Holds the lock of a `T`.
 pub type Guard<'a, W, T> = MutexGuard<'a, HostLock<W>, T>;
@@ -40,7 +45,8 @@ impl Waiting for () {}
 // SAFETY: only one thread can change the flag from false to true, and the acquire and release
 // order the accesses that it guards. Making a thread orders all that came before.
 unsafe impl<W> RawMutex for HostLock<W> {
-    const INIT: Self = Self(AtomicBool::new(false), PhantomData);
+    const INIT: Self =
+        Self { held: AtomicBool::new(false), turns: AtomicU8::new(0), waiting: PhantomData };
     type GuardMarker = GuardSend;
 
     #[inline(always)]
@@ -53,36 +59,47 @@ unsafe impl<W> RawMutex for HostLock<W> {
     #[inline(always)]
     fn try_lock(&self) -> bool {
         if !is_single_threaded() {
-            return !self.0.swap(true, Acquire);
+            self.turns.store(self.turns.load(Relaxed).wrapping_add(1), Relaxed);
+            return !self.held.swap(true, Acquire);
         }
-        let free = !self.0.load(Acquire);
-        self.0.store(true, Relaxed);
+        let free = !self.held.load(Acquire);
+        self.held.store(true, Relaxed);
         free
     }
 
     #[inline(always)]
     unsafe fn unlock(&self) {
-        self.0.store(false, Release);
+        self.held.store(false, Release);
     }
 }
 
 impl<W> HostLock<W> {
+    /// Moving the table to another core costs as much as a dozen constructs. So a holder that takes
+    /// turn after turn is left to it for some microseconds, and any other is followed at once.
     #[cold]
     fn wait(&self) {
+        let before = self.turns.load(Relaxed);
+        spin(24);
+        if self.turns.load(Relaxed).wrapping_sub(before) >= 3 {
+            spin(512);
+        }
         for round in 0.. {
-            back_off(round);
-            if !self.0.load(Relaxed) && self.try_lock() {
+            if !self.held.load(Relaxed) && self.try_lock() {
                 return;
             }
+            back_off(round);
         }
     }
 }
 
-/// Waits longer with each round. Even the first is long beside a construct: handing the data to
-/// another core costs more than the holder's next few constructs do.
+fn spin(pauses: u32) {
+    (0..pauses).for_each(|_| std::hint::spin_loop());
+}
+
+/// Waits longer with each round.
 pub fn back_off(round: u32) {
     match round {
-        0..6 => (0..64 << round.min(2)).for_each(|_| std::hint::spin_loop()),
+        0..6 => spin(64 << round.min(2)),
         6..16 => std::thread::yield_now(),
         _ => nap(round.min(200)),
     }

@@ -48,9 +48,13 @@ impl Place {
             return unsafe { libc::malloc(size) } as usize;
         };
         let routine = || Routine::Allocate { device: device.watched(), size };
-        let allocate =
-            move || Ok(device.engine.allocate(size).map_or_else(|e| refused(size, e), |a| a.0));
-        observed(routine, caller, allocate).unwrap_or(0)
+        observed(
+            routine,
+            caller,
+            #[inline(always)]
+            move || Ok(device.engine.allocate(size).map_or_else(|e| refused(size, e), |a| a.0)),
+        )
+        .unwrap_or(0)
     }
 
     /// Frees what [`allocate`](Self::allocate) returned. On a device, any other address is refused.
@@ -63,7 +67,12 @@ impl Place {
             Self::Device(device) => {
                 let addr = DeviceAddr(addr);
                 let routine = || Routine::Free { device: device.watched(), addr };
-                perform(routine, caller, move || free(device, addr))
+                perform(
+                    routine,
+                    caller,
+                    #[inline(always)]
+                    move || free(device, addr),
+                )
             }
             Self::Host
                 if device::started()
@@ -185,14 +194,19 @@ fn observed<'a>(
     caller: Caller,
     mut work: impl FnMut() -> Result<usize, Failure>,
 ) -> Result<usize, Failure> {
-    if !info::is_on() {
-        return work();
-    }
-    let routine = routine();
+    if info::is_on() { in_tools(routine(), caller, &mut { work }) } else { work() }
+}
+
+#[inline(never)]
+fn in_tools(
+    routine: Routine<'_>,
+    caller: Caller,
+    work: &mut dyn FnMut() -> Result<usize, Failure>,
+) -> Result<usize, Failure> {
     if let Routine::Free { device, addr } = routine {
         debug!(Omptarget, Alloc, 1, "omp_target_free of {addr} on device {}", device.number);
     }
-    let outcome = tool::routine(&routine, caller, &mut work);
+    let outcome = tool::routine(&routine, caller, work);
     if let (Routine::Allocate { device, size }, Ok(addr)) = (routine, &outcome) {
         let number = device.number;
         debug!(
@@ -210,7 +224,13 @@ fn perform<'a>(
     caller: Caller,
     work: impl Fn() -> Result<(), Failure>,
 ) -> Result<(), Failure> {
-    observed(routine, caller, move || work().map(|()| 0)).map(drop)
+    observed(
+        routine,
+        caller,
+        #[inline(always)]
+        move || work().map(|()| 0),
+    )
+    .map(drop)
 }
 
 #[inline(always)]

@@ -36,10 +36,13 @@ impl<S: Storage> Table<S> {
 
 impl<P: Platform> Engine<P> {
     /// Allocates `size` bytes, more than zero, for the program.
-    #[inline]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn allocate(&self, size: usize) -> Result<DeviceAddr, Error> {
-        self.locked(|table| table.allocate(size, &mut None))
-            .or_else(|shortage| self.allocate_from_device(size, shortage))
+        self.locked(
+            #[cfg_attr(feature = "inline", inline(always))]
+            |table| table.allocate(size, &mut None),
+        )
+        .or_else(|shortage| self.allocate_from_device(size, shortage))
     }
 
     #[cold]
@@ -61,10 +64,14 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Frees what [`allocate`](Self::allocate) returned, and refuses any other address.
-    #[inline]
+    #[cfg_attr(feature = "inline", inline(always))]
     pub fn free(&self, addr: DeviceAddr) -> Result<(), Error> {
-        let (direct, has_surplus) =
-            self.locked(|table| table.free(addr)).ok_or(Cause::NotAllocated)?;
+        let (direct, has_surplus) = self
+            .locked(
+                #[cfg_attr(feature = "inline", inline(always))]
+                |table| table.free(addr),
+            )
+            .ok_or(Cause::NotAllocated)?;
         if let Some(Allocation { addr, layout }) = direct {
             self.device.free(addr, layout);
         } else if has_surplus {

@@ -67,7 +67,10 @@ impl<P: Platform> Engine<P> {
     /// Whether `addr` is mapped.
     #[inline]
     pub fn is_present(&self, addr: HostAddr) -> bool {
-        self.locked(|table| table.id_at(addr).is_some())
+        self.locked(
+            #[cfg_attr(feature = "inline", inline(always))]
+            |table| table.id_at(addr).is_some(),
+        )
     }
 
     /// The mapping that contains `addr`.

@@ -10,7 +10,7 @@ mod slabs;
 use core::alloc::Layout;
 
 use reserve::Reserve;
-use slabs::{Class, Slab};
+use slabs::{Class, Slab, Slot};
 
 use crate::DeviceAddr;
 use crate::storage::{Arena, Capacity, Full, List, Storage};
@@ -172,7 +172,9 @@ impl<S: Storage> Pool<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn free(&mut self, block: Block) -> Option<Allocation> {
         match block.ticket {
-            Ticket::Slot { class, .. } if Self::EXISTS => self.keep_spare(class, block),
+            Ticket::Slot { slab, rank, class } if Self::EXISTS => {
+                self.keep_spare(class, Slot { addr: block.addr, slab, rank })
+            }
             Ticket::Pages { .. } if Self::EXISTS => self.reserve.give(block),
             _ => return block.direct(),
         }
@@ -198,7 +200,7 @@ impl<S: Storage> Pool<S> {
     ) -> Result<(u32, DeviceAddr), Shortage> {
         let block = self.take_slot(size, align, delivery)?;
         let pack = self.packs.insert(Pack { block, users, life });
-        let pack = pack.inspect_err(|_| self.give_slot(block))?;
+        let pack = pack.inspect_err(|_| self.give_block(block))?;
         self.open_pack_bytes += if life == Lifetime::Open { size } else { 0 };
         Ok((pack, block.addr))
     }

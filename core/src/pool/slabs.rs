@@ -6,6 +6,7 @@
 //! A slot's *grade* is the number of times that two divides `i`.
 
 use super::{Block, Delivery, Lifetime, PAGE, Pool, SLAB_BYTES, Shortage, Ticket};
+use crate::DeviceAddr;
 use crate::storage::{Buffer, Storage};
 
 const SLOTS_LOG2: u32 = 6;
@@ -25,6 +26,13 @@ fn size_of_class(class: usize) -> usize {
     (class + 1 - 4 * (step_log2 - 4)) << step_log2
 }
 
+#[derive(Clone, Copy)]
+pub(super) struct Slot {
+    pub addr: DeviceAddr,
+    pub slab: u32,
+    pub rank: u8,
+}
+
 pub(super) struct Class {
     size: usize,
     slots_log2: u32,
@@ -33,7 +41,7 @@ pub(super) struct Class {
     /// A bit for each list that is not empty.
     grades: u8,
     /// The slot that was freed last, which a loop is about to ask for again. It keeps its slab.
-    spare: Option<Block>,
+    spare: Option<Slot>,
 }
 
 impl Class {
@@ -80,14 +88,16 @@ impl<S: Storage> Pool<S> {
         delivery: &mut Delivery,
     ) -> Result<Block, Shortage> {
         // A size that is a multiple of this unit has suitable slots in every slab.
-        let unit = align.min(size.next_power_of_two()).max(align >> SLOTS_LOG2);
+        let unit =
+            if size >= align { align } else { size.next_power_of_two().max(align >> SLOTS_LOG2) };
         let class = class_of((size + unit - 1) & !(unit - 1));
-        let is_aligned = |spare: &mut Block| spare.addr.0 & (align - 1) == 0;
-        let block = match self.classes.get_mut(class).and_then(|c| c.spare.take_if(is_aligned)) {
-            Some(spare) => spare,
-            None => self.take_from_slab(class, align, delivery)?,
-        };
-        Ok(Block { size, ..block })
+        let is_aligned = |spare: &mut Slot| spare.addr.0 & (align - 1) == 0;
+        let Slot { addr, slab, rank } =
+            match self.classes.get_mut(class).and_then(|c| c.spare.take_if(is_aligned)) {
+                Some(spare) => spare,
+                None => self.take_from_slab(class, align, delivery)?,
+            };
+        Ok(Block { addr, size, ticket: Ticket::Slot { slab, rank, class: class as u8 } })
     }
 
     #[inline(never)]
@@ -96,7 +106,7 @@ impl<S: Storage> Pool<S> {
         index: usize,
         align: usize,
         delivery: &mut Delivery,
-    ) -> Result<Block, Shortage> {
+    ) -> Result<Slot, Shortage> {
         (self.classes.len()..index + 1)
             .try_for_each(|class| self.classes.add(Class::new(class)))?;
         let grade =
@@ -109,39 +119,44 @@ impl<S: Storage> Pool<S> {
         let Slab { block: Block { addr, .. }, free, .. } = self.slabs[slab];
         let rank = (free & class.ranks(grade)).ilog2() as u8;
         let slot = usize::from(rank.reverse_bits()) >> (8 - class.slots_log2);
-        let (addr, size) = (addr.offset(slot * class.size), class.size);
+        let addr = addr.offset(slot * class.size);
         self.set_free(slab, free & !(1 << rank));
-        Ok(Block { addr, size, ticket: Ticket::Slot { slab, rank, class: index as u8 } })
+        Ok(Slot { addr, slab, rank })
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn keep_spare(&mut self, class: u8, block: Block) {
-        if let Some(older) = self.classes[usize::from(class)].spare.replace(block) {
-            self.give_slot(older);
+    pub(super) fn keep_spare(&mut self, class: u8, slot: Slot) {
+        if let Some(older) = self.classes[usize::from(class)].spare.replace(slot) {
+            self.give_slot(older.slab, older.rank);
         }
     }
 
     pub(super) fn give_spares(&mut self) {
         for index in 0..self.classes.len() {
             if let Some(spare) = self.classes[index].spare.take() {
-                self.give_slot(spare);
+                self.give_slot(spare.slab, spare.rank);
             }
         }
     }
 
     /// Returns a slot to its slab, and the slab to where it came from if that empties it.
     #[inline(never)]
-    pub(super) fn give_slot(&mut self, block: Block) {
-        let Ticket::Slot { slab, rank, class } = block.ticket else {
-            return self.reserve.give(block);
-        };
-        let free = self.slabs[slab].free | 1 << rank;
+    fn give_slot(&mut self, slab: u32, rank: u8) {
+        let (class, free) = (self.slabs[slab].class, self.slabs[slab].free | 1 << rank);
         if free != self.classes[usize::from(class)].ranks(0) {
             return self.set_free(slab, free);
         }
         self.set_free(slab, 0);
         self.slabs.remove(slab);
-        self.give_slot(self.slabs[slab].block);
+        self.give_block(self.slabs[slab].block);
+    }
+
+    /// Takes back a slot or pages, and keeps no spare.
+    pub(super) fn give_block(&mut self, block: Block) {
+        match block.ticket {
+            Ticket::Slot { slab, rank, .. } => self.give_slot(slab, rank),
+            _ => self.reserve.give(block),
+        }
     }
 
     #[cold]
@@ -153,7 +168,7 @@ impl<S: Storage> Pool<S> {
             false => self.reserve.take(size, align, Lifetime::Open, delivery)?,
         };
         let slab = Slab { block, free: 0, class: index as u8, previous: NO_SLAB, next: NO_SLAB };
-        let id = self.slabs.insert(slab).inspect_err(|_| self.give_slot(block))?;
+        let id = self.slabs.insert(slab).inspect_err(|_| self.give_block(block))?;
         self.set_free(id, self.classes[index].ranks(0));
         Ok(())
     }

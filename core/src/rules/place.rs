@@ -2,7 +2,7 @@
 
 use super::Stop;
 use crate::construct::{Effects, POINTER, Stage};
-use crate::pool::{Lifetime, PAGE, SLAB_BYTES};
+use crate::pool::{Lifetime, PAGE, SLAB_BYTES, Ticket};
 use crate::storage::{Buffer, Storage};
 use crate::table::{Backing, Table};
 use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange};
@@ -136,7 +136,8 @@ impl<S: Storage> Table<S> {
                 let align = kept.max(preferred_alignment(size));
                 mapping.align_log2 = kept.trailing_zeros() as u8;
                 if size <= limit && align <= PAGE {
-                    mapping.device = DeviceAddr(at.pack(size, align) + padding);
+                    (mapping.device, mapping.in_slab) =
+                        (DeviceAddr(at.pack(size, align) + padding), true);
                 } else {
                     let block = self.pool.allocate(size, align, life, &mut c.delivery).map_err(
                         |shortage| {
@@ -146,6 +147,7 @@ impl<S: Storage> Table<S> {
                     )?;
                     (mapping.device, mapping.backing) =
                         (block.addr.offset(padding), Backing::Block(block.ticket));
+                    mapping.in_slab = matches!(block.ticket, Ticket::Slot { .. });
                     if self.config.remote {
                         // The list only helps the device to gather, so it need not be complete.
                         _ = c.work.fresh.add(block.addr.range(size));

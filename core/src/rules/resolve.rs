@@ -3,7 +3,7 @@
 use super::Stop;
 use crate::construct::{Effects, Item, Progress};
 use crate::storage::Storage;
-use crate::table::{Backing, Gap, MappingId, MappingState, Search, Serial, Table};
+use crate::table::{Backing, Gap, Listing, MappingId, MappingState, Search, Serial, Table};
 use crate::{Construct, Directive, HostRange, MapType, Site};
 
 /// Items that name no mapped storage.
@@ -14,6 +14,7 @@ const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
 struct Pass {
     serial: Serial,
     site: Site,
+    is_target: bool,
     outermost_first: bool,
 }
 
@@ -23,6 +24,7 @@ impl<S: Storage> Construct<S> {
         Pass {
             serial: self.serial,
             site: self.site,
+            is_target: self.is_target(),
             outermost_first: self.progress.outermost_first,
         }
     }
@@ -31,13 +33,21 @@ impl<S: Storage> Construct<S> {
 impl MappingState {
     /// Makes it a new mapping of this construct, which others wait for.
     #[inline]
-    fn renew(&mut self, item: &Item, pass: Pass) {
+    fn renew(&mut self, item: &Item, pass: &Pass) {
         (self.name, self.site, self.stamps[0]) = (item.name, pass.site, pass.serial);
         (self.busy, self.new) = (1, true);
     }
 }
 
 impl Item {
+    /// Whether an ended mapping has just the memory that a new one would get. A pack is sized for
+    /// one kernel, so no data construct may keep it.
+    #[inline]
+    fn may_revive(&self, ended: &MappingState, pass: &Pass) -> bool {
+        (ended.host, ended.base) == (self.host, self.base)
+            && (pass.is_target || matches!(ended.backing, Backing::Block(_)))
+    }
+
     #[inline]
     fn note_created(&mut self, id: MappingId, progress: &mut Progress) {
         (self.mapping, self.effects, progress.creates) = (id, Effects::CREATES, true);
@@ -122,49 +132,73 @@ impl<S: Storage> Table<S> {
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn resolve_sized(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        let (pass, is_target) = (c.pass(), c.is_target());
-        let mut parent = MappingId::NONE;
-        for (index, item) in c.items.iter_mut().enumerate() {
+        let (pass, progress) = (&c.pass(), &mut c.progress);
+        // A member mostly lies in the mapping of the item before it.
+        let mut structure = MappingId::NONE;
+        for (index, item) in (0..).zip(c.items.iter_mut()) {
             if item.has(MapType::LITERAL | MapType::EMPTY) || item.does(Effects::CREATES) {
                 continue;
             }
-            let index = index as u32;
-            if item.has(MapType::PRIVATE | MapType::MEMBER) {
-                if item.has(MapType::PRIVATE) {
-                    if is_target {
-                        self.create(index, item, None, pass, &mut c.progress)?;
-                    }
-                    continue;
+            let is_member = item.map & (MapType::MEMBER | MapType::PTR_AND_OBJ) == MapType::MEMBER;
+            let guess = if is_member { structure } else { self.hint(item.host.begin) };
+            match self.recall(guess, item.host, |ended| item.may_revive(ended, pass)) {
+                Some(found) if !item.has(MapType::PRIVATE) => {
+                    self.settle(found, index, item, pass, progress)?
                 }
-                // Trying its structure first saves a search for each member.
-                if !item.has(MapType::PRESENT) && self.holds(parent, item.host) {
-                    item.mapping = parent;
-                    continue;
-                }
-            }
-            // A pack is sized for one kernel, so no item may keep it for longer.
-            let suits = |ended: &MappingState| {
-                (ended.host, ended.base) == (item.host, item.base)
-                    && (is_target || matches!(ended.backing, Backing::Block(_)))
-            };
-            match self.find(item.host, suits) {
-                Search::Found(id) => {
-                    self.check_found(index, item, id, pass)?;
-                    item.mapping = id;
-                }
-                _ if !self.wants_copy(item) => item.mapping = MappingId::NONE,
-                _ if item.has(MapType::PRESENT) => return Err(Stop::Absent(index)),
-                Search::Parked(id) => {
-                    self.revive(id).renew(item, pass);
-                    item.note_created(id, &mut c.progress);
-                }
-                Search::Vacant(gap) => {
-                    self.create(index, item, Some(gap), pass, &mut c.progress)?
-                }
+                _ => self.search_and_settle(index, item, pass, progress)?,
             }
             if !item.has(MapType::PTR_AND_OBJ) {
-                parent = item.mapping;
+                structure = item.mapping;
             }
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn search_and_settle(
+        &mut self,
+        index: u32,
+        item: &mut Item,
+        pass: &Pass,
+        progress: &mut Progress,
+    ) -> Result<(), Stop> {
+        if item.has(MapType::PRIVATE) {
+            return if pass.is_target {
+                self.create(index, item, None, pass, progress)
+            } else {
+                Ok(())
+            };
+        }
+        let found = self.find(item.host, |ended| item.may_revive(ended, pass));
+        self.settle(found, index, item, pass, progress)?;
+        self.note_hint(item.host.begin, item.mapping);
+        Ok(())
+    }
+
+    /// Gives an entering item the mapping that was found for it, or a new one.
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn settle(
+        &mut self,
+        found: Search,
+        index: u32,
+        item: &mut Item,
+        pass: &Pass,
+        progress: &mut Progress,
+    ) -> Result<(), Stop> {
+        match found {
+            Search::Found(id) => {
+                self.check_found(index, item, id, pass)?;
+                item.mapping = id;
+            }
+            _ if !self.wants_copy(item) => item.mapping = MappingId::NONE,
+            _ if item.has(MapType::PRESENT) => return Err(Stop::Absent(index)),
+            Search::Parked(id) => {
+                let mapping = &mut self.mappings[id.0];
+                mapping.renew(item, pass);
+                mapping.listing = Listing::Mapped;
+                item.note_created(id, progress);
+            }
+            Search::Vacant(gap) => self.create(index, item, Some(gap), pass, progress)?,
         }
         Ok(())
     }
@@ -181,7 +215,7 @@ impl<S: Storage> Table<S> {
 
     /// Whether an entering item may use the mapping that it overlaps.
     #[cfg_attr(feature = "inline", inline(always))]
-    fn check_found(&self, index: u32, item: &Item, id: MappingId, pass: Pass) -> Result<(), Stop> {
+    fn check_found(&self, index: u32, item: &Item, id: MappingId, pass: &Pass) -> Result<(), Stop> {
         let mapping = &self.mappings[id.0];
         if mapping.is_busy_for(pass.serial) {
             return Err(Stop::Wait);
@@ -205,7 +239,7 @@ impl<S: Storage> Table<S> {
         index: u32,
         item: &mut Item,
         gap: Option<Gap>,
-        pass: Pass,
+        pass: &Pass,
         progress: &mut Progress,
     ) -> Result<(), Stop> {
         if item.base.0 == 0 || item.host.begin.0 == 0 {
@@ -245,7 +279,7 @@ impl<S: Storage> Table<S> {
 
     /// Creates an item's mapping in place of the new ones inside it, unless another is in the way.
     fn supersede(&mut self, c: &mut Construct<S>, index: usize) -> Result<(), Stop> {
-        let (host, pass) = (c.items[index].host, c.pass());
+        let (host, pass) = (c.items[index].host, &c.pass());
         let gap = loop {
             let id = match self.find(host, |_| false) {
                 Search::Found(id) | Search::Parked(id) => id,

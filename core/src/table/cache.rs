@@ -26,7 +26,8 @@ impl<S: Storage> Hints<S> {
 }
 
 /// Small mappings that have ended, but keep their memory and their place in the index in case the
-/// same range is mapped again. Each has the one place that its number gives it.
+/// same range is mapped again. Each has the one place that its number gives it. A revived one
+/// stays there, so that threads which keep mapping their own data only read this list.
 pub(crate) struct Parked<S: Storage>(List<S::Pool, MappingId>);
 
 impl<S: Storage> Parked<S> {
@@ -49,12 +50,8 @@ impl<S: Storage> Parked<S> {
     }
 
     #[inline]
-    pub fn holds(&mut self, id: MappingId) -> bool {
+    pub fn may_hold(&mut self, id: MappingId) -> bool {
         self.place_of(id).is_some_and(|place| *place == id)
-    }
-
-    pub fn any(&self) -> Option<MappingId> {
-        self.0.iter().copied().find(|&id| id != MappingId::NONE)
     }
 }
 

@@ -17,7 +17,10 @@ use crate::storage::{Arena, Full, Storage};
 use crate::{Config, DeviceAddr, HostAddr, HostRange};
 
 /// The state of an [`Engine`](crate::Engine).
+#[repr(C)]
 pub struct Table<S: Storage> {
+    /// First, so that it shares the lock's cache line: every construct writes both.
+    pub(crate) serial: Serial,
     pub(crate) config: Config,
     /// The device uses the host's own memory for whatever is not mapped `close`.
     pub(crate) unified_memory: bool,
@@ -27,7 +30,6 @@ pub struct Table<S: Storage> {
     pub(crate) always_attach: bool,
     /// After a thread has had to wait: how many more kernels do not run as one batch.
     pub(crate) contention: u8,
-    pub(crate) serial: Serial,
     index: RangeMap<S, MappingId>,
     hints: Hints<S>,
     parked: Parked<S>,
@@ -46,9 +48,20 @@ pub struct Table<S: Storage> {
 #[derive(Clone, Copy)]
 pub(crate) enum Search {
     Found(MappingId),
-    /// An ended mapping that suits, to be [revived](Table::revive).
+    /// An ended mapping that suits, with no references, pins or attachments.
     Parked(MappingId),
     Vacant(Gap),
+}
+
+impl MappingState {
+    #[cfg_attr(feature = "inline", inline(always))]
+    fn as_found(&self, id: MappingId, suits: impl Fn(&Self) -> bool) -> Option<Search> {
+        if self.is_listed() {
+            Some(Search::Found(id))
+        } else {
+            suits(self).then_some(Search::Parked(id))
+        }
+    }
 }
 
 impl<S: Storage> Table<S> {
@@ -71,12 +84,18 @@ impl<S: Storage> Table<S> {
         }
     }
 
+    /// The list is asked first, as it is far smaller than a large table.
+    #[inline]
+    fn is_parked(&mut self, id: MappingId) -> bool {
+        self.parked.may_hold(id) && self.mappings[id.0].listing == Listing::Parked
+    }
+
     /// The lowest mapping that ends above `addr`.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn first_from(&mut self, mut addr: usize) -> Option<Span<MappingId>> {
         loop {
             match self.index.at_or_after(addr)? {
-                span if self.parked.holds(span.value) => addr = span.end,
+                span if self.is_parked(span.value) => addr = span.end,
                 span => return Some(span),
             }
         }
@@ -86,19 +105,24 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn extent(&mut self, addr: HostAddr) -> Extent<MappingId> {
         let Extent { range, value } = self.index.extent(addr.0);
-        Extent { range, value: value.filter(|&id| !self.parked.holds(id)) }
+        Extent { range, value: value.filter(|&id| !self.is_parked(id)) }
     }
 
-    /// The hint for a range, if that is listed or parked and contains it.
+    /// The mapping that was last found for `addr`, or for an address that shares its hint.
+    #[inline]
+    pub(crate) fn hint(&mut self, addr: HostAddr) -> MappingId {
+        self.hints.of(addr).map_or(MappingId::NONE, |hint| *hint)
+    }
+
+    /// A guessed mapping, if the index has it and it contains `range`.
     #[cfg_attr(feature = "inline", inline(always))]
-    fn hinted(&mut self, range: HostRange) -> Option<(MappingId, &MappingState)> {
-        let id = *self.hints.of(range.begin)?;
-        let mapping = self.mappings.get(id.0)?;
-        (mapping.listing != Listing::None && mapping.host.contains(range)).then_some((id, mapping))
+    fn confirm(&self, guess: MappingId, range: HostRange) -> Option<&MappingState> {
+        let mapping = self.mappings.get(guess.0)?;
+        (mapping.listing != Listing::None && mapping.host.contains(range)).then_some(mapping)
     }
 
     #[inline]
-    fn note_hint(&mut self, addr: HostAddr, id: MappingId) -> MappingId {
+    pub(crate) fn note_hint(&mut self, addr: HostAddr, id: MappingId) -> MappingId {
         self.hints.of(addr).into_iter().for_each(|hint| *hint = id);
         id
     }
@@ -106,8 +130,9 @@ impl<S: Storage> Table<S> {
     /// The lowest mapping that overlaps `range`, which is not empty.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn overlapping(&mut self, range: HostRange) -> Option<MappingId> {
-        if let Some((id, mapping)) = self.hinted(range) {
-            return mapping.is_listed().then_some(id);
+        let hint = self.hint(range.begin);
+        if let Some(mapping) = self.confirm(hint, range) {
+            return mapping.is_listed().then_some(hint);
         }
         let span = self.first_from(range.begin.0).filter(|span| span.begin < range.end.0)?;
         Some(self.note_hint(range.begin, span.value))
@@ -117,14 +142,26 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn pointed_at(&mut self, addr: HostAddr) -> Option<MappingId> {
         let byte = HostRange { begin: addr, end: HostAddr(addr.0.saturating_add(1)) };
-        if let Some((id, _)) = self.hinted(byte).filter(|(_, mapping)| mapping.is_listed()) {
-            return Some(id);
+        let hint = self.hint(addr);
+        if self.confirm(hint, byte).is_some_and(MappingState::is_listed) {
+            return Some(hint);
         }
         let Span { begin, value: id, .. } = self.first_from(addr.0)?;
         (begin <= addr.0 || self.mappings[id.0].base <= addr).then(|| self.note_hint(addr, id))
     }
 
-    /// As [`overlapping`](Self::overlapping), for a range that may be mapped next. Parked mappings
+    /// What [`find`](Self::find) gives, if a guess shows it.
+    #[cfg_attr(feature = "inline", inline(always))]
+    pub(crate) fn recall(
+        &self,
+        guess: MappingId,
+        range: HostRange,
+        suits: impl Fn(&MappingState) -> bool,
+    ) -> Option<Search> {
+        self.confirm(guess, range)?.as_found(guess, suits)
+    }
+
+    /// Looks for the lowest mapping that overlaps a range which may be mapped next. Parked mappings
     /// in its way are freed, unless one `suits`.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn find(
@@ -133,19 +170,13 @@ impl<S: Storage> Table<S> {
         suits: impl Fn(&MappingState) -> bool,
     ) -> Search {
         loop {
-            let id = match self.hinted(range) {
-                Some((id, _)) => id,
-                None => match self.index.search(range.begin.0) {
-                    (_, Some(span)) if span.begin < range.end.0 => {
-                        self.note_hint(range.begin, span.value)
-                    }
-                    (gap, _) => return Search::Vacant(gap),
-                },
+            let id = match self.index.search(range.begin.0) {
+                (_, Some(span)) if span.begin < range.end.0 => span.value,
+                (gap, _) => return Search::Vacant(gap),
             };
-            match &self.mappings[id.0] {
-                mapping if mapping.is_listed() => return Search::Found(id),
-                mapping if suits(mapping) => return Search::Parked(id),
-                _ => self.evict(id),
+            match self.mappings[id.0].as_found(id, &suits) {
+                Some(found) => return found,
+                None => self.remove(id),
             }
         }
     }
@@ -169,35 +200,27 @@ impl<S: Storage> Table<S> {
         Ok(span.value)
     }
 
-    /// Lists a parked mapping again. It has no references, pins or attachments.
-    #[inline]
-    pub(crate) fn revive(&mut self, id: MappingId) -> &mut MappingState {
-        self.parked.place_of(id).into_iter().for_each(|place| *place = MappingId::NONE);
-        let mapping = &mut self.mappings[id.0];
-        mapping.listing = Listing::Mapped;
-        mapping
-    }
-
     /// Removes a mapping that one of a construct's so many `items` has ended, or parks it.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn end(&mut self, id: MappingId, items: usize) {
         let (mapping, all_fit) = (&mut self.mappings[id.0], items <= self.parked.places());
-        let may_park = all_fit && mapping.pins == 0 && mapping.is_in_slab();
+        let may_park = all_fit && mapping.pins == 0 && mapping.in_slab;
         let Some(place) = self.parked.place_of(id).filter(|_| may_park) else {
             return self.remove(id);
         };
         mapping.listing = Listing::Parked;
         mapping.detach_all(&mut self.attachments);
-        let older = core::mem::replace(place, id);
-        if older != MappingId::NONE {
-            self.remove(older);
+        if *place != id {
+            let older = core::mem::replace(place, id);
+            self.evict(older);
         }
     }
 
-    #[inline(never)]
+    /// Removes a mapping if it is parked.
     fn evict(&mut self, id: MappingId) {
-        self.revive(id);
-        self.remove(id);
+        if self.mappings.get(id.0).is_some_and(|mapping| mapping.listing == Listing::Parked) {
+            self.remove(id);
+        }
     }
 
     /// Takes a mapping and its attachments out of the index, if it is there, and frees it unless
@@ -223,7 +246,9 @@ impl<S: Storage> Table<S> {
 
     /// Takes any allocation that holds no data.
     pub(crate) fn take_idle(&mut self) -> Option<Allocation> {
-        while let Some(id) = self.parked.any() {
+        for place in 0..self.parked.places() {
+            let id =
+                self.parked.place_of(MappingId(place as u32)).map_or(MappingId::NONE, |id| *id);
             self.evict(id);
         }
         self.pool.take_idle()

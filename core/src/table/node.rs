@@ -1,6 +1,6 @@
 //! The nodes of the range index: sorted keys with a value each.
 
-use core::hint::{black_box, select_unpredictable};
+use core::hint::black_box;
 
 use crate::storage::{Arena, Capacity, Full};
 
@@ -34,35 +34,23 @@ impl<V: Copy> Node<V> {
         self.keys[self.len() - 1]
     }
 
-    /// Asks for all of the node's cache lines at once. A search would miss them one by one.
+    /// Asks for the values' cache lines while the keys are searched, which would miss them afterwards.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn warm(&self, word: impl Fn(&V) -> usize) {
-        black_box(self.keys.iter().step_by(8).fold(0, |all, key| all | key));
-        black_box(self.values.iter().step_by(4).fold(0, |all, value| all | word(value)));
+        black_box((0..FANOUT / 4).fold(0, |all, line| all | word(&self.values[4 * line])));
     }
 
-    /// How many keys are at most `key`, found without a branch that depends on it.
+    /// How many keys are at most `key`. It finds the group of four and then the place in that, by
+    /// comparisons that neither branch nor wait for each other.
     #[cfg_attr(feature = "inline", inline(always))]
     pub fn rank(&self, key: usize) -> usize {
-        let step = |at, width| self.step(at, width, key);
-        match self.len {
-            0..4 => step(step(0, 2), 1),
-            4..16 => step(step(step(step(0, 8), 4), 2), 1),
-            _ => step(self.child_for(key), 1),
-        }
-    }
-
-    /// The same without the last key, which in a branch is above any that is sought there.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn child_for(&self, key: usize) -> usize {
-        let step = |at, width| self.step(at, width, key);
-        step(step(step(step(step(0, 16), 8), 4), 2), 1)
-    }
-
-    /// One step of a binary search.
-    #[cfg_attr(feature = "inline", inline(always))]
-    fn step(&self, at: usize, width: usize, key: usize) -> usize {
-        select_unpredictable(self.keys[at + width - 1] <= key, at + width, at)
+        let is_below = |at: usize| usize::from(self.keys[at] <= key);
+        let groups = if self.len <= 4 {
+            0
+        } else {
+            (1..FANOUT / 4).map(|group| is_below(4 * group - 1)).sum()
+        };
+        4 * groups + (0..4).map(|at| is_below(4 * groups + at)).sum::<usize>()
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
@@ -77,20 +65,25 @@ impl<V: Copy> Node<V> {
     }
 
     #[cfg_attr(feature = "inline", inline(always))]
-    pub fn remove(&mut self, at: usize) {
-        let last = self.len() - 1;
-        match last - at {
+    pub fn remove(&mut self, at: usize, count: usize) {
+        let left = self.len() - count;
+        match left - at {
             0 => {}
-            1 => (self.keys[at], self.values[at]) = (self.keys[last], self.values[last]),
-            _ => self.shift(at + 1, at),
+            1 => {
+                (self.keys[at], self.values[at]) = (self.keys[at + count], self.values[at + count])
+            }
+            _ => self.shift(at + count, at),
         }
-        self.keys[last] = BEYOND;
-        self.len -= 1;
+        match count {
+            1 => self.keys[left] = BEYOND,
+            _ => self.keys[left..left + count].fill(BEYOND),
+        }
+        self.len = left as u32;
     }
 
     /// Moves the entries from one position on to another.
     #[inline(never)]
-    pub fn shift(&mut self, from: usize, to: usize) {
+    fn shift(&mut self, from: usize, to: usize) {
         let len = self.len();
         self.keys.copy_within(from..len, to);
         self.values.copy_within(from..len, to);

@@ -151,7 +151,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         }
         let leaf = &mut self.leaves[index];
         let last = leaf.len().wrapping_sub(1) % FANOUT;
-        leaf.remove(if leaf.keys[last] == end { last } else { leaf.rank(end - 1) });
+        leaf.remove(if leaf.keys[last] == end { last } else { leaf.rank(end - 1) }, 1);
     }
 
     /// Removes the range that starts at `begin`, if there is one.
@@ -160,7 +160,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         let (Gap { leaf, at }, span) = self.search(begin);
         let (span, fewest) = (span.filter(|span| span.begin == begin)?, self.fewest());
         match self.leaves.get_mut(leaf).filter(|leaf| leaf.len() > fewest) {
-            Some(leaf) => leaf.remove(at),
+            Some(leaf) => leaf.remove(at, 1),
             None => self.remove(span.end),
         }
         Some(span)
@@ -181,13 +181,13 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
             match self.leaves.slots().get_mut(gap.leaf as usize) {
                 Some(leaf) if leaf.len() > fewest => {
                     let (at, len) = (gap.at, leaf.len());
-                    let run = leaf.values[at..len].iter().take_while(|(begin, _)| *begin < end);
-                    let count = run.count().min(len - fewest);
-                    if at + count < len {
-                        leaf.shift(at + count, at);
+                    let run =
+                        leaf.values[at..len].iter().take_while(|(begin, _)| *begin < end).count();
+                    let count = run.min(len - fewest);
+                    leaf.remove(at, count);
+                    if count == run && (at + run < len || leaf.next == NO_NODE) {
+                        return;
                     }
-                    leaf.keys[len - count..len].fill(BEYOND);
-                    leaf.len -= count as u32;
                 }
                 _ => self.remove(first.end),
             }
@@ -208,7 +208,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         let (mut index, mut first, mut bound) = (self.root, 0, BEYOND);
         for _ in 0..self.height() {
             let branch = &self.branches[index];
-            let at = branch.child_for(addr.min(BEYOND - 1));
+            let at = branch.rank(addr.min(BEYOND - 1)) % FANOUT;
             first = select_unpredictable(at > 0, branch.keys[at.wrapping_sub(1) % FANOUT], first);
             (index, bound) = (branch.values[at], branch.keys[at]);
         }
@@ -260,7 +260,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     #[cfg_attr(feature = "inline", inline(always))]
     fn child(&self, branch: u32, key: usize) -> (usize, u32) {
         let branch = &self.branches[branch];
-        let at = branch.child_for(key - 1);
+        let at = branch.rank(key - 1) % FANOUT;
         (at, branch.values[at])
     }
 
@@ -311,7 +311,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
             return if key <= bound { left } else { right };
         }
         branch.values[at + 1] = left;
-        branch.remove(at);
+        branch.remove(at, 1);
         if branch.len == 1 {
             self.branches.remove(parent);
             (self.root, self.height) = (left, self.height - 1);

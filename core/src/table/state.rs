@@ -75,6 +75,8 @@ pub(crate) struct MappingState {
     pub new: bool,
     /// Whether it may hold attached pointers.
     pub attached: bool,
+    /// Whether its memory is small, and the pool's.
+    pub in_slab: bool,
     /// The alignment of its memory, as a power of two.
     pub align_log2: u8,
     pub backing: Backing,
@@ -98,6 +100,7 @@ impl MappingState {
             listing: Listing::None,
             new: false,
             attached: false,
+            in_slab: false,
             align_log2: 0,
             backing,
             base,
@@ -119,11 +122,6 @@ impl MappingState {
     #[inline]
     pub fn is_listed(&self) -> bool {
         self.listing == Listing::Mapped
-    }
-
-    #[inline]
-    pub fn is_in_slab(&self) -> bool {
-        matches!(self.backing, Backing::Pack(_) | Backing::Block(Ticket::Slot { .. }))
     }
 
     /// Whether this pass created or ended it.
