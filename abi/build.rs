@@ -20,8 +20,11 @@ const FORWARDED: [(&str, &[&str]); 2] = [
 ];
 
 fn main() {
-    println!("cargo::rerun-if-changed=src/flang.s");
-    cc::Build::new().file("src/flang.s").link_lib_modifier("+whole-archive").compile("flang");
+    println!("cargo::rerun-if-changed=src/omptarget/flang.s");
+    cc::Build::new()
+        .file("src/omptarget/flang.s")
+        .link_lib_modifier("+whole-archive")
+        .compile("flang");
 
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/versions.map");
     println!("cargo::rerun-if-changed=versions.map");

@@ -206,6 +206,17 @@ pub enum DeviceError {
     Unsupported(&'static str),
 }
 
+/// Makes a `call`, and if that runs out of memory, makes it once more after `reclaim`.
+pub fn retry_out_of_memory<T, E: PartialEq<DeviceError>>(
+    mut call: impl FnMut() -> Result<T, E>,
+    reclaim: impl FnOnce() -> Result<(), E>,
+) -> Result<T, E> {
+    match call() {
+        Err(error) if error == DeviceError::OutOfMemory => reclaim().and_then(|()| call()),
+        outcome => outcome,
+    }
+}
+
 /// A failure in a driver's own terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct DriverError {

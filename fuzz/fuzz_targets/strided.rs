@@ -2,12 +2,12 @@
 
 #![no_main]
 
-#[path = "../../abi/src/records.rs"]
+#[path = "../../abi/src/omptarget/records.rs"]
 mod records;
 
 use lighter_core::strided::{Dim, Strided};
 use lighter_model::Dice;
-use records::{Clues, Record, Section};
+use records::{DescriptorHints, Record, Section};
 
 /// What `records` asks about the compiler: its major version, if that is known.
 mod compiler {
@@ -30,7 +30,7 @@ fn read(
 ) -> Option<Section> {
     // SAFETY: a record is three words, as the compiler lays it out.
     let record = |at: usize| unsafe { std::mem::transmute::<[usize; 3], Record>(words[at]) };
-    records::read(Clues { size, is_constant, clang: compiler::Clang(clang) }, record).ok()
+    records::read(DescriptorHints { size, is_constant, clang: compiler::Clang(clang) }, record).ok()
 }
 
 /// The source and destination offset of each byte, if there are few.

@@ -5,13 +5,14 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
+const PAGE: usize = 4096;
 const HUGE_PAGE: usize = 2 << 20;
 
 /// The system's allocator. Only a block that grows gets huge pages: it is densely used.
 #[derive(Debug)]
 pub struct Heap;
 
-// SAFETY: every block is `malloc`'s, which frees and resizes one whatever alignment it was given.
+// SAFETY: each call goes to the system's allocator.
 unsafe impl GlobalAlloc for Heap {
     #[inline]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -32,19 +33,16 @@ unsafe impl GlobalAlloc for Heap {
     }
 
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let huge = Layout::from_size_align(size, layout.align().max(HUGE_PAGE));
-        // SAFETY: the old block is valid for its layout, and the new one is larger.
-        unsafe {
-            let Some(huge) = huge.ok().filter(|_| size >= HUGE_PAGE.max(layout.size())) else {
-                return System.realloc(block, layout, size);
+        // SAFETY: the contract is the same.
+        let block = unsafe { System.realloc(block, layout, size) };
+        if size >= HUGE_PAGE && !block.is_null() {
+            // All of the block's pages, since `malloc` cannot move a mapping that has been split.
+            let before = block.addr() % PAGE;
+            // SAFETY: this advice changes no contents.
+            unsafe {
+                libc::madvise(block.wrapping_sub(before).cast(), before + size, libc::MADV_HUGEPAGE)
             };
-            let moved = System.alloc(huge);
-            if !moved.is_null() {
-                libc::madvise(moved.cast(), size & !(HUGE_PAGE - 1), libc::MADV_HUGEPAGE);
-                moved.copy_from_nonoverlapping(block, layout.size());
-                System.dealloc(block, layout);
-            }
-            moved
         }
+        block
     }
 }

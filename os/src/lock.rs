@@ -28,25 +28,31 @@ pub struct HostLock<W = ()> {
     held: AtomicBool,
     /// How often it has been taken while there were several threads. It wraps.
     turns: AtomicU8,
-    waiting: PhantomData<fn() -> W>,
+    hooks: PhantomData<fn() -> W>,
 }
 
 /// Holds the lock of a `T`.
 pub type Guard<'a, W, T> = MutexGuard<'a, HostLock<W>, T>;
 
-/// What a thread does while it waits for a transfer.
-pub trait Waiting: 'static {
-    /// Helps to bring transfers to their end. No lock is held.
+/// What the lock's user adds to it.
+pub trait Hooks: 'static {
+    /// Helps to bring transfers to their end, while a thread waits for one. No lock is held.
     fn make_progress() {}
+
+    /// Stands around the work that the lock guards.
+    #[inline(always)]
+    fn guarded<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
 }
 
-impl Waiting for () {}
+impl Hooks for () {}
 
 // SAFETY: only one thread can change the flag from false to true, and the acquire and release
 // order the accesses that it guards. Making a thread orders all that came before.
 unsafe impl<W> RawMutex for HostLock<W> {
     const INIT: Self =
-        Self { held: AtomicBool::new(false), turns: AtomicU8::new(0), waiting: PhantomData };
+        Self { held: AtomicBool::new(false), turns: AtomicU8::new(0), hooks: PhantomData };
     type GuardMarker = GuardSend;
 
     #[inline(always)]
@@ -112,7 +118,7 @@ fn nap(microseconds: u32) {
     unsafe { libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize) };
 }
 
-impl<W: Waiting> Locking for HostLock<W> {
+impl<W: Hooks> Locking for HostLock<W> {
     type Mutex<T> = Mutex<Self, T>;
 
     fn mutex<T>(value: T) -> Self::Mutex<T> {
@@ -121,7 +127,11 @@ impl<W: Waiting> Locking for HostLock<W> {
 
     #[inline(always)]
     fn with<T, R>(mutex: &Self::Mutex<T>, work: impl FnOnce(&mut T) -> R) -> R {
-        work(&mut mutex.lock())
+        let mut guard = mutex.lock();
+        W::guarded(
+            #[inline(always)]
+            || work(&mut guard),
+        )
     }
 
     fn pause(rounds: u32) -> bool {

@@ -7,7 +7,7 @@ use lighter_core::geometry::GridLimits;
 use lighter_core::storage::Growing;
 use lighter_core::{Config, Engine, Platform, PoolLimits};
 use lighter_device_api::{Accelerator, Backend, Capabilities, Error};
-use lighter_os::lock::HostLock;
+use lighter_os::lock::{Hooks, HostLock};
 use lighter_os::{debug, settings};
 use lighter_tool_api::tool::Watched;
 
@@ -30,6 +30,18 @@ impl Platform for Hosted {
 
     fn reclaim_memory() {
         trim_all();
+    }
+}
+
+impl Hooks for Hosted {
+    fn make_progress() {
+        crate::nowait::make_progress();
+    }
+
+    /// ThreadSanitizer sees the `memmove`s of what the lock guards, but not the lock.
+    #[inline(always)]
+    fn guarded<R>(work: impl FnOnce() -> R) -> R {
+        lighter_sim::in_order(work)
     }
 }
 

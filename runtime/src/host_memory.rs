@@ -2,11 +2,10 @@
 
 use lighter_core::{DeviceAddr, HostAddr, HostRange};
 use lighter_device_api::{HostKind, SpecialMemory};
-use lighter_os::debug;
 use lighter_tool_api::tool::Caller;
 
 use crate::device::{self, Device};
-use crate::memory::Place;
+use crate::memory::{self, Place};
 use crate::{Failure, library};
 
 /// The special memory of each device that is in use.
@@ -32,19 +31,23 @@ impl Place {
     /// Allocates `size` bytes, more than zero, that both the host and this place can use. Zero if
     /// there is not enough memory.
     #[inline(always)]
-    pub fn allocate_host(self, kind: HostKind, size: usize, caller: Caller) -> usize {
+    pub fn allocate_host(
+        self,
+        kind: HostKind,
+        size: usize,
+        caller: Caller,
+    ) -> Result<usize, Failure> {
         let Some(memory) = self.special() else { return self.allocate(size, caller) };
-        let allocated = memory.allocate_host(kind, size).inspect_err(|error| {
-            debug!(Omptarget, Error, 1, "Cannot allocate {size} bytes of {kind:?} memory: {error}")
-        });
-        allocated.map_or(0, |addr| addr.0)
+        memory
+            .allocate_host(kind, size)
+            .map_or_else(|e| memory::refused(size, e.into()), |at| Ok(at.0))
     }
 
     /// Frees memory of any kind, on whichever device has it: libomp names the default device of
     /// the moment, which need not be the one that allocated.
     ///
     /// # Safety
-    /// As for [`free`](Self::free).
+    /// `addr` is from one of the allocating routines, and has not been freed.
     #[inline(always)]
     pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
         let owns = |device: &&Device| device.engine.allocation_at(DeviceAddr(addr)).is_some();

@@ -4,9 +4,10 @@ use std::ffi::CStr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use lighter_core::device::retry_out_of_memory;
 use lighter_core::device::{Batch, Transfer};
 use lighter_core::event::{Direction, Event};
-use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange, Name, Owner};
+use lighter_core::{DeviceAddr, DeviceRange, HostAddr, HostRange, Name, Owner};
 use lighter_device_api::{Error, Module};
 use lighter_image::{Image, Target};
 use lighter_jit::Compiled;
@@ -74,13 +75,11 @@ impl Device {
         let native = jitted.as_deref().map(Image::parse).transpose()?;
         let image = native.as_ref().unwrap_or(image);
         dump::image(dump::Stage::Loaded, index, image.bytes());
-        let module = self.accelerator().load(image).or_else(|error| match error {
-            Error::Device(DeviceError::OutOfMemory) => {
-                device::trim_all();
-                self.accelerator().load(image)
-            }
-            _ => Err(error),
-        });
+        let reclaim = || {
+            device::trim_all();
+            Ok(())
+        };
+        let module = retry_out_of_memory(|| self.accelerator().load(image), reclaim);
         Ok((counters::attach(module?, image, self.unwatched), jitted))
     }
 

@@ -187,20 +187,18 @@ impl Context {
         let observer = watcher.map(|watcher| watcher as _);
         device.engine.begin(construct, observer)?;
         // A tool stands around the whole construct, so that is waited for here.
-        let may_go_on = reached.is_some_and(|(_, call)| call.nowait) && watcher.is_none();
-        let reservation =
-            match kernel.map_or(construct.has_work(), |(named, _)| named.sharer.is_none()) {
-                is_of_use if may_go_on && is_of_use => nowait::reserve(device, construct),
-                _ => None,
-            };
         let name = || kernel.map(|(named, _)| named.name);
-        if let (Some(reservation), Some(reached)) = (reservation, *reached) {
+        if let Some(reached @ (_, Call { nowait: true, .. })) = reached
+            && watcher.is_none()
+            && kernel.map_or(construct.has_work(), |(named, _)| named.sharer.is_none())
+            && let Some(reservation) = nowait::reserve(device, construct)
+        {
             let launcher = kernel.map(|(named, convention)| Launcher {
                 named,
                 convention,
                 request: request(),
             });
-            return reservation.start(reached, construct, name(), move |arguments| {
+            return reservation.start(*reached, construct, name(), move |arguments| {
                 launcher.map(|launcher| launcher.launch(device, arguments)).transpose()
             });
         }

@@ -42,19 +42,18 @@ impl Place {
 
     /// Allocates `size` bytes, more than zero. Zero if there is not enough memory.
     #[inline(always)]
-    pub fn allocate(self, size: usize, caller: Caller) -> usize {
+    pub fn allocate(self, size: usize, caller: Caller) -> Result<usize, Failure> {
         let Self::Device(device) = self else {
             // SAFETY: any size may be asked for.
-            return unsafe { libc::malloc(size) } as usize;
+            return Ok(unsafe { libc::malloc(size) } as usize);
         };
         let routine = || Routine::Allocate { device: device.watched(), size };
         observed(
             routine,
             caller,
             #[inline(always)]
-            move || Ok(device.engine.allocate(size).map_or_else(|e| refused(size, e), |a| a.0)),
+            move || device.engine.allocate(size).map_or_else(|e| refused(size, e), |a| Ok(a.0)),
         )
-        .unwrap_or(0)
     }
 
     /// Frees what [`allocate`](Self::allocate) returned. On a device, any other address is refused.
@@ -239,16 +238,11 @@ fn free(device: &'static Device, addr: DeviceAddr) -> Result<(), Failure> {
     if freed { Ok(()) } else { Err(bad_free(addr.0, Place::Device(device))) }
 }
 
+/// A lack of memory is an answer, and any other failure an error.
 #[cold]
-fn refused(size: usize, error: lighter_core::Error) -> usize {
-    debug!(
-        Omptarget,
-        Error,
-        1,
-        "omp_target_alloc of {size} bytes failed: {}",
-        Failure::from(error)
-    );
-    0
+pub(crate) fn refused(size: usize, error: lighter_core::Error) -> Result<usize, Failure> {
+    debug!(Omptarget, Error, 1, "Cannot allocate {size} bytes: {}", Failure::from(error));
+    if error.is_out_of_memory() { Ok(0) } else { Err(error.into()) }
 }
 
 /// Says what `addr` really is.

@@ -13,9 +13,8 @@ use lighter_core::storage::Growing;
 use lighter_core::{Construct, DeviceError};
 use lighter_device_api::Running;
 use lighter_os::cancellation;
-use lighter_os::lock::Waiting;
 
-use crate::device::{Device, Hosted};
+use crate::device::Device;
 use crate::job::Call;
 use crate::{Failure, failure, helper_tasks, helper_threads, libomp, lock_across_forks};
 
@@ -141,14 +140,10 @@ impl Slot {
     }
 }
 
-impl Waiting for Hosted {
-    fn make_progress() {
-        if ENABLED.load(Relaxed) {
-            SLOTS
-                .iter()
-                .filter_map(|slot| slot.try_lock().ok())
-                .for_each(|mut slot| slot.advance());
-        }
+/// Finishes each construct whose device has finished.
+pub(crate) fn make_progress() {
+    if ENABLED.load(Relaxed) {
+        SLOTS.iter().filter_map(|slot| slot.try_lock().ok()).for_each(|mut slot| slot.advance());
     }
 }
 

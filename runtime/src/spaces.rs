@@ -46,7 +46,7 @@ pub fn allocate(
         _ => Some(HostKind::Pinned),
     };
     let slack = if align > NATURAL_ALIGNMENT { align - 1 } else { 0 };
-    let block = allocate_in(Place::of(space[0].0 / 2)?, kind, size.saturating_add(slack), caller);
+    let block = allocate_in(Place::of(space[0].0 / 2)?, kind, size.saturating_add(slack), caller)?;
     let aligned = block.next_multiple_of(slack + 1);
     if aligned != block {
         lock(&ROUNDED).insert(aligned, block);
@@ -66,9 +66,14 @@ pub unsafe fn free(space: &[Resource], addr: usize, caller: Caller) -> Result<()
 
 /// Allocates host memory of some kind, or else device memory. Zero if there is not enough.
 #[inline]
-pub fn allocate_in(place: Place, kind: Option<HostKind>, size: usize, caller: Caller) -> usize {
+pub fn allocate_in(
+    place: Place,
+    kind: Option<HostKind>,
+    size: usize,
+    caller: Caller,
+) -> Result<usize, Failure> {
     match kind {
-        _ if size.cast_signed() <= 0 => 0,
+        _ if size.cast_signed() <= 0 => Ok(0),
         Some(kind) => place.allocate_host(kind, size, caller),
         None => place.allocate(size, caller),
     }

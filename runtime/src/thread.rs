@@ -1,6 +1,6 @@
 //! What each thread keeps, so that its constructs allocate nothing and share nothing.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::collections::hash_map;
 use std::mem::ManuallyDrop;
@@ -16,10 +16,9 @@ use crate::job::Call;
 use crate::loader::NamedKernel;
 use crate::{Failure, helper_threads, library, lock};
 
-/// Scratch space for more items than this is kept only from one large `target` to the next.
+/// Scratch space for so many items is kept only from one large `target` to the next.
 const MANY_ITEMS: usize = 1 << 17;
 
-#[derive(Default)]
 pub(crate) struct Context {
     pub construct: Construct<Growing>,
     /// Its entries as the compiler gave them, while it is observed.
@@ -27,35 +26,38 @@ pub(crate) struct Context {
     /// The device and the call of `construct`.
     pub reached: Option<(&'static Device, Call)>,
     pub kernels: Kernels,
-    /// Whether `construct` has held very many items.
-    swollen: bool,
-    /// For a construct that starts while this one's kernel runs on the same thread.
-    inner: Option<Box<Context>>,
+    /// With at least so many items in `construct`, its scratch space may be given back.
+    shrinks_from: usize,
 }
 
 /// The address of every context, with its thread.
 static CONTEXTS: Mutex<BTreeMap<usize, libc::pthread_t>> = Mutex::new(BTreeMap::new());
 
+/// A thread's contexts that are not in use.
+struct Idle {
+    first: Cell<Option<Box<Context>>>,
+    /// For constructs that start while another's kernel runs on the same thread.
+    #[allow(clippy::vec_box, reason = "a context is known by its address")]
+    others: RefCell<Vec<Box<Context>>>,
+}
+
 thread_local! {
-    static IDLE: Cell<Option<Box<Context>>> = const { Cell::new(None) };
+    static IDLE: Idle = const { Idle { first: Cell::new(None), others: RefCell::new(Vec::new()) } };
 }
 
 /// The thread's context, until this is dropped. Exit handlers outlive that, and each get a new one.
 pub(crate) struct Borrowed {
     context: ManuallyDrop<Box<Context>>,
-    /// Where it goes back to. The thread's locals are not destroyed while one of its calls runs.
-    home: Option<&'static Cell<Option<Box<Context>>>>,
+    home: Option<&'static Idle>,
 }
 
 impl Borrowed {
     #[inline(always)]
     pub fn new() -> Self {
-        // SAFETY: the reference lives only for one call, and cannot leave the thread.
+        // SAFETY: the reference cannot leave the thread, whose locals outlive the call that it is in.
         let home = IDLE.try_with(|idle| unsafe { &*std::ptr::from_ref(idle) }).ok();
-        let mut context = home.and_then(Cell::take).unwrap_or_else(new_context);
-        if let (Some(home), Some(_)) = (home, &context.inner) {
-            home.set(context.inner.take());
-        }
+        let context =
+            home.and_then(|idle| idle.first.take()).unwrap_or_else(|| another_context(home));
         Self { context: ManuallyDrop::new(context), home }
     }
 }
@@ -65,14 +67,21 @@ impl Drop for Borrowed {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         let mut context = unsafe { ManuallyDrop::take(&mut self.context) };
-        if context.swollen || context.construct.items() > MANY_ITEMS {
+        if context.construct.items() >= context.shrinks_from {
             context.shrink();
         }
-        if let Some(home) = self.home {
-            // Both places are empty, so there is nothing to drop.
-            std::mem::forget(std::mem::replace(&mut context.inner, home.take()));
-            std::mem::forget(home.replace(Some(context)));
+        if let Some(idle) = self.home
+            && let Some(inner) = idle.first.replace(Some(context))
+        {
+            idle.keep(inner);
         }
+    }
+}
+
+impl Idle {
+    #[cold]
+    fn keep(&self, context: Box<Context>) {
+        self.others.borrow_mut().push(context);
     }
 }
 
@@ -93,9 +102,14 @@ impl DerefMut for Borrowed {
 }
 
 #[cold]
-fn new_context() -> Box<Context> {
+fn another_context(home: Option<&Idle>) -> Box<Context> {
+    if let Some(context) = home.and_then(|idle| idle.others.borrow_mut().pop()) {
+        return context;
+    }
     helper_threads::watch_thread();
-    let context = Box::<Context>::default();
+    let (construct, given, reached, kernels) = Default::default();
+    let context =
+        Box::new(Context { construct, given, reached, kernels, shrinks_from: MANY_ITEMS });
     lock(&CONTEXTS).insert((&raw const *context).expose_provenance(), current());
     context
 }
@@ -171,9 +185,10 @@ impl Kernels {
 impl Context {
     #[cold]
     fn shrink(&mut self) {
-        self.swollen = self.construct.items() > MANY_ITEMS && self.construct.is_target();
-        if !self.swollen {
-            self.construct = Construct::default();
+        let is_kept = self.construct.items() >= MANY_ITEMS && self.construct.is_target();
+        self.shrinks_from = if is_kept { 0 } else { MANY_ITEMS };
+        if !is_kept {
+            (self.construct, self.given) = Default::default();
         }
     }
 }

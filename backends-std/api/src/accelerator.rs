@@ -254,3 +254,9 @@ pub enum Error {
     #[error("{0}")]
     Other(String),
 }
+
+impl PartialEq<DeviceError> for Error {
+    fn eq(&self, other: &DeviceError) -> bool {
+        matches!(self, Self::Device(error) if error == other)
+    }
+}

@@ -2,6 +2,7 @@
 
 use std::alloc::Layout;
 
+use lighter_core::device::retry_out_of_memory;
 use lighter_core::{DeviceAddr, DeviceError, DeviceRange, HostAddr, HostRange};
 use lighter_device_api::{HostKind, SpecialMemory};
 
@@ -52,16 +53,11 @@ impl<D: Driver> Gpu<D> {
     }
 
     /// Makes a call again if it runs out of memory, after the pools have given back theirs.
-    pub(crate) fn with_room<T>(self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
-        match call() {
-            Err(DeviceError::OutOfMemory)
-                if let Some(handler) = self.state().out_of_memory.get() =>
-            {
-                handler();
-                self.driver().enter().and_then(|()| call())
-            }
-            result => result,
-        }
+    pub(crate) fn with_room<T>(self, call: impl FnMut() -> Result<T>) -> Result<T> {
+        retry_out_of_memory(call, || {
+            self.state().out_of_memory.get().ok_or(DeviceError::OutOfMemory)?();
+            self.driver().enter()
+        })
     }
 
     pub(crate) fn allocate_device(self, layout: Layout) -> Result<DeviceAddr> {
@@ -78,11 +74,9 @@ impl<D: Driver> Gpu<D> {
     }
 
     fn device_block(self, size: usize) -> Result<Block<D>> {
-        let allocate = || Block::new(self.driver(), Memory::Device, size);
-        match allocate() {
-            Err(DeviceError::OutOfMemory) if self.state().contexts.clear() => allocate(),
-            block => block,
-        }
+        let free_idle_streams =
+            || self.state().contexts.clear().then_some(()).ok_or(DeviceError::OutOfMemory);
+        retry_out_of_memory(|| Block::new(self.driver(), Memory::Device, size), free_idle_streams)
     }
 
     /// The allocation or global that holds `addr`, if it is ours.

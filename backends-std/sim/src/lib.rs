@@ -161,4 +161,4 @@ impl Accelerator for Simulator {
 }
 
 pub use processor::info as host_info;
-pub use tools::order_threads;
+pub use tools::{in_order, order_threads};

@@ -10,6 +10,7 @@ use core::alloc::Layout;
 
 pub use routines::Owner;
 
+use crate::device::retry_out_of_memory;
 use crate::lock::Locking;
 use crate::pool::{Allocation, Delivery, Pool, PoolLimits};
 use crate::storage::Storage;
@@ -115,14 +116,12 @@ impl<P: Platform> Engine<P> {
         layout: Layout,
         attempt: impl FnOnce(&mut Delivery) -> R,
     ) -> Result<R, DeviceError> {
-        let addr = self.device.allocate(layout).or_else(|error| {
-            if error != DeviceError::OutOfMemory {
-                return Err(error);
-            }
+        let reclaim = || {
             self.trim();
             P::reclaim_memory();
-            self.device.allocate(layout)
-        })?;
+            Ok(())
+        };
+        let addr = retry_out_of_memory(|| self.device.allocate(layout), reclaim)?;
         let mut delivery = Some(Allocation { addr, layout });
         let result = attempt(&mut delivery);
         if delivery.is_some() {

@@ -15,6 +15,12 @@ use crate::{Cause, Construct, Device, DeviceError, Directive, Error, MapType};
 struct Failed;
 
 impl<S: Storage> Construct<S> {
+    #[inline]
+    fn has_copies_before_batch(&self) -> bool {
+        let uploads_first = self.progress.uploading && self.is_target() && !self.progress.one_batch;
+        uploads_first || self.has_sections()
+    }
+
     /// Keeps a failure as the construct's error.
     #[inline]
     fn note(&mut self, outcome: Result<(), impl Into<Cause>>) -> Result<(), Failed> {
@@ -50,21 +56,23 @@ impl<P: Platform> Engine<P> {
         c: &mut Construct<P::Storage>,
         observer: Audience<'_>,
     ) -> Result<(), Error> {
-        if c.progress.begun {
-            c.reset();
-        }
+        c.progress.observed = observer.is_some();
         if observer.is_some() {
             c.snapshot.items.keep(0);
             c.snapshot.pointers.keep(0);
         }
-        c.progress.observed = observer.is_some();
-        if c.maps.intersects(MapType::STORAGE | MapType::ATTACH) && !self.decide(c) {
-            self.retry(c).map_err(|Failed| c.error)?;
+        let needs_table = c.maps.intersects(MapType::STORAGE | MapType::ATTACH);
+        if needs_table {
+            if c.progress.begun {
+                c.reset();
+            }
+            if !self.decide(c) {
+                self.retry(c).map_err(|Failed| c.error)?;
+            }
+            c.progress.begun = true;
         }
-        c.progress.begun = true;
         observer.inspect(|&observer| c.emit_begun(observer));
-        let uploads_first = c.progress.uploading && c.is_target() && !c.progress.one_batch;
-        if uploads_first || c.has_sections() {
+        if needs_table && c.has_copies_before_batch() {
             self.copy_before_batch(c, observer).map_err(|Failed| c.error)?;
         }
         Ok(())

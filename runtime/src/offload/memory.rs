@@ -45,7 +45,7 @@ pub fn allocate(device: &'static Device, kind: Option<HostKind>, size: usize) ->
     let place = kind.map_or(own, |_| Place::Host);
     let base = match kind.and_then(|kind| Some((kind, device.host_memory()?))) {
         Some((kind, memory)) => memory.allocate_host(kind, size)?.0,
-        None => place.allocate(size, CALLER),
+        None => place.allocate(size, CALLER)?,
     };
     if base == 0 {
         return Err(DeviceError::OutOfMemory.into());

@@ -6,7 +6,7 @@ use lighter_runtime::memory::Place;
 use lighter_runtime::spaces::allocate_in;
 use lighter_tool_api::tool::Caller;
 
-use crate::memory::{length, or_report};
+use super::memory::{length, or_report};
 
 /// `omp_access_cgroup`: memory that the threads of a team share.
 const ACCESS_CGROUP: u32 = 0;
@@ -25,7 +25,7 @@ macro_rules! allocators {
     ($($(#[$doc:meta])* $allocate:ident, $free:ident: $kind:expr;)*) => {export! {$(
         $(#[$doc])*
         fn $allocate[caller](size: usize, device: i32) -> usize {
-            or_report(stringify!($allocate), 0, || Ok(allocate_in(Place::of(device)?, $kind, size, caller.into())))
+            or_report(stringify!($allocate), 0, || allocate_in(Place::of(device)?, $kind, size, caller.into()))
         }
 
         /// Frees what the routine above returned.

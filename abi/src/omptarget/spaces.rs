@@ -2,7 +2,7 @@
 
 use lighter_runtime::spaces::{self, Resource};
 
-use crate::memory::or_report;
+use super::memory::or_report;
 
 /// The head of libomp's memory space.
 #[repr(C)]

@@ -9,9 +9,9 @@ use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 use lighter_runtime::job::{Job, Process};
 
-use crate::compiler::Origin;
-use crate::mapper::{self, Mapper};
-use crate::section;
+use super::compiler::Origin;
+use super::mapper::{self, Mapper};
+use super::section;
 
 /// The compiler's bits that [`MapType`] has in the same place.
 const COMMON_BITS: u64 = 0xffff;

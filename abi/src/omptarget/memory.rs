@@ -166,7 +166,7 @@ export! {
     fn omp_target_alloc[caller](size: usize, device: i32) -> usize {
         or_report("omp_target_alloc", 0, move || {
             let place = Place::of(device)?;
-            let addr = if size == 0 { return Ok(0) } else { place.allocate(size, caller.into()) };
+            let addr = if size == 0 { return Ok(0) } else { place.allocate(size, caller.into())? };
             if let (0, Place::Device(device)) = (addr, place) {
                 lighter_runtime::failure::of_allocation(device, size);
             }

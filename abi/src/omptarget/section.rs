@@ -5,8 +5,8 @@ use lighter_os::pages;
 use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 
-use crate::map_args::MapArgs;
-use crate::records::{self, DescriptorHints, MALFORMED, Record, Section};
+use super::map_args::MapArgs;
+use super::records::{self, DescriptorHints, MALFORMED, Record, Section};
 
 /// Refuses a section whose descriptor the compiler has put in another entry, leaving this one to
 /// point at the data. clang does that after a lone member of a structure, and before 22 in or

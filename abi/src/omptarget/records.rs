@@ -6,7 +6,7 @@
 
 use lighter_core::strided::{Dim, Strided};
 
-use crate::compiler::Clang;
+use super::compiler::Clang;
 
 /// More dimensions than any array has.
 const MOST_RECORDS: usize = 32;

@@ -7,9 +7,9 @@ use lighter_core::geometry::Request;
 use lighter_core::{Directive, HostAddr, Site};
 use lighter_runtime::job::{Call, Job, LaunchRequest};
 
-use crate::data_regions;
-use crate::map_args::{Arrays, MapArgs};
-use crate::mapper::Mapper;
+use super::data_regions;
+use super::map_args::{Arrays, MapArgs};
+use super::mapper::Mapper;
 
 const NOWAIT: u64 = 0x1;
 const FALLBACK_NULL: u64 = 0x4;

@@ -2,7 +2,7 @@
 
 use lighter_runtime::{Failure, device, device_list, pause};
 
-use crate::memory::{FAILED, or_report};
+use super::memory::{FAILED, or_report};
 
 /// libomp's device number for `omp_pause_resource_all`.
 const ALL_DEVICES: i32 = -11;

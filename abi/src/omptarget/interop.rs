@@ -7,7 +7,7 @@ use lighter_core::Site;
 use lighter_runtime::interop::Object;
 use lighter_runtime::tasks::{self, Dependence};
 
-use crate::constructs::{Ident, site};
+use super::constructs::{Ident, site};
 
 /// The values of `omp_interop_rc_t`.
 const NO_VALUE: i32 = 1;

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use lighter_core::{Directive, MapType};
 use lighter_runtime::{device_list, libomp};
 
-use crate::map_args::MapArgs;
+use super::map_args::MapArgs;
 
 /// A call that may have begun a `target data`.
 #[derive(PartialEq)]

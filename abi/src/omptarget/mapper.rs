@@ -6,7 +6,7 @@ use lighter_core::storage::Growing;
 use lighter_core::{Construct, Entry, Error, HostAddr, MapType, Name};
 use lighter_runtime::job::Process;
 
-use crate::map_args::map_type;
+use super::map_args::map_type;
 
 /// The compiler's function for a `declare mapper`.
 pub type Mapper = unsafe extern "C" fn(&mut Expansion<'_>, usize, usize, usize, u64, *const c_char);

@@ -3,7 +3,7 @@
 use lighter_runtime::Failure;
 use lighter_runtime::tasks::{self, Dependence};
 
-use crate::memory::{self, Copy, FAILED, Side, or_report};
+use super::memory::{self, Copy, FAILED, Side, or_report};
 
 /// Does `work`, which moves `size` bytes, when the tasks that it depends on are done.
 ///
