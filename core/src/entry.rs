@@ -94,7 +94,7 @@ impl Entry {
     }
 
     /// Checks it, and returns the engine's flags for a size of zero and a null base.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(crate) fn classify(&self) -> Result<MapType, Error> {
         self.check()?;
         let mut flags = MapType::empty();

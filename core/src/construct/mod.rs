@@ -312,7 +312,7 @@ impl<S: Storage> Construct<S> {
         self.add_item(Entry { base, ..entry })
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(crate) fn add_pointer(
         &mut self,
         at: HostRange,

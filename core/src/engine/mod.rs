@@ -92,7 +92,7 @@ impl<P: Platform> Engine<P> {
         }
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn locked<R>(&self, work: impl FnOnce(&mut Table<P::Storage>) -> R) -> R {
         P::Locking::with(&self.table, work)
     }

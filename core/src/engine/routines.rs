@@ -26,7 +26,7 @@ impl MappingState {
 }
 
 impl<S: Storage> Table<S> {
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn id_at(&mut self, addr: HostAddr) -> Option<MappingId> {
         self.first_from(addr.0).filter(|span| span.begin <= addr.0).map(|span| span.value)
     }

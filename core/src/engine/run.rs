@@ -78,7 +78,7 @@ impl<P: Platform> Engine<P> {
         Ok(())
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn decide(&self, c: &mut Construct<P::Storage>) -> bool {
         match c.directive {
             // Where speed counts for more than size, each directive gets code of its own.
@@ -165,7 +165,7 @@ impl<P: Platform> Engine<P> {
     }
 
     /// Ends a construct whose batch had this `outcome`.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn finish(
         &self,
         c: &mut Construct<P::Storage>,

@@ -205,7 +205,7 @@ impl<S: Storage> Pool<S> {
         Ok((pack, block.addr))
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn leave_pack(&mut self, index: u32) {
         let Some(pack) = self.packs.get_mut(index).filter(|_| Self::EXISTS) else { return };
         pack.users -= 1;

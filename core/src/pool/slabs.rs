@@ -80,7 +80,7 @@ pub(super) struct Slab {
 }
 
 impl<S: Storage> Pool<S> {
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn take_slot(
         &mut self,
         size: usize,
@@ -124,7 +124,7 @@ impl<S: Storage> Pool<S> {
         Ok(Slot { addr, slab, rank })
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn keep_spare(&mut self, class: u8, slot: Slot) {
         if let Some(older) = self.classes[usize::from(class)].spare.replace(slot) {
             self.give_slot(older.slab, older.rank);

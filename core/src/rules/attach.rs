@@ -87,7 +87,7 @@ impl<S: Storage> Table<S> {
     }
 
     /// Attaches a pointer to `value`. With none, it is detached and gets the host's value.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn set_pointer(
         &mut self,
         id: MappingId,

@@ -10,7 +10,7 @@ impl Item {
     /// its items share the mapping: `enter data map(to: s.a, s.b)` is an entry for `s` and two
     /// members, and `exit data map(from: s)` ends it. A `target` gives back all that it takes, so
     /// there every item but a member counts, as under LLVM.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn claims_count(
         &self,
         mapping: &mut MappingState,
@@ -41,7 +41,7 @@ impl Item {
 impl<S: Storage> Table<S> {
     /// Raises the counts, and translates the kernel's arguments or what `use_device_ptr` and
     /// `use_device_addr` ask for. A `target` also pins its mappings for its kernel.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn add_references(&mut self, c: &mut Construct<S>, directive: Directive) {
         let (pass, is_target) = (self.serial.advance(), directive == Directive::Target);
         let observed = c.progress.observed;
@@ -152,7 +152,7 @@ impl<S: Storage> Table<S> {
 
     /// Marks the copies that run beside other constructs, and pins the mappings that the construct
     /// will come back to. A `target` is never undone, so it otherwise needs only those that it ends.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn begin_copies(&mut self, c: &mut Construct<S>, directive: Directive) {
         if directive == Directive::Target && !c.progress.effects.contains(Effects::SHARED_COPY) {
             return;

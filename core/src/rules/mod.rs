@@ -129,7 +129,7 @@ impl<S: Storage> Table<S> {
     }
 
     /// What follows a construct's last copies. If they failed, a data construct is undone.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(crate) fn conclude(&mut self, c: &mut Construct<S>, succeeded: bool) {
         self.end_copies(c);
         if !succeeded {

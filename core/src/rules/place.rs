@@ -2,7 +2,7 @@
 
 use super::Stop;
 use crate::construct::{Effects, POINTER, Stage};
-use crate::pool::{Lifetime, PAGE, SLAB_BYTES, Ticket};
+use crate::pool::{Lifetime, PAGE, SLAB_BYTES};
 use crate::storage::{Buffer, Storage};
 use crate::table::{Backing, Table};
 use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange};
@@ -16,7 +16,7 @@ const FULL_PACK: usize = SLAB_BYTES - PACKED_IN_TARGET - PAGE;
 
 /// A copy lies as far from a multiple of this as its original does. The type's alignment is not
 /// known, so it is the greatest that the addresses allow.
-#[cfg_attr(feature = "inline", inline(always))]
+#[inline]
 fn alignment(host: HostRange, base: HostAddr) -> usize {
     let lowest_bit = |bits: usize| bits & bits.wrapping_neg();
     let mut of_whole = lowest_bit(base.0);
@@ -69,7 +69,7 @@ impl Placing {
 impl<S: Storage> Table<S> {
     /// Allocates for each new mapping that has no memory. Small ones share a block, which saves
     /// allocations and lets a device move them all with one copy.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn place(&mut self, c: &mut Construct<S>, directive: Directive) -> Result<(), Stop> {
         if c.progress.unplaced == 0 {
             Ok(())
@@ -136,8 +136,7 @@ impl<S: Storage> Table<S> {
                 let align = kept.max(preferred_alignment(size));
                 mapping.align_log2 = kept.trailing_zeros() as u8;
                 if size <= limit && align <= PAGE {
-                    (mapping.device, mapping.in_slab) =
-                        (DeviceAddr(at.pack(size, align) + padding), true);
+                    mapping.device = DeviceAddr(at.pack(size, align) + padding);
                 } else {
                     let block = self.pool.allocate(size, align, life, &mut c.delivery).map_err(
                         |shortage| {
@@ -147,7 +146,6 @@ impl<S: Storage> Table<S> {
                     )?;
                     (mapping.device, mapping.backing) =
                         (block.addr.offset(padding), Backing::Block(block.ticket));
-                    mapping.in_slab = matches!(block.ticket, Ticket::Slot { .. });
                     if self.config.remote {
                         // The list only helps the device to gather, so it need not be complete.
                         _ = c.work.fresh.add(block.addr.range(size));

@@ -104,13 +104,13 @@ impl<S: Storage> Table<S> {
     }
 
     /// The mapping that contains `range`, or that overlaps it if that is enough.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn containing(&mut self, range: HostRange, may_overlap: bool) -> Option<MappingId> {
         self.overlapping(range).filter(|&id| may_overlap || self.holds(id, range))
     }
 
     /// Notes what was found for an item that creates nothing.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn bind(
         &mut self,
         index: usize,
@@ -214,7 +214,7 @@ impl<S: Storage> Table<S> {
     }
 
     /// Whether an entering item may use the mapping that it overlaps.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn check_found(&self, index: u32, item: &Item, id: MappingId, pass: &Pass) -> Result<(), Stop> {
         let mapping = &self.mappings[id.0];
         if mapping.is_busy_for(pass.serial) {

@@ -11,7 +11,7 @@ type Choice = Option<(Direction, bool)>;
 
 impl<S: Storage> Table<S> {
     /// `to` copies when the construct creates the mapping, and `always, to` in any case.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn plan_uploads(&mut self, c: &mut Construct<S>) -> Result<(), Full> {
         self.plan(c, MapType::TO, |item, mapping| {
             (mapping.new || item.has(MapType::ALWAYS)).then_some((ToDevice, mapping.new))
@@ -20,7 +20,7 @@ impl<S: Storage> Table<S> {
 
     /// `from` copies when the construct ends the mapping, and `always, from` in any case, unless
     /// another thread has deleted it.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn plan_downloads(&mut self, c: &mut Construct<S>) -> Result<(), Full> {
         if !c.progress.effects.contains(Effects::ENDS) && !c.maps.contains(MapType::ALWAYS) {
             return Ok(());
@@ -48,7 +48,7 @@ impl<S: Storage> Table<S> {
         })
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(super) fn plan_update(&mut self, c: &mut Construct<S>) -> Result<(), Full> {
         self.locate_sections(c);
         self.plan(c, MapType::TO | MapType::FROM, |item, _| Some((item.direction()?, false)))

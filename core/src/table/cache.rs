@@ -8,6 +8,8 @@ use crate::{Config, HostAddr};
 
 const HINTS_LOG2: u32 = 10;
 const MOST_PARKED: usize = 256;
+/// With its padding, a mapping of this size fits in a slab.
+pub const LARGEST_PARKED: usize = SLAB_BYTES / 2;
 
 /// For an item's first address, the mapping that was last found for it. The finder checks it.
 pub(crate) struct Hints<S: Storage>(List<S::Pool, MappingId>);
@@ -35,7 +37,7 @@ impl<S: Storage> Parked<S> {
     /// that a construct's new items lie together and travel as one copy.
     pub fn new(Config { remote, pool, .. }: Config) -> Self {
         let places = (pool.waste() / SLAB_BYTES).min(MOST_PARKED).checked_ilog2();
-        Self(filled::<S>(places.filter(|_| !remote).map_or(0, |log2| 1 << log2)))
+        Self(filled::<S>(places.filter(|_| !remote && pool.largest >= SLAB_BYTES).map_or(0, |log2| 1 << log2)))
     }
 
     #[inline]

@@ -8,7 +8,7 @@ mod node;
 mod ranges;
 mod state;
 
-use cache::{Hints, Parked};
+use cache::{Hints, LARGEST_PARKED, Parked};
 pub(crate) use ranges::{Extent, Gap, RangeMap, Span};
 pub(crate) use state::{Backing, Listing, MappingId, MappingState, Serial};
 
@@ -54,7 +54,7 @@ pub(crate) enum Search {
 }
 
 impl MappingState {
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn as_found(&self, id: MappingId, suits: impl Fn(&Self) -> bool) -> Option<Search> {
         if self.is_listed() {
             Some(Search::Found(id))
@@ -115,7 +115,7 @@ impl<S: Storage> Table<S> {
     }
 
     /// A guessed mapping, if the index has it and it contains `range`.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn confirm(&self, guess: MappingId, range: HostRange) -> Option<&MappingState> {
         let mapping = self.mappings.get(guess.0)?;
         (mapping.listing != Listing::None && mapping.host.contains(range)).then_some(mapping)
@@ -151,7 +151,7 @@ impl<S: Storage> Table<S> {
     }
 
     /// What [`find`](Self::find) gives, if a guess shows it.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(crate) fn recall(
         &self,
         guess: MappingId,
@@ -163,7 +163,7 @@ impl<S: Storage> Table<S> {
 
     /// Looks for the lowest mapping that overlaps a range which may be mapped next. Parked mappings
     /// in its way are freed, unless one `suits`.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub(crate) fn find(
         &mut self,
         range: HostRange,
@@ -204,7 +204,7 @@ impl<S: Storage> Table<S> {
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn end(&mut self, id: MappingId, items: usize) {
         let (mapping, all_fit) = (&mut self.mappings[id.0], items <= self.parked.places());
-        let may_park = all_fit && mapping.pins == 0 && mapping.in_slab;
+        let may_park = all_fit && mapping.pins == 0 && mapping.host.size() <= LARGEST_PARKED;
         let Some(place) = self.parked.place_of(id).filter(|_| may_park) else {
             return self.remove(id);
         };

@@ -35,14 +35,14 @@ impl<V: Copy> Node<V> {
     }
 
     /// Asks for the values' cache lines while the keys are searched, which would miss them afterwards.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn warm(&self, word: impl Fn(&V) -> usize) {
         black_box((0..FANOUT / 4).fold(0, |all, line| all | word(&self.values[4 * line])));
     }
 
     /// How many keys are at most `key`. It finds the group of four and then the place in that, by
     /// comparisons that neither branch nor wait for each other.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn rank(&self, key: usize) -> usize {
         let is_below = |at: usize| usize::from(self.keys[at] <= key);
         let groups = if self.len <= 4 {

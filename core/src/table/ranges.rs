@@ -64,13 +64,13 @@ impl<S: Storage, V> Default for RangeMap<S, V> {
 
 impl<S: Storage, V: Copy> RangeMap<S, V> {
     /// The range that contains `addr`, or else the nearest one above it.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn at_or_after(&mut self, addr: usize) -> Option<Span<V>> {
         self.search(addr).1
     }
 
     /// The range that contains `addr`.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     pub fn at(&mut self, addr: usize) -> Option<Span<V>> {
         self.at_or_after(addr).filter(|span| span.begin <= addr)
     }
@@ -195,7 +195,7 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
     }
 
     /// The first leaf whose bound is above `addr`.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn leaf_for(&mut self, addr: usize) -> u32 {
         if addr.wrapping_sub(self.finger.first) >= self.finger.count {
             self.descend(addr);
@@ -251,20 +251,20 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         })
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn height(&self) -> u32 {
         if S::Branches::NONE { 0 } else { self.height }
     }
 
     /// The position and the index of the child that `key` belongs in.
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn child(&self, branch: u32, key: usize) -> (usize, u32) {
         let branch = &self.branches[branch];
         let at = branch.rank(key - 1) % FANOUT;
         (at, branch.values[at])
     }
 
-    #[cfg_attr(feature = "inline", inline(always))]
+    #[inline]
     fn len_of(&self, index: u32, level: u32) -> usize {
         if level == 0 { self.leaves[index].len() } else { self.branches[index].len() }
     }

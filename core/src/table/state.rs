@@ -75,8 +75,6 @@ pub(crate) struct MappingState {
     pub new: bool,
     /// Whether it may hold attached pointers.
     pub attached: bool,
-    /// Whether its memory is small, and the pool's.
-    pub in_slab: bool,
     /// The alignment of its memory, as a power of two.
     pub align_log2: u8,
     pub backing: Backing,
@@ -100,7 +98,6 @@ impl MappingState {
             listing: Listing::None,
             new: false,
             attached: false,
-            in_slab: false,
             align_log2: 0,
             backing,
             base,
