@@ -89,6 +89,14 @@ macro_rules! address_space {
 address_space!("host", HostAddr, HostRange);
 address_space!("device", DeviceAddr, DeviceRange);
 
+impl HostAddr {
+    /// The byte here. No mapping has the very last one, for which this is empty.
+    #[inline]
+    pub(crate) const fn byte(self) -> HostRange {
+        HostRange { begin: self, end: Self(self.0.saturating_add(1)) }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use alloc::format;

@@ -2,9 +2,9 @@
 
 use lighter_core::{DeviceAddr, HostAddr, HostRange};
 use lighter_device_api::{HostKind, SpecialMemory};
-use lighter_tool_api::tool::Caller;
+use lighter_tool_api::tool::{Caller, Routine};
 
-use crate::device::{self, Device};
+use crate::device;
 use crate::memory::{self, Place};
 use crate::{Failure, library};
 
@@ -50,12 +50,37 @@ impl Place {
     /// `addr` is from one of the allocating routines, and has not been freed.
     #[inline(always)]
     pub unsafe fn free_anywhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
-        let owns = |device: &&Device| device.engine.allocation_at(DeviceAddr(addr)).is_some();
-        let owner = if let Self::Device(device) = self { Some(device).filter(owns) } else { None };
-        if owner.is_none() && free(HostAddr(addr)) {
+        let (Self::Device(likely), copy) = (self, DeviceAddr(addr)) else {
+            // SAFETY: the caller's promise.
+            return unsafe { self.free_elsewhere(addr, caller) };
+        };
+        let routine = || {
+            likely
+                .engine
+                .allocation_at(copy)
+                .map(|_| Routine::Free { device: likely.watched(), addr: copy })
+        };
+        match memory::perform(
+            routine,
+            caller,
+            #[inline(always)]
+            move || Ok(likely.engine.free(copy)?),
+        ) {
+            // SAFETY: the caller's promise.
+            Err(_) => unsafe { self.free_elsewhere(addr, caller) },
+            freed => freed,
+        }
+    }
+
+    /// # Safety
+    /// `addr` is from one of the allocating routines, and has not been freed.
+    #[cold]
+    unsafe fn free_elsewhere(self, addr: usize, caller: Caller) -> Result<(), Failure> {
+        if free(HostAddr(addr)) {
             return Ok(());
         }
-        let owner = owner.or_else(|| device::started().find(owns));
+        let owner = device::started()
+            .find(|device| device.engine.allocation_at(DeviceAddr(addr)).is_some());
         // SAFETY: the caller's promise.
         unsafe { owner.map_or(self, Self::Device).free(addr, caller) }
     }

@@ -3,7 +3,7 @@
 use lighter_core::device::{Route, Transfer};
 use lighter_core::event::{Direction, Event, Found};
 use lighter_core::strided::Strided;
-use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Mapping, Name, Owner};
+use lighter_core::{Cause, DeviceAddr, HostAddr, HostRange, Name, Owner};
 use lighter_os::debug;
 use lighter_tool_api::tool::{Caller, Routine, Watched};
 
@@ -91,23 +91,22 @@ impl Place {
     #[inline(always)]
     pub fn is_present(self, addr: HostAddr) -> bool {
         let Self::Device(device) = self else { return true };
-        let is_present = device.engine.is_present(addr);
         if info::is_on() {
-            device.engine.mapping_at(addr).inspect(|mapping| print_look_up(device, mapping, addr));
+            print_look_up(device, addr);
         }
-        is_present
+        device.engine.is_present(addr)
     }
 
     /// The address here of the host's `addr`.
     #[inline(always)]
     pub fn translate(self, addr: HostAddr) -> Option<usize> {
         let Self::Device(device) = self else { return Some(addr.0) };
-        let mapping = device.engine.mapping_at(addr)?;
+        let copy = device.engine.translate(addr)?;
         if info::is_on() {
-            print_look_up(device, &{ mapping }, addr);
+            print_look_up(device, addr);
             tool::each(|tool| tool.address_taken(device.watched(), addr));
         }
-        Some(mapping.translate(addr).0)
+        Some(copy.0)
     }
 
     /// Maps `host` to memory that the program owns.
@@ -181,19 +180,23 @@ impl Place {
 }
 
 #[cold]
-fn print_look_up(device: &Device, mapping: &Mapping, addr: HostAddr) {
+fn print_look_up(device: &Device, addr: HostAddr) {
+    let Some(mapping) = device.engine.mapping_at(addr) else { return };
     let found = Found::unchanged(addr.range(1), mapping.translate(addr), mapping.counts);
     info::print_event(device.number, &Event::Found(found));
 }
 
 /// Does a routine's work, inside the tools if there are any. It returns what it allocates.
 #[inline(always)]
-fn observed<'a>(
-    routine: impl FnOnce() -> Routine<'a>,
+fn observed<'a, R: Into<Option<Routine<'a>>>>(
+    routine: impl FnOnce() -> R,
     caller: Caller,
     mut work: impl FnMut() -> Result<usize, Failure>,
 ) -> Result<usize, Failure> {
-    if info::is_on() { in_tools(routine(), caller, &mut { work }) } else { work() }
+    match info::is_on().then(routine).and_then(R::into) {
+        Some(routine) => in_tools(routine, caller, &mut { work }),
+        None => work(),
+    }
 }
 
 #[inline(never)]
@@ -218,8 +221,8 @@ fn in_tools(
 
 /// The same for a routine that allocates nothing.
 #[inline(always)]
-fn perform<'a>(
-    routine: impl FnOnce() -> Routine<'a>,
+pub(crate) fn perform<'a, R: Into<Option<Routine<'a>>>>(
+    routine: impl FnOnce() -> R,
     caller: Caller,
     work: impl Fn() -> Result<(), Failure>,
 ) -> Result<(), Failure> {

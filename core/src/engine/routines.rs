@@ -4,7 +4,7 @@ use super::{Engine, Platform};
 use crate::count::RefCounts;
 use crate::lock::Locking;
 use crate::storage::Storage;
-use crate::table::{Backing, MappingId, MappingState, Search, Table};
+use crate::table::{Backing, MappingState, Search, Table};
 use crate::{Cause, DeviceAddr, Error, HostAddr, HostRange, Mapping, Name, Site};
 
 /// Who owns the device memory of a mapping that no construct made.
@@ -27,13 +27,8 @@ impl MappingState {
 
 impl<S: Storage> Table<S> {
     #[inline]
-    fn id_at(&mut self, addr: HostAddr) -> Option<MappingId> {
-        self.first_from(addr.0).filter(|span| span.begin <= addr.0).map(|span| span.value)
-    }
-
-    #[inline]
     pub(super) fn mapping_at(&mut self, addr: HostAddr) -> Option<&MappingState> {
-        let id = self.id_at(addr)?;
+        let id = self.overlapping(addr.byte())?;
         self.mappings.get(id.0).filter(|mapping| mapping.has_memory())
     }
 
@@ -69,8 +64,14 @@ impl<P: Platform> Engine<P> {
     pub fn is_present(&self, addr: HostAddr) -> bool {
         self.locked(
             #[cfg_attr(feature = "inline", inline(always))]
-            |table| table.id_at(addr).is_some(),
+            |table| table.first_from(addr.0).is_some_and(|span| span.begin <= addr.0),
         )
+    }
+
+    /// The device's address for `addr`, if that is mapped.
+    #[inline]
+    pub fn translate(&self, addr: HostAddr) -> Option<DeviceAddr> {
+        self.locked(|table| Some(table.mapping_at(addr)?.translate(addr)))
     }
 
     /// The mapping that contains `addr`.

@@ -6,16 +6,16 @@
 use super::Stop;
 use crate::construct::{Item, Link, POINTER, Pointer, Reattached};
 use crate::storage::{Buffer, Full, Storage};
-use crate::table::{Extent, MappingId, RangeMap, Span, Table};
+use crate::table::{MappingId, RangeMap, Span, Table};
 use crate::{Construct, DeviceAddr, HostRange, MapType};
 
 impl<S: Storage> Table<S> {
     /// Plans the writes for the construct's pointers, and records them in the table.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(super) fn attach(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        let (mut index, mut last) = (0, Extent::NONE);
+        let mut index = 0;
         while let Some(pointer) = c.pointers.get(index) {
-            let holder = self.holder_of(pointer, &c.items, &mut last);
+            let holder = self.holder_of(pointer, &c.items);
             if holder != MappingId::NONE {
                 self.attach_in(holder, c, index)?;
             }
@@ -24,26 +24,12 @@ impl<S: Storage> Table<S> {
         Ok(())
     }
 
-    /// Pointers tend to be neighbours, in one array of structures or unmapped on the stack, so the
-    /// `last` search often answers.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(super) fn holder_of(
-        &mut self,
-        pointer: &Pointer,
-        items: &[Item],
-        last: &mut Extent<MappingId>,
-    ) -> MappingId {
+    pub(super) fn holder_of(&mut self, pointer: &Pointer, items: &[Item]) -> MappingId {
         match pointer.link {
             Link::Items(at) => items[at as usize].mapping,
             Link::Captured => self.closure_of(pointer.host, items),
-            _ => {
-                if !last.range.contains(&pointer.host.begin.0) {
-                    *last = self.extent(pointer.host.begin);
-                }
-                last.value
-                    .filter(|_| pointer.host.end.0 <= last.range.end)
-                    .unwrap_or(MappingId::NONE)
-            }
+            _ => self.holder_at(pointer.host).unwrap_or(MappingId::NONE),
         }
     }
 

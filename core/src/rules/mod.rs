@@ -17,7 +17,7 @@ pub(crate) use place::{Placing, preferred_alignment};
 use crate::construct::{Effects, Stage};
 use crate::pool::Shortage;
 use crate::storage::{Buffer, Full, Storage};
-use crate::table::{Extent, MappingId, Table};
+use crate::table::{MappingId, Table};
 use crate::{Cause, Construct, Directive, MapType};
 
 /// Why a step ended early. Items are named by their indices.
@@ -211,7 +211,7 @@ impl<S: Storage> Table<S> {
             _ = c.snapshot.items.add(mapping.map(|one| (one.to_mapping(), one.allocation())));
         }
         for pointer in c.pointers.iter().filter(|_| with_pointers) {
-            let holder = self.holder_of(pointer, &c.items, &mut { Extent::NONE });
+            let holder = self.holder_of(pointer, &c.items);
             let ends = [holder, self.target_of(pointer, &c.items)];
             let ends = ends.map(|id| self.mappings.get(id.0).map(|one| one.to_mapping()));
             _ = c.snapshot.pointers.add(ends);

@@ -3,8 +3,8 @@
 use super::Stop;
 use crate::construct::{Effects, Item, Progress};
 use crate::storage::Storage;
-use crate::table::{Backing, Gap, Listing, MappingId, MappingState, Search, Serial, Table};
-use crate::{Construct, Directive, HostRange, MapType, Site};
+use crate::table::{Backing, Gap, MappingId, MappingState, Search, Serial, Table};
+use crate::{Construct, Directive, MapType, Site};
 
 /// Items that name no mapped storage.
 const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
@@ -103,12 +103,6 @@ impl<S: Storage> Table<S> {
         Ok(())
     }
 
-    /// The mapping that contains `range`, or that overlaps it if that is enough.
-    #[inline]
-    pub(super) fn containing(&mut self, range: HostRange, may_overlap: bool) -> Option<MappingId> {
-        self.overlapping(range).filter(|&id| may_overlap || self.holds(id, range))
-    }
-
     /// Notes what was found for an item that creates nothing.
     #[inline]
     fn bind(
@@ -193,19 +187,12 @@ impl<S: Storage> Table<S> {
             _ if !self.wants_copy(item) => item.mapping = MappingId::NONE,
             _ if item.has(MapType::PRESENT) => return Err(Stop::Absent(index)),
             Search::Parked(id) => {
-                let mapping = &mut self.mappings[id.0];
-                mapping.renew(item, pass);
-                mapping.listing = Listing::Mapped;
+                self.revive(id).renew(item, pass);
                 item.note_created(id, progress);
             }
             Search::Vacant(gap) => self.create(index, item, Some(gap), pass, progress)?,
         }
         Ok(())
-    }
-
-    #[inline]
-    pub(super) fn holds(&self, id: MappingId, host: HostRange) -> bool {
-        self.mappings.get(id.0).is_some_and(|mapping| mapping.host.contains(host))
     }
 
     #[inline]

@@ -37,12 +37,18 @@ impl<S: Storage> Parked<S> {
     /// that a construct's new items lie together and travel as one copy.
     pub fn new(Config { remote, pool, .. }: Config) -> Self {
         let places = (pool.waste() / SLAB_BYTES).min(MOST_PARKED).checked_ilog2();
-        Self(filled::<S>(places.filter(|_| !remote && pool.largest >= SLAB_BYTES).map_or(0, |log2| 1 << log2)))
+        Self(filled::<S>(
+            places.filter(|_| !remote && pool.largest >= SLAB_BYTES).map_or(0, |log2| 1 << log2),
+        ))
     }
 
     #[inline]
     pub fn places(&self) -> usize {
-        self.0.len()
+        if S::Pool::NONE { 0 } else { self.0.len() }
+    }
+
+    pub fn at(&self, place: usize) -> MappingId {
+        self.0[place]
     }
 
     #[inline]

@@ -4,23 +4,29 @@
 //! under the lock.
 
 mod cache;
+mod lookup;
 mod node;
 mod ranges;
 mod state;
 
+use core::ops::Range;
+
 use cache::{Hints, LARGEST_PARKED, Parked};
-pub(crate) use ranges::{Extent, Gap, RangeMap, Span};
+pub(crate) use lookup::Search;
+pub(crate) use ranges::{Gap, RangeMap, Span};
 pub(crate) use state::{Backing, Listing, MappingId, MappingState, Serial};
 
 use crate::pool::{Allocation, Pool, Ticket};
 use crate::storage::{Arena, Full, Storage};
-use crate::{Config, DeviceAddr, HostAddr, HostRange};
+use crate::{Config, DeviceAddr};
 
 /// The state of an [`Engine`](crate::Engine).
 #[repr(C)]
 pub struct Table<S: Storage> {
     /// First, so that it shares the lock's cache line: every construct writes both.
     pub(crate) serial: Serial,
+    /// How many mappings have ended since one was last revived.
+    ended: usize,
     pub(crate) config: Config,
     /// The device uses the host's own memory for whatever is not mapped `close`.
     pub(crate) unified_memory: bool,
@@ -33,6 +39,8 @@ pub struct Table<S: Storage> {
     index: RangeMap<S, MappingId>,
     hints: Hints<S>,
     parked: Parked<S>,
+    /// Addresses at which the index has nothing.
+    vacancy: Range<usize>,
     pub(crate) mappings: Arena<S::Mappings, MappingState>,
     /// The attached pointers, by host address, with their values on the device.
     pub(crate) attachments: RangeMap<S, DeviceAddr>,
@@ -44,29 +52,10 @@ pub struct Table<S: Storage> {
     unfreed: MappingId,
 }
 
-/// What the index has for a range.
-#[derive(Clone, Copy)]
-pub(crate) enum Search {
-    Found(MappingId),
-    /// An ended mapping that suits, with no references, pins or attachments.
-    Parked(MappingId),
-    Vacant(Gap),
-}
-
-impl MappingState {
-    #[inline]
-    fn as_found(&self, id: MappingId, suits: impl Fn(&Self) -> bool) -> Option<Search> {
-        if self.is_listed() {
-            Some(Search::Found(id))
-        } else {
-            suits(self).then_some(Search::Parked(id))
-        }
-    }
-}
-
 impl<S: Storage> Table<S> {
     pub(crate) fn new(config: Config) -> Self {
         Self {
+            ended: 0,
             config,
             unified_memory: false,
             zero_copy: false,
@@ -75,109 +64,13 @@ impl<S: Storage> Table<S> {
             serial: Serial::default(),
             index: RangeMap::default(),
             hints: Hints::new(),
+            vacancy: 0..0,
             parked: Parked::new(config),
             mappings: Arena::default(),
             attachments: RangeMap::default(),
             pool: Pool::new(config.pool),
             allocations: RangeMap::default(),
             unfreed: MappingId::NONE,
-        }
-    }
-
-    /// The list is asked first, as it is far smaller than a large table.
-    #[inline]
-    fn is_parked(&mut self, id: MappingId) -> bool {
-        self.parked.may_hold(id) && self.mappings[id.0].listing == Listing::Parked
-    }
-
-    /// The lowest mapping that ends above `addr`.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn first_from(&mut self, mut addr: usize) -> Option<Span<MappingId>> {
-        loop {
-            match self.index.at_or_after(addr)? {
-                span if self.is_parked(span.value) => addr = span.end,
-                span => return Some(span),
-            }
-        }
-    }
-
-    /// The mapping around `addr`, or else some of the unmapped addresses around it.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn extent(&mut self, addr: HostAddr) -> Extent<MappingId> {
-        let Extent { range, value } = self.index.extent(addr.0);
-        Extent { range, value: value.filter(|&id| !self.is_parked(id)) }
-    }
-
-    /// The mapping that was last found for `addr`, or for an address that shares its hint.
-    #[inline]
-    pub(crate) fn hint(&mut self, addr: HostAddr) -> MappingId {
-        self.hints.of(addr).map_or(MappingId::NONE, |hint| *hint)
-    }
-
-    /// A guessed mapping, if the index has it and it contains `range`.
-    #[inline]
-    fn confirm(&self, guess: MappingId, range: HostRange) -> Option<&MappingState> {
-        let mapping = self.mappings.get(guess.0)?;
-        (mapping.listing != Listing::None && mapping.host.contains(range)).then_some(mapping)
-    }
-
-    #[inline]
-    pub(crate) fn note_hint(&mut self, addr: HostAddr, id: MappingId) -> MappingId {
-        self.hints.of(addr).into_iter().for_each(|hint| *hint = id);
-        id
-    }
-
-    /// The lowest mapping that overlaps `range`, which is not empty.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn overlapping(&mut self, range: HostRange) -> Option<MappingId> {
-        let hint = self.hint(range.begin);
-        if let Some(mapping) = self.confirm(hint, range) {
-            return mapping.is_listed().then_some(hint);
-        }
-        let span = self.first_from(range.begin.0).filter(|span| span.begin < range.end.0)?;
-        Some(self.note_hint(range.begin, span.value))
-    }
-
-    /// The mapping that a pointer leads to: it points into it, or between its base and its start.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn pointed_at(&mut self, addr: HostAddr) -> Option<MappingId> {
-        let byte = HostRange { begin: addr, end: HostAddr(addr.0.saturating_add(1)) };
-        let hint = self.hint(addr);
-        if self.confirm(hint, byte).is_some_and(MappingState::is_listed) {
-            return Some(hint);
-        }
-        let Span { begin, value: id, .. } = self.first_from(addr.0)?;
-        (begin <= addr.0 || self.mappings[id.0].base <= addr).then(|| self.note_hint(addr, id))
-    }
-
-    /// What [`find`](Self::find) gives, if a guess shows it.
-    #[inline]
-    pub(crate) fn recall(
-        &self,
-        guess: MappingId,
-        range: HostRange,
-        suits: impl Fn(&MappingState) -> bool,
-    ) -> Option<Search> {
-        self.confirm(guess, range)?.as_found(guess, suits)
-    }
-
-    /// Looks for the lowest mapping that overlaps a range which may be mapped next. Parked mappings
-    /// in its way are freed, unless one `suits`.
-    #[inline]
-    pub(crate) fn find(
-        &mut self,
-        range: HostRange,
-        suits: impl Fn(&MappingState) -> bool,
-    ) -> Search {
-        loop {
-            let id = match self.index.search(range.begin.0) {
-                (_, Some(span)) if span.begin < range.end.0 => span.value,
-                (gap, _) => return Search::Vacant(gap),
-            };
-            match self.mappings[id.0].as_found(id, &suits) {
-                Some(found) => return found,
-                None => self.remove(id),
-            }
         }
     }
 
@@ -197,14 +90,28 @@ impl<S: Storage> Table<S> {
             self.mappings.remove(id);
             return Err(Full);
         }
+        if span.begin < self.vacancy.end {
+            self.vacancy.start = self.vacancy.start.max(span.end);
+        }
         Ok(span.value)
+    }
+
+    /// Lists a parked mapping again.
+    #[inline]
+    pub(crate) fn revive(&mut self, id: MappingId) -> &mut MappingState {
+        let mapping = &mut self.mappings[id.0];
+        (mapping.listing, self.ended) = (Listing::Mapped, 0);
+        mapping
     }
 
     /// Removes a mapping that one of a construct's so many `items` has ended, or parks it.
     #[cfg_attr(feature = "inline", inline(always))]
     pub(crate) fn end(&mut self, id: MappingId, items: usize) {
-        let (mapping, all_fit) = (&mut self.mappings[id.0], items <= self.parked.places());
-        let may_park = all_fit && mapping.pins == 0 && mapping.host.size() <= LARGEST_PARKED;
+        let (mapping, places) = (&mut self.mappings[id.0], self.parked.places());
+        self.ended = self.ended.wrapping_add(1);
+        // While nothing is mapped again, a few are still parked, to notice when that changes.
+        let may_pay = items <= places && (self.ended <= places || self.ended.is_multiple_of(17));
+        let may_park = may_pay && mapping.pins == 0 && mapping.host.size() <= LARGEST_PARKED;
         let Some(place) = self.parked.place_of(id).filter(|_| may_park) else {
             return self.remove(id);
         };
@@ -246,11 +153,7 @@ impl<S: Storage> Table<S> {
 
     /// Takes any allocation that holds no data.
     pub(crate) fn take_idle(&mut self) -> Option<Allocation> {
-        for place in 0..self.parked.places() {
-            let id =
-                self.parked.place_of(MappingId(place as u32)).map_or(MappingId::NONE, |id| *id);
-            self.evict(id);
-        }
+        (0..self.parked.places()).for_each(|place| self.evict(self.parked.at(place)));
         self.pool.take_idle()
     }
 

@@ -16,16 +16,6 @@ pub(crate) struct Span<V> {
     pub value: V,
 }
 
-/// Addresses that all lie in one range, or all in none.
-pub(crate) struct Extent<V> {
-    pub range: Range<usize>,
-    pub value: Option<V>,
-}
-
-impl<V> Extent<V> {
-    pub const NONE: Self = Self { range: 0..0, value: None };
-}
-
 /// A leaf, and the addresses for which a descent ends there. Most accesses are near the last.
 #[derive(Clone, Copy)]
 struct Finger {
@@ -102,20 +92,16 @@ impl<S: Storage, V: Copy> RangeMap<S, V> {
         }
     }
 
-    /// The range around `addr`, or else as much of the space around it as the search shows.
-    #[cfg_attr(feature = "inline", inline(always))]
-    pub fn extent(&mut self, addr: usize) -> Extent<V> {
-        match self.search(addr) {
-            (_, Some(Span { begin, end, value })) if begin <= addr => {
-                Extent { range: begin..end, value: Some(value) }
-            }
-            (Gap { leaf, at }, next) => {
-                let before =
-                    self.leaves.get(leaf).and_then(|leaf| leaf.keys.get(at.wrapping_sub(1)));
-                let range = before.map_or(addr, |&end| end)..next.map_or(BEYOND, |span| span.begin);
-                Extent { range, value: None }
-            }
-        }
+    /// The space between ranges around `addr`, as far as one search shows it. It does not contain
+    /// `addr` if a range does.
+    pub fn space_around(&mut self, addr: usize) -> Range<usize> {
+        let (Gap { leaf, at }, next) = self.search(addr);
+        let start = match (self.leaves.get(leaf), at.checked_sub(1)) {
+            (Some(leaf), Some(before)) => leaf.keys[before % FANOUT],
+            (Some(_), None) => self.finger.first,
+            (None, _) => addr,
+        };
+        start..next.map_or(BEYOND, |span| span.begin)
     }
 
     /// All ranges, in ascending order.
