@@ -2,7 +2,7 @@
 
 use super::Stop;
 use crate::construct::{Effects, POINTER, Stage};
-use crate::pool::{Lifetime, PAGE, SLAB_BYTES};
+use crate::pool::{Lifetime, PAGE, Pool, SLAB_BYTES};
 use crate::storage::{Buffer, Storage};
 use crate::table::{Backing, Table};
 use crate::{Construct, DeviceAddr, Directive, HostAddr, HostRange};
@@ -95,7 +95,7 @@ impl<S: Storage> Table<S> {
         let life = if directive == Directive::Target { Lifetime::Kernel } else { Lifetime::Open };
         loop {
             self.fill_pack(&mut at, life, c)?;
-            if at.pack_users > 0 {
+            if Pool::<S>::EXISTS && at.pack_users > 0 {
                 self.close_pack(at, life, c)?;
             }
             if at.next == c.items.len() {
@@ -135,7 +135,7 @@ impl<S: Storage> Table<S> {
                 let size = padding + item.host.size();
                 let align = kept.max(preferred_alignment(size));
                 mapping.align_log2 = kept.trailing_zeros() as u8;
-                if size <= limit && align <= PAGE {
+                if Pool::<S>::EXISTS && size <= limit && align <= PAGE {
                     mapping.device = DeviceAddr(at.pack(size, align) + padding);
                 } else {
                     let block = self.pool.allocate(size, align, life, &mut c.delivery).map_err(

@@ -94,10 +94,10 @@ impl<S: Storage> Table<S> {
                 true => self.pointed_at(item.host.begin),
                 false => self.containing(item.host, exits && item.has(MapType::IMPLICIT)),
             };
-            if let Some(mapping) = self.bind(index, item, found, serial)?.filter(|_| exits) {
-                if item.claims_count(mapping, serial, directive) {
-                    item.effects = Effects::COUNTS;
-                }
+            if let Some(mapping) = self.bind(index, item, found, serial)?.filter(|_| exits)
+                && item.claims_count(mapping, serial, directive)
+            {
+                item.effects = Effects::COUNTS;
             }
         }
         Ok(())

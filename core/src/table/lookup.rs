@@ -1,7 +1,7 @@
 //! Finding mappings by host address.
 
 use super::{Gap, Listing, MappingId, MappingState, Span, Table};
-use crate::storage::Storage;
+use crate::storage::{Capacity, Storage};
 use crate::{HostAddr, HostRange};
 
 /// What the index has for a range.
@@ -78,7 +78,7 @@ impl<S: Storage> Table<S> {
     /// A guessed mapping, if the index has it and it contains `range`.
     #[inline]
     fn confirm(&self, guess: MappingId, range: HostRange) -> Option<&MappingState> {
-        let mapping = self.mappings.get(guess.0)?;
+        let mapping = self.mappings.get(guess.0).filter(|_| S::Pool::GROWS)?;
         (mapping.listing != Listing::None && mapping.host.contains(range)).then_some(mapping)
     }
 
@@ -134,6 +134,9 @@ impl<S: Storage> Table<S> {
                 (_, Some(span)) if span.begin < range.end.0 => span.value,
                 (gap, _) => return Search::Vacant(gap),
             };
+            if S::Pool::NONE {
+                return Search::Found(id);
+            }
             match self.mappings[id.0].as_found(id, &suits) {
                 Some(found) => return found,
                 None => self.remove(id),
