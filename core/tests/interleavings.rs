@@ -122,6 +122,17 @@ fn unmap_while_another_construct_allocates() {
     });
 }
 
+/// Nested items that lay in one mapping must still be sorted out if that has gone.
+#[test]
+fn nested_items_lose_their_mapping_during_an_allocation() {
+    explore(vec![ARRAY, OTHER], |rig| {
+        rig.data(Enter, &[entry(OTHER, TO)]).unwrap();
+        let items = [ARRAY.begin.range(WORD), ARRAY, OTHER.begin.range(WORD), OTHER];
+        let launch = || rig.target(&items.map(|range| entry(range, TO)), |_| {}).unwrap();
+        together(&[&launch, &|| rig.data(Exit, &[entry(OTHER, MapType::empty())]).unwrap()]);
+    });
+}
+
 #[test]
 fn attach_against_update() {
     explore(vec![ARRAY, NODE], |rig| {

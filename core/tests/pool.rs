@@ -1,6 +1,6 @@
 //! What the pool keeps, and when it lets go.
 
-use lighter_core::storage::Growing;
+use lighter_core::storage::{Fixed, Growing};
 use lighter_core::{
     Config, Construct, Directive, Engine, Error, HostAddr, MapType, PoolLimits, Site,
 };
@@ -111,5 +111,21 @@ fn an_idle_slab_is_not_taken_for_whole_pages() {
         run(&engine, Directive::Target, REGION + 8 * KB, 8 * KB).unwrap();
         engine.trim();
         assert_eq!(engine.device().state().used(), 0);
+    }
+}
+
+#[test]
+fn ended_mappings_take_no_room_in_fixed_storage() {
+    let pool = PoolLimits { largest: usize::MAX, idle: 64 << 20 };
+    let config = Config { remote: false, alignment: 16, pool };
+    let engine =
+        Engine::<On<Fixed<2, 4, 1, 0, 52>>>::new(Fake::new(Memory::default(), || {}), config);
+    let mut construct = Construct::default();
+    for at in 1..100 {
+        construct.start(Directive::Target, Site(0));
+        construct
+            .add(entry(HostAddr(64 * at).range(64), MapType::empty()), engine.device())
+            .unwrap();
+        assert_eq!(engine.run(&mut construct, |_| None, None), Ok(()));
     }
 }

@@ -1,7 +1,7 @@
 //! A strided update is one unit with the other items of its construct.
 
 use lighter_core::lock::{Locking, Spin};
-use lighter_core::storage::Fixed;
+use lighter_core::storage::{Fixed, Growing};
 use lighter_core::strided::{Dim, Strided};
 use lighter_core::{
     Cause, Config, Construct, Directive, Engine, Entry, HostAddr, HostRange, MapType, PoolLimits,
@@ -9,8 +9,8 @@ use lighter_core::{
 };
 use lighter_model::{Fake, Memory, On, entry};
 
-/// Four items to a construct, and one dimension.
-type Small = Fixed<4, 4, 1, 0, 0, 1>;
+/// Four items to a construct, and two dimensions.
+type Small = Fixed<4, 4, 1, 0, 0, 2>;
 type Table = Engine<On<Small, Impatient>>;
 
 const WORD: usize = size_of::<usize>();
@@ -35,12 +35,17 @@ impl Locking for Impatient {
     }
 }
 
+const CONFIG: Config = Config { remote: true, alignment: 16, pool: PoolLimits::OFF };
+
 /// Each word of the array points to its start.
-fn engine() -> Table {
+fn fake() -> Fake {
     let mut host = Memory::default();
     host.insert(ARRAY.begin.0, ARRAY.begin.0.to_ne_bytes().repeat(16));
-    let config = Config { remote: true, alignment: 16, pool: PoolLimits::OFF };
-    Engine::new(Fake::new(host, || {}), config)
+    Fake::new(host, || {})
+}
+
+fn engine() -> Table {
+    Engine::new(fake(), CONFIG)
 }
 
 fn entering(engine: &Table, entry: Entry) -> Construct<Small> {
@@ -101,4 +106,24 @@ fn its_pieces_between_attached_pointers_may_fill_a_list() {
     assert_eq!(update(&engine, None), Ok(()));
     attach(9);
     assert_eq!(update(&engine, None), Err(Cause::Full));
+}
+
+#[test]
+fn a_partly_mapped_section_takes_few_items() {
+    let (count, mapped) = (1 << 20, ARRAY.begin.range(15 * WORD));
+    let engine = Engine::<On<Growing>>::new(fake(), CONFIG);
+    let mut construct = Construct::default();
+    construct.start(Directive::Enter, Site(0));
+    construct.add(entry(mapped, MapType::empty()), engine.device()).unwrap();
+    engine.run(&mut construct, |_| None, None).unwrap();
+
+    let dims = &[Dim { count, from_pitch: 2 * WORD, to_pitch: 2 * WORD }];
+    construct.start(Directive::Update, Site(0));
+    construct.add_strided(entry(ARRAY, MapType::TO), &Strided { run: WORD, dims }).unwrap();
+    engine.run(&mut construct, |_| None, None).unwrap();
+    let copy = engine.translate(ARRAY.begin).unwrap();
+    let is_sent =
+        |word: &usize| engine.device().state().device.word(copy.0 + word * WORD) == ARRAY.begin.0;
+    assert!((0..15).filter(is_sent).eq((0..15).step_by(2)));
+    assert!(construct.items() <= 20, "{}", construct.items());
 }

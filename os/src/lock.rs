@@ -26,7 +26,7 @@ pub fn is_single_threaded() -> bool {
 #[derive(Debug)]
 pub struct HostLock<W = ()> {
     held: AtomicBool,
-    /// How often it has been taken while there were several threads. It wraps.
+    /// How often it has been asked for while there were several threads. It wraps.
     turns: AtomicU8,
     hooks: PhantomData<fn() -> W>,
 }

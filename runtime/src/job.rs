@@ -203,9 +203,12 @@ impl Context {
             });
         }
         let outcome = match kernel {
-            Some((named, convention)) if watcher.is_none() && named.is_plain_call(device) => {
-                let launch =
-                    Launch::new(named.kernel.id, Grid::SINGLE, convention, construct.addresses());
+            Some((named, convention))
+                if watcher.is_none()
+                    && named.sharer.is_none()
+                    && let Some(launch) =
+                        named.as_call(device, convention, construct.addresses()) =>
+            {
                 run_batch(device, construct, &launch)
             }
             Some((named, convention)) => {
@@ -221,12 +224,17 @@ impl Context {
 }
 
 impl NamedKernel {
-    /// Whether it has no grid, and no variables to keep in step with other libraries.
+    /// Its launch, if that is one call whatever the construct asks for: a whole region, on a CPU.
     #[inline(always)]
-    fn is_plain_call(&self, device: &Device) -> bool {
-        device.capabilities.grid.is_none()
-            && self.kernel.bounds.mode == Mode::Generic
-            && self.sharer.is_none()
+    fn as_call<'a>(
+        &self,
+        device: &Device,
+        convention: Convention,
+        arguments: &'a [usize],
+    ) -> Option<Launch<'a>> {
+        let is_call =
+            device.capabilities.grid.is_none() && self.kernel.bounds.mode == Mode::Generic;
+        is_call.then(|| Launch::new(self.kernel.id, Grid::SINGLE, convention, arguments))
     }
 }
 
@@ -283,7 +291,7 @@ impl Launcher<'_> {
         let (kernel, request) = (&self.named.kernel, &self.request);
         let on = |grid| Launch::new(kernel.id, grid, self.convention, arguments);
         Ok(match &device.capabilities.grid {
-            None if kernel.bounds.mode == Mode::Generic => on(Grid::SINGLE),
+            _ if let Some(call) = self.named.as_call(device, self.convention, arguments) => call,
             // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
             None => {
                 let asked = Some(request.grid.threads[0]).filter(|&limit| limit != 0);

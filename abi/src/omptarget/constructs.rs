@@ -106,7 +106,8 @@ unsafe fn data(mut call: Call, count: i32, arrays: &Arrays) {
     let Some(mut job) = (unsafe { Job::open(call) }) else { return };
     args.decode(&mut job);
     job.run();
-    if let addresses @ [_, ..] = job.parts().1.addresses() {
+    // A `nowait` construct asks for no addresses, and may have left with its scratch space.
+    if let (addresses @ [_, ..], false) = (job.parts().1.addresses(), call.nowait) {
         args.return_addresses(addresses);
     }
 }

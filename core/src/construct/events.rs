@@ -7,7 +7,6 @@ use super::{Construct, Effects, Item, Link, POINTER, Pointer};
 use crate::device::{Patch, Transfer};
 use crate::event::{Change, Direction, Event, Found, Observer};
 use crate::storage::{List, Storage};
-use crate::strided::Strided;
 use crate::{Count, DeviceAddr, Directive, HostRange, MapType, Mapping};
 
 /// The mappings that a construct met, as it left them.
@@ -138,11 +137,11 @@ impl<S: Storage> Construct<S> {
             if !item.has(MapType::STRIDED) {
                 emit_look_up(Some(mapping), item.host, observer);
                 item.emit_copy(mapping, Effects::UPLOADS | Effects::DOWNLOADS, observer);
-            } else if let Some(section) = self.sections.iter().find(|one| one.item == index)
+            } else if let Ok(at) = self.sections.binary_search_by_key(&index, |one| one.item)
                 && let Some(direction) = item.direction()
             {
-                let shape = Strided { run: section.run, dims: &self.dims[section.dims.clone()] };
-                let (host, device) = (item.host.begin, section.device);
+                let (shape, device) = (self.shape_of(&self.sections[at]), self.sections[at].device);
+                let host = item.host.begin;
                 let Mapping { counts, name, .. } = *mapping;
                 observer.observe(&Event::CopyStrided {
                     direction,

@@ -63,6 +63,8 @@ pub(crate) struct Progress {
     pub one_batch: bool,
     /// The outermost of its overlapping items were given their mappings first.
     pub outermost_first: bool,
+    /// It has started again for that, since it last took the lock.
+    pub recovered: bool,
     /// Unmapped items use the host's own memory. Only an observer is told.
     pub unified_memory: bool,
     /// It has left memory for the device to free.

@@ -64,7 +64,7 @@ impl<P: Platform> Engine<P> {
     pub fn is_present(&self, addr: HostAddr) -> bool {
         self.locked(
             #[cfg_attr(feature = "inline", inline(always))]
-            |table| table.first_from(addr.0).is_some_and(|span| span.begin <= addr.0),
+            |table| table.search(addr.byte()).is_some(),
         )
     }
 

@@ -150,7 +150,7 @@ impl<P: Platform> Engine<P> {
         } else {
             self.transfer(c, observer).inspect(|()| self.locked(|table| table.end_copies(c)))
         };
-        outcome.or_else(|Failed| self.end(c, Err(Failed), observer))
+        outcome.or_else(|Failed| self.leave(c, Err(Failed), observer))
     }
 
     #[inline]
@@ -174,13 +174,14 @@ impl<P: Platform> Engine<P> {
     ) -> Result<(), Error> {
         let mut outcome = c.note(outcome);
         if c.progress.stage != Stage::Idle || c.progress.has_surplus || observer.is_some() {
-            outcome = self.end(c, outcome, observer);
+            outcome = self.leave(c, outcome, observer);
         }
         outcome.map_err(|Failed| c.error)
     }
 
+    /// Takes the construct through the stages that it has left.
     #[inline(never)]
-    fn end(
+    fn leave(
         &self,
         c: &mut Construct<P::Storage>,
         mut outcome: Result<(), Failed>,
@@ -222,7 +223,7 @@ impl<P: Platform> Engine<P> {
     pub fn abandon(&self, c: &mut Construct<P::Storage>) {
         match c.progress.stage {
             Stage::Allocating => self.locked(|table| table.roll_back(c)),
-            _ => _ = self.end(c, Err(Failed), None),
+            _ => _ = self.leave(c, Err(Failed), None),
         }
     }
 }

@@ -221,14 +221,14 @@ impl<S: Storage> Pool<S> {
         Self::EXISTS && self.reserve.keeps_too_much()
     }
 
-    /// Takes the oldest idle allocation, if too much is idle.
+    /// Takes an idle allocation, if too much is idle.
     pub fn take_excess(&mut self) -> Option<Allocation> {
-        self.keeps_too_much().then(|| self.reserve.take_oldest())?
+        self.keeps_too_much().then(|| self.reserve.take_idle())?
     }
 
     /// Takes any idle allocation.
     pub fn take_idle(&mut self) -> Option<Allocation> {
         self.give_spares();
-        self.reserve.take_oldest()
+        self.reserve.take_idle()
     }
 }

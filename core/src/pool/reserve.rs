@@ -57,7 +57,9 @@ impl<S: Storage> Reserve<S> {
     /// left over.
     fn best_fit(&self, wanted: Layout, slack: usize) -> Option<usize> {
         let (mut best, mut bound) = (None, wanted.size() + wanted.size().min(slack + 1));
-        for (at, Allocation { addr, layout }) in self.idle.iter().enumerate().rev() {
+        for (at, Allocation { addr, layout }) in
+            self.idle.iter().enumerate().rev().take(MOST_BLOCKS)
+        {
             if (wanted.size()..bound).contains(&layout.size()) && addr.0 & (wanted.align() - 1) == 0
             {
                 (best, bound) = (Some(at), layout.size());
@@ -84,8 +86,11 @@ impl<S: Storage> Reserve<S> {
         self.idle_bytes > self.allowed_bytes || self.idle.len() > MOST_BLOCKS
     }
 
-    pub fn take_oldest(&mut self) -> Option<Allocation> {
-        (!self.idle.is_empty()).then(|| self.remove(0))
+    /// The oldest block. If a construct has just returned very many, it is the newest, which is
+    /// the one that can be removed without moving the others.
+    pub fn take_idle(&mut self) -> Option<Allocation> {
+        let last = self.idle.len().checked_sub(1)?;
+        Some(self.remove(if last > MOST_BLOCKS { last } else { 0 }))
     }
 
     fn remove(&mut self, at: usize) -> Allocation {

@@ -110,10 +110,11 @@ impl<S: Storage> Table<S> {
     pub(super) fn restore_references(&mut self, c: &mut Construct<S>) {
         for item in c.items.iter_mut() {
             let Some(mapping) = self.mappings.get_mut(item.mapping.0) else { continue };
-            mapping.busy -= u32::from(item.does(Effects::ENDS));
+            let was_ending = item.does(Effects::ENDS);
+            mapping.busy -= u32::from(was_ending);
             item.effects -= Effects::ENDS;
-            // Another thread may have deleted it meanwhile.
-            if mapping.is_listed() {
+            // One that another thread has ended meanwhile stays ended, though it may still be listed.
+            if was_ending || mapping.is_referenced() {
                 let count = &mut mapping.counts.0[item.map.count_index()];
                 *count = count.saturating_add(item.taken);
             }
@@ -202,7 +203,7 @@ impl<S: Storage> Table<S> {
         if c.progress.effects.contains(Effects::ENDS) {
             // Backwards, since the index is quickest to lose what it gained last.
             for item in c.items.iter().rev().filter(|item| item.does(Effects::ENDS)) {
-                self.end(item.mapping, c.items.len());
+                self.unmap(item.mapping, c.items.len());
             }
             c.progress.has_surplus = self.has_surplus();
         }

@@ -81,7 +81,7 @@ impl<S: Storage> Table<S> {
     /// Goes on where the pool fell short.
     #[cold]
     pub(super) fn resume_placing(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        c.progress.stage = Stage::Idle;
+        (c.progress.stage, c.progress.recovered) = (Stage::Idle, false);
         self.place_from(c.placing, c, c.directive)
     }
 

@@ -11,7 +11,7 @@ const UNMAPPED: MapType = MapType::LITERAL.union(MapType::PRIVATE);
 
 /// What the items of an entering construct share.
 #[derive(Clone, Copy)]
-struct Pass {
+struct Entering {
     serial: Serial,
     site: Site,
     is_target: bool,
@@ -20,8 +20,8 @@ struct Pass {
 
 impl<S: Storage> Construct<S> {
     #[inline]
-    fn pass(&self) -> Pass {
-        Pass {
+    fn entering(&self) -> Entering {
+        Entering {
             serial: self.serial,
             site: self.site,
             is_target: self.is_target(),
@@ -33,8 +33,8 @@ impl<S: Storage> Construct<S> {
 impl MappingState {
     /// Makes it a new mapping of this construct, which others wait for.
     #[inline]
-    fn renew(&mut self, item: &Item, pass: &Pass) {
-        (self.name, self.site, self.stamps[0]) = (item.name, pass.site, pass.serial);
+    fn renew(&mut self, item: &Item, by: &Entering) {
+        (self.name, self.site, self.stamps[0]) = (item.name, by.site, by.serial);
         (self.busy, self.new) = (1, true);
     }
 }
@@ -43,9 +43,9 @@ impl Item {
     /// Whether an ended mapping has just the memory that a new one would get. A pack is sized for
     /// one kernel, so no data construct may keep it.
     #[inline]
-    fn may_revive(&self, ended: &MappingState, pass: &Pass) -> bool {
+    fn may_revive(&self, ended: &MappingState, by: &Entering) -> bool {
         (ended.host, ended.base) == (self.host, self.base)
-            && (pass.is_target || matches!(ended.backing, Backing::Block(_)))
+            && (by.is_target || matches!(ended.backing, Backing::Block(_)))
     }
 
     #[inline]
@@ -126,7 +126,7 @@ impl<S: Storage> Table<S> {
 
     #[cfg_attr(feature = "inline", inline(always))]
     fn resolve_sized(&mut self, c: &mut Construct<S>) -> Result<(), Stop> {
-        let (pass, progress) = (&c.pass(), &mut c.progress);
+        let (by, progress) = (&c.entering(), &mut c.progress);
         // A member mostly lies in the mapping of the item before it.
         let mut structure = MappingId::NONE;
         for (index, item) in (0..).zip(c.items.iter_mut()) {
@@ -135,11 +135,11 @@ impl<S: Storage> Table<S> {
             }
             let is_member = item.map & (MapType::MEMBER | MapType::PTR_AND_OBJ) == MapType::MEMBER;
             let guess = if is_member { structure } else { self.hint(item.host.begin) };
-            match self.recall(guess, item.host, |ended| item.may_revive(ended, pass)) {
+            match self.recall(guess, item.host, |ended| item.may_revive(ended, by)) {
                 Some(found) if !item.has(MapType::PRIVATE) => {
-                    self.settle(found, index, item, pass, progress)?
+                    self.settle(found, index, item, by, progress)?
                 }
-                _ => self.search_and_settle(index, item, pass, progress)?,
+                _ => self.search_and_settle(index, item, by, progress)?,
             }
             if !item.has(MapType::PTR_AND_OBJ) {
                 structure = item.mapping;
@@ -153,18 +153,18 @@ impl<S: Storage> Table<S> {
         &mut self,
         index: u32,
         item: &mut Item,
-        pass: &Pass,
+        by: &Entering,
         progress: &mut Progress,
     ) -> Result<(), Stop> {
         if item.has(MapType::PRIVATE) {
-            return if pass.is_target {
-                self.create(index, item, None, pass, progress)
+            return if by.is_target {
+                self.create(index, item, None, by, progress)
             } else {
                 Ok(())
             };
         }
-        let found = self.find(item.host, |ended| item.may_revive(ended, pass));
-        self.settle(found, index, item, pass, progress)?;
+        let found = self.find(item.host, |ended| item.may_revive(ended, by));
+        self.settle(found, index, item, by, progress)?;
         self.note_hint(item.host.begin, item.mapping);
         Ok(())
     }
@@ -176,21 +176,21 @@ impl<S: Storage> Table<S> {
         found: Search,
         index: u32,
         item: &mut Item,
-        pass: &Pass,
+        by: &Entering,
         progress: &mut Progress,
     ) -> Result<(), Stop> {
         match found {
             Search::Found(id) => {
-                self.check_found(index, item, id, pass)?;
+                self.check_found(index, item, id, by)?;
                 item.mapping = id;
             }
             _ if !self.wants_copy(item) => item.mapping = MappingId::NONE,
             _ if item.has(MapType::PRESENT) => return Err(Stop::Absent(index)),
             Search::Parked(id) => {
-                self.revive(id).renew(item, pass);
+                self.revive(id).renew(item, by);
                 item.note_created(id, progress);
             }
-            Search::Vacant(gap) => self.create(index, item, Some(gap), pass, progress)?,
+            Search::Vacant(gap) => self.create(index, item, Some(gap), by, progress)?,
         }
         Ok(())
     }
@@ -202,16 +202,22 @@ impl<S: Storage> Table<S> {
 
     /// Whether an entering item may use the mapping that it overlaps.
     #[inline]
-    fn check_found(&self, index: u32, item: &Item, id: MappingId, pass: &Pass) -> Result<(), Stop> {
+    fn check_found(
+        &self,
+        index: u32,
+        item: &Item,
+        id: MappingId,
+        by: &Entering,
+    ) -> Result<(), Stop> {
         let mapping = &self.mappings[id.0];
-        if mapping.is_busy_for(pass.serial) {
+        if mapping.is_busy_for(by.serial) {
             return Err(Stop::Wait);
         }
         if item.has(MapType::PRESENT) && mapping.new && !self.unified_memory {
             return Err(Stop::Absent(index));
         }
         // An implicit item takes a mapped part for the whole, but not one that it could have made.
-        let makes_do = || item.has(MapType::IMPLICIT) && (!mapping.new || pass.outermost_first);
+        let makes_do = || item.has(MapType::IMPLICIT) && (!mapping.new || by.outermost_first);
         match mapping.host.contains(item.host) || makes_do() {
             true => Ok(()),
             false if item.has(MapType::PRESENT) => Err(Stop::Absent(index)),
@@ -226,7 +232,7 @@ impl<S: Storage> Table<S> {
         index: u32,
         item: &mut Item,
         gap: Option<Gap>,
-        pass: &Pass,
+        by: &Entering,
         progress: &mut Progress,
     ) -> Result<(), Stop> {
         if item.base.0 == 0 || item.host.begin.0 == 0 {
@@ -234,7 +240,7 @@ impl<S: Storage> Table<S> {
         }
         let mut mapping =
             MappingState::new(item.host, item.base, item.name, Backing::Pending(index));
-        mapping.renew(item, pass);
+        mapping.renew(item, by);
         item.note_created(self.insert(mapping, gap)?, progress);
         progress.unplaced += 1;
         Ok(())
@@ -245,10 +251,11 @@ impl<S: Storage> Table<S> {
     #[cold]
     fn recover(&mut self, c: &mut Construct<S>, stop: Stop) -> Result<(), Stop> {
         let clashed = matches!(stop, Stop::Overlap(_, id) if self.mappings[id.0].new);
-        if !clashed || c.progress.outermost_first {
+        if !clashed || c.progress.recovered {
             return Err(stop);
         }
         self.roll_back(c);
+        c.progress.recovered = true;
         self.create_outermost(c)
     }
 
@@ -266,7 +273,7 @@ impl<S: Storage> Table<S> {
 
     /// Creates an item's mapping in place of the new ones inside it, unless another is in the way.
     fn supersede(&mut self, c: &mut Construct<S>, index: usize) -> Result<(), Stop> {
-        let (host, pass) = (c.items[index].host, &c.pass());
+        let (host, by) = (c.items[index].host, &c.entering());
         let gap = loop {
             let id = match self.find(host, |_| false) {
                 Search::Found(id) | Search::Parked(id) => id,
@@ -274,13 +281,13 @@ impl<S: Storage> Table<S> {
             };
             let inner = &self.mappings[id.0];
             let Backing::Pending(creator) = inner.backing else { return Ok(()) };
-            if !inner.is_of(pass.serial) || inner.host == host || !host.contains(inner.host) {
+            if !inner.is_of(by.serial) || inner.host == host || !host.contains(inner.host) {
                 return Ok(());
             }
             self.remove(id);
             c.items[creator as usize].effects = Effects::empty();
             c.progress.unplaced -= 1;
         };
-        self.create(index as u32, &mut c.items[index], Some(gap), pass, &mut c.progress)
+        self.create(index as u32, &mut c.items[index], Some(gap), by, &mut c.progress)
     }
 }

@@ -1,5 +1,5 @@
-//! Two caches for programs that run the same constructs again and again. Neither changes what a
-//! look-up finds, only how soon.
+//! Caches for programs that run the same constructs again and again. They change only how soon a
+//! look-up answers. Storage that cannot grow has none, since they would take room from mappings.
 
 use super::MappingId;
 use crate::pool::SLAB_BYTES;
@@ -16,7 +16,7 @@ pub(crate) struct Hints<S: Storage>(List<S::Pool, MappingId>);
 
 impl<S: Storage> Hints<S> {
     pub fn new() -> Self {
-        Self(filled::<S>(if S::Pool::GROWS { 1 << HINTS_LOG2 } else { 0 }))
+        Self(filled::<S>(1 << HINTS_LOG2))
     }
 
     #[inline]
@@ -44,7 +44,7 @@ impl<S: Storage> Parked<S> {
 
     #[inline]
     pub fn places(&self) -> usize {
-        if S::Pool::NONE { 0 } else { self.0.len() }
+        if S::Pool::GROWS { self.0.len() } else { 0 }
     }
 
     pub fn at(&self, place: usize) -> MappingId {
@@ -54,7 +54,7 @@ impl<S: Storage> Parked<S> {
     #[inline]
     pub fn place_of(&mut self, id: MappingId) -> Option<&mut MappingId> {
         let mask = self.0.len().wrapping_sub(1);
-        self.0.get_mut(id.index() & mask).filter(|_| !S::Pool::NONE)
+        self.0.get_mut(id.index() & mask).filter(|_| S::Pool::GROWS)
     }
 
     #[inline]
@@ -63,10 +63,10 @@ impl<S: Storage> Parked<S> {
     }
 }
 
-/// A list of so many empty places, or of none if they do not fit.
+/// A list of so many empty places, or of none.
 fn filled<S: Storage>(places: usize) -> List<S::Pool, MappingId> {
     let mut list = List::<S::Pool, _>::default();
-    if !S::Pool::NONE && list.make_room(places).is_ok() {
+    if S::Pool::GROWS && list.make_room(places).is_ok() {
         (0..places).for_each(|_| _ = list.add(MappingId::NONE));
     }
     list

@@ -31,12 +31,13 @@ impl<S: Storage> Table<S> {
         self.parked.may_hold(id) && self.mappings[id.0].listing == Listing::Parked
     }
 
-    /// The lowest mapping that ends above `addr`.
+    /// The lowest mapping that overlaps `range`, by the index alone. Parked mappings before it are
+    /// freed, so that no later search has to pass them.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn first_from(&mut self, mut addr: usize) -> Option<Span<MappingId>> {
+    pub(crate) fn search(&mut self, range: HostRange) -> Option<Span<MappingId>> {
         loop {
-            match self.index.at_or_after(addr)? {
-                span if self.is_parked(span.value) => addr = span.end,
+            match self.index.overlapping(range.begin.0, range.end.0)? {
+                span if self.is_parked(span.value) => self.remove(span.value),
                 span => return Some(span),
             }
         }
@@ -95,7 +96,7 @@ impl<S: Storage> Table<S> {
         if let Some(mapping) = self.confirm(hint, range) {
             return mapping.is_listed().then_some(hint);
         }
-        let span = self.first_from(range.begin.0).filter(|span| span.begin < range.end.0)?;
+        let span = self.search(range)?;
         Some(self.note_hint(range.begin, span.value))
     }
 
@@ -106,7 +107,8 @@ impl<S: Storage> Table<S> {
         if self.confirm(hint, addr.byte()).is_some_and(MappingState::is_listed) {
             return Some(hint);
         }
-        let Span { begin, value: id, .. } = self.first_from(addr.0)?;
+        let Span { begin, value: id, .. } =
+            self.search(HostRange { begin: addr, end: HostAddr(usize::MAX) })?;
         (begin <= addr.0 || self.mappings[id.0].base <= addr).then(|| self.note_hint(addr, id))
     }
 
@@ -134,10 +136,7 @@ impl<S: Storage> Table<S> {
                 (_, Some(span)) if span.begin < range.end.0 => span.value,
                 (gap, _) => return Search::Vacant(gap),
             };
-            if S::Pool::NONE {
-                return Search::Found(id);
-            }
-            match self.mappings[id.0].as_found(id, &suits) {
+            match self.mappings[id.0].as_found(id, |ended| S::Pool::GROWS && suits(ended)) {
                 Some(found) => return found,
                 None => self.remove(id),
             }

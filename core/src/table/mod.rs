@@ -106,7 +106,7 @@ impl<S: Storage> Table<S> {
 
     /// Removes a mapping that one of a construct's so many `items` has ended, or parks it.
     #[cfg_attr(feature = "inline", inline(always))]
-    pub(crate) fn end(&mut self, id: MappingId, items: usize) {
+    pub(crate) fn unmap(&mut self, id: MappingId, items: usize) {
         let (mapping, places) = (&mut self.mappings[id.0], self.parked.places());
         self.ended = self.ended.wrapping_add(1);
         // While nothing is mapped again, a few are still parked, to notice when that changes.

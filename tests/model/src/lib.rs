@@ -54,11 +54,11 @@ pub fn on_growing(program: &[u8]) -> Tally {
 
 /// Runs a program on storage so small that each of its lists fills up at times.
 pub fn on_fixed(program: &[u8]) -> Tally {
-    trial::run::<Fixed<14, 10, 1, 0, 44, 3>>(Dice::new(program))
+    trial::run::<Fixed<14, 10, 1, 0, 44, 12>>(Dice::new(program))
 }
 
 /// Runs a program with many mappings on each storage. Returns the most that each held at once.
 pub fn with_many(program: &[u8]) -> [usize; 2] {
-    let runs = [multitude::run::<Growing>, multitude::run::<Fixed<300, 8, 14, 1, 52, 1>>];
+    let runs = [multitude::run::<Growing>, multitude::run::<Fixed<300, 8, 14, 1, 52, 8>>];
     runs.map(|run| run(Dice::new(program)))
 }
