@@ -2,17 +2,17 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use lighter_core::device::{Batch, Convention, Fallback, HostMemory, Launch};
-use lighter_core::geometry::{self, Grid, Mode, Request};
+use lighter_core::device::{Convention, HostMemory};
 use lighter_core::storage::Growing;
-use lighter_core::{Construct, DeviceError, Entry, HostAddr};
+use lighter_core::{Construct, Entry, HostAddr};
 use lighter_os::cancellation::{self, Deferred};
 pub use lighter_tool_api::tool::Call;
-use lighter_tool_api::tool::{Launching, Reached, Watcher};
+use lighter_tool_api::tool::{Reached, Watcher};
 
 use crate::device::{self, Device};
 use crate::info::{self, Printer};
-use crate::loader::NamedKernel;
+pub use crate::launch::LaunchRequest;
+use crate::launch::Launcher;
 use crate::thread::{Borrowed, Context};
 use crate::tool::Both;
 use crate::{Failure, failure, nowait, selection, tool};
@@ -36,17 +36,6 @@ impl HostMemory for Process {
         // SAFETY: `new`'s caller promised a pointer there. Null is an absent optional argument.
         HostAddr(if addr.0 == 0 { 0 } else { unsafe { (addr.0 as *const usize).read_unaligned() } })
     }
-}
-
-/// What a `target` asks of its launch.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct LaunchRequest {
-    /// Its teams and threads.
-    pub grid: Request,
-    /// Its bytes of dynamic shared memory.
-    pub shared_bytes: u32,
-    /// What it takes if the device has fewer.
-    pub fallback: Fallback,
 }
 
 /// The host address that stands for a `target`'s kernel, and how that takes its arguments.
@@ -152,12 +141,8 @@ impl Context {
             let printing = printer.as_ref().map(|printer| printer as &dyn Watcher);
             let both = printing.zip(tools).map(|(printer, tools)| Both(printer, tools));
             std::mem::replace(&mut decoded, Ok(()))?;
-            self.execute(
-                device,
-                region,
-                || request,
-                both.as_ref().map(|both| both as _).or(printing).or(tools),
-            )?;
+            let watcher = both.as_ref().map(|both| both as _).or(printing).or(tools);
+            self.execute(device, region, || request, watcher)?;
             printer.as_ref().inspect(|printer| printer.tables());
             Ok(())
         });
@@ -176,7 +161,9 @@ impl Context {
     ) -> Result<(), Failure> {
         let Self { construct, kernels, reached, .. } = self;
         let kernel = match region {
-            Some((id, convention)) => Some((kernels.get(device, id)?, convention)),
+            Some((id, convention)) => {
+                Some(Launcher { named: kernels.get(device, id)?, convention })
+            }
             None => None,
         };
         if kernel.is_some() && device.has_functions.load(Relaxed) {
@@ -184,125 +171,26 @@ impl Context {
             device.engine.translate_function_pointers(construct, &unsafe { Process::new() })?;
         }
         watcher.inspect(|watcher| watcher.decoded(construct));
-        let observer = watcher.map(|watcher| watcher as _);
+        let (observer, name) =
+            (watcher.map(|watcher| watcher as _), || kernel.map(|one| one.named.name));
         device.engine.begin(construct, observer)?;
-        // A tool stands around the whole construct, so that is waited for here.
-        let name = || kernel.map(|(named, _)| named.name);
-        if let Some(reached @ (_, Call { nowait: true, .. })) = reached
-            && watcher.is_none()
-            && kernel.map_or(construct.has_work(), |(named, _)| named.sharer.is_none())
+        // A tool stands around the whole construct, so an observed one is waited for here.
+        if let (Some(reached @ (_, Call { nowait: true, .. })), None) = (reached, watcher)
+            && kernel.map_or(construct.has_work(), |kernel| kernel.named.sharer.is_none())
             && let Some(reservation) = nowait::reserve(device, construct)
         {
-            let launcher = kernel.map(|(named, convention)| Launcher {
-                named,
-                convention,
-                request: request(),
-            });
+            let request = request();
             return reservation.start(*reached, construct, name(), move |arguments| {
-                launcher.map(|launcher| launcher.launch(device, arguments)).transpose()
+                kernel.map(|kernel| kernel.launch(device, &request, arguments)).transpose()
             });
         }
         let outcome = match kernel {
-            Some((named, convention))
-                if watcher.is_none()
-                    && named.sharer.is_none()
-                    && let Some(launch) =
-                        named.as_call(device, convention, construct.addresses()) =>
-            {
-                run_batch(device, construct, &launch)
-            }
-            Some((named, convention)) => {
-                Launcher { named, convention, request: request() }.run(device, construct, watcher)
-            }
+            Some(kernel) => kernel.run(device, construct, request, watcher),
             None if construct.has_work() => device.accelerator().run(&construct.batch(None)),
             None => Ok(()),
         };
         watcher.inspect(|watcher| watcher.ran());
         let finished = device.engine.finish(construct, outcome, observer);
         finished.map_err(|error| Failure::after_begin(error, name()))
-    }
-}
-
-impl NamedKernel {
-    /// Its launch, if that is one call whatever the construct asks for: a whole region, on a CPU.
-    #[inline(always)]
-    fn as_call<'a>(
-        &self,
-        device: &Device,
-        convention: Convention,
-        arguments: &'a [usize],
-    ) -> Option<Launch<'a>> {
-        let is_call =
-            device.capabilities.grid.is_none() && self.kernel.bounds.mode == Mode::Generic;
-        is_call.then(|| Launch::new(self.kernel.id, Grid::SINGLE, convention, arguments))
-    }
-}
-
-#[inline(always)]
-fn run_batch(
-    device: &Device,
-    construct: &Construct<Growing>,
-    launch: &Launch<'_>,
-) -> Result<(), DeviceError> {
-    match construct.has_work() {
-        true => device.accelerator().run(&construct.batch(Some(*launch))),
-        false => device.accelerator().launch(launch),
-    }
-}
-
-/// A kernel, and how its `target` launches it.
-struct Launcher<'a> {
-    named: &'a NamedKernel,
-    convention: Convention,
-    request: LaunchRequest,
-}
-
-impl Launcher<'_> {
-    /// Tells a watcher, times the kernel for it, and keeps variables in step among libraries.
-    #[inline(never)]
-    fn run(
-        &self,
-        device: &Device,
-        construct: &Construct<Growing>,
-        watcher: Option<&dyn Watcher>,
-    ) -> Result<(), DeviceError> {
-        let launch = self.launch(device, construct.addresses())?;
-        let (NamedKernel { kernel, name, sharer }, request) = (*self.named, self.request.grid);
-        watcher.inspect(|watcher| watcher.launching(&Launching { name, kernel, launch, request }));
-        let timer = watcher.filter(|watcher| watcher.wants_kernel_time());
-        if timer.is_none() && sharer.is_none() {
-            return run_batch(device, construct, &launch);
-        }
-        let run = |batch: &Batch<'_>| {
-            let Some(timer) = timer else { return device.accelerator().run(batch) };
-            device.accelerator().run_timed(batch)?.inspect(|&took| timer.kernel_took(took));
-            Ok(())
-        };
-        let batch = &construct.batch(Some(launch));
-        sharer.map_or_else(|| run(batch), |library| device.run_sharing(library.get(), batch, run))
-    }
-
-    #[inline(always)]
-    fn launch<'a>(
-        &self,
-        device: &Device,
-        arguments: &'a [usize],
-    ) -> Result<Launch<'a>, DeviceError> {
-        let (kernel, request) = (&self.named.kernel, &self.request);
-        let on = |grid| Launch::new(kernel.id, grid, self.convention, arguments);
-        Ok(match &device.capabilities.grid {
-            _ if let Some(call) = self.named.as_call(device, self.convention, arguments) => call,
-            // A CPU kernel that was compiled as for a GPU takes its grid as it was asked for.
-            None => {
-                let asked = Some(request.grid.threads[0]).filter(|&limit| limit != 0);
-                let limit = asked.into_iter().chain(kernel.bounds.max_threads).min();
-                on(Grid::linear(request.grid.teams[0], limit.unwrap_or(0)))
-            }
-            Some(limits) => {
-                let grid = geometry::grid(limits, &kernel.bounds, &request.grid)?;
-                let shared_bytes = request.shared_bytes.max(device.shared_bytes);
-                Launch { shared_bytes, fallback: request.fallback, ..on(grid) }
-            }
-        })
     }
 }

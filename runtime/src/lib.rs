@@ -17,6 +17,7 @@ pub mod indirect;
 pub mod info;
 pub mod interop;
 pub mod job;
+mod launch;
 pub mod libomp;
 pub mod library;
 mod loader;

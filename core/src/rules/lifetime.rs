@@ -44,13 +44,14 @@ impl<S: Storage> Table<S> {
     #[inline]
     pub(super) fn add_references(&mut self, c: &mut Construct<S>, directive: Directive) {
         let (pass, is_target) = (self.serial.advance(), directive == Directive::Target);
-        let observed = c.progress.observed;
+        let (observed, mut mapped) = (c.progress.observed, c.items.len());
         let (mappings, addresses) = (self.mappings.slots(), &mut *c.addresses);
         for item in c.items.iter_mut() {
             let Some(mapping) = mappings.get_mut(item.mapping.index()) else {
                 if item.has(MapType::NULL_IF_ABSENT) && !self.unified_memory {
                     addresses.get_mut(item.address as usize).into_iter().for_each(|at| *at = 0);
                 }
+                mapped -= 1;
                 continue;
             };
             if let Some(address) = addresses.get_mut(item.address as usize) {
@@ -66,7 +67,7 @@ impl<S: Storage> Table<S> {
             }
             mapping.pins += u32::from(is_target);
         }
-        if is_target {
+        if is_target && mapped > 0 {
             (c.progress.stage, c.progress.pins_all) = (Stage::Running, true);
         }
     }
@@ -134,9 +135,8 @@ impl<S: Storage> Table<S> {
             let holder = &mut self.mappings[change.holder.0];
             (holder.busy, holder.pins) = (holder.busy + 1, holder.pins + 1);
         }
-        if directive == Directive::Enter {
-            c.progress.stage = Stage::Copying;
-        }
+        c.progress.stage =
+            if directive == Directive::Target { Stage::Running } else { Stage::Copying };
         self.begin_copies(c, directive);
     }
 
