@@ -16,16 +16,14 @@ const TURNS: u32 = 8;
 
 pub struct Dealer {
     teams: u32,
-    /// The teams of one turn.
-    at_once: u32,
     /// Whether the blocks get the teams in rotation, so that a race detector sees neighbours on
     /// different threads. A turn is then one team.
     is_interleaved: bool,
-    /// One for each block.
+    /// One for each block, and spare ones if libomp grants fewer threads.
     dealt: SmallVec<[Dealt; 8]>,
 }
 
-/// How many of a block's teams have been dealt. It has a cache line to itself, which stays with the
+/// How many of a block's turns have been dealt. It has a cache line to itself, which stays with the
 /// block's thread until another comes to help.
 #[repr(align(64))]
 struct Dealt(AtomicU32);
@@ -33,39 +31,39 @@ struct Dealt(AtomicU32);
 impl Dealer {
     /// For at most as many `threads` as `teams`.
     pub fn new(teams: u32, threads: u32, is_interleaved: bool) -> Self {
-        let at_once = if is_interleaved { 1 } else { (teams / threads / TURNS).max(1) };
         // Each first turn is reserved, so that the earliest thread cannot run every team.
-        Self {
-            teams,
-            at_once,
-            is_interleaved,
-            dealt: (0..threads).map(|_| Dealt(at_once.into())).collect(),
-        }
+        Self { teams, is_interleaved, dealt: (0..threads).map(|_| Dealt(1.into())).collect() }
     }
 
-    /// The turns of one of the `threads` that libomp has granted, which may be fewer than the blocks.
-    pub fn turns(&self, thread: usize, threads: usize) -> impl Iterator<Item = Range<u32>> {
-        let blocks = self.dealt.len();
-        let firsts = (thread..blocks).step_by(threads).map(|block| self.turn(block, 0));
-        let later = move |block: usize| {
-            let take = move || self.dealt[block].0.fetch_add(self.at_once, Relaxed);
-            let turns = std::iter::repeat_with(move || self.turn(block, take()));
-            turns.take_while(|turn| !turn.is_empty())
+    /// The turns of one of the `threads` that libomp has granted. There is a block for each of
+    /// those, so a team may wait for an earlier one: that is never left behind a later one.
+    pub fn turns(&self, thread: u32, threads: u32) -> impl Iterator<Item = Range<u32>> {
+        let later = move |block| {
+            let (turn, Dealt(dealt)) = (self.turns_of(block, threads), &self.dealt[block as usize]);
+            std::iter::from_fn(move || {
+                // Every thread looks at every block, and a load leaves the line with the others.
+                turn(dealt.load(Relaxed))?;
+                turn(dealt.fetch_add(1, Relaxed))
+            })
         };
-        firsts.chain((thread..blocks).chain(0..thread).flat_map(later))
+        let first = self.turns_of(thread, threads)(0);
+        first.into_iter().chain((thread..threads).chain(0..thread).flat_map(later))
     }
 
-    /// The turn that follows the `dealt` teams of a block.
-    fn turn(&self, block: usize, dealt: u32) -> Range<u32> {
-        let blocks = self.dealt.len() as u32;
-        if self.is_interleaved {
-            let team = dealt * blocks + block as u32;
-            return team..(team + 1).min(self.teams);
+    /// Gives the teams of a block's turn from its number, or `None` if the block has ended.
+    fn turns_of(&self, block: u32, blocks: u32) -> impl Fn(u32) -> Option<Range<u32>> {
+        let (teams, step, at_once) = if self.is_interleaved {
+            (block..self.teams, blocks, 1)
+        } else {
+            let share = Share { number: block.into(), count: blocks.into() };
+            let teams = share.even_part(self.teams.into());
+            let at_once = (self.teams / blocks / TURNS).max(1);
+            (teams.start as u32..teams.end as u32, at_once, at_once)
+        };
+        move |number| {
+            let first = teams.start + number * step;
+            (first < teams.end).then(|| first..(first + at_once).min(teams.end))
         }
-        let share = Share { number: block as u64, count: blocks.into() };
-        let teams = share.even_part(self.teams.into());
-        let first = teams.start as u32 + dealt;
-        first..(first + self.at_once).min(teams.end as u32)
     }
 }
 
@@ -74,7 +72,7 @@ mod tests {
     use super::*;
 
     /// The teams of each thread, if each runs to its end before the next starts.
-    fn deal(teams: u32, asked: u32, granted: usize, is_interleaved: bool) -> Vec<Vec<u32>> {
+    fn deal(teams: u32, asked: u32, granted: u32, is_interleaved: bool) -> Vec<Vec<u32>> {
         let dealer = Dealer::new(teams, asked, is_interleaved);
         (0..granted).map(|thread| dealer.turns(thread, granted).flatten().collect()).collect()
     }
@@ -93,6 +91,13 @@ mod tests {
                 all.sort_unstable();
                 assert_eq!(all, Vec::from_iter(0..teams));
             }
+        }
+    }
+
+    #[test]
+    fn a_lone_thread_takes_the_teams_in_order() {
+        for is_interleaved in [false, true] {
+            assert_eq!(deal(200, 4, 1, is_interleaved), [Vec::from_iter(0..200)]);
         }
     }
 

@@ -83,7 +83,7 @@ pub fn run(clauses: Clauses, body: impl Fn(i32) + Sync) {
     // SAFETY: the number is this thread's.
     unsafe { (libomp.__kmpc_push_num_threads)(nowhere(), libomp.thread(), plan.abreast) };
     fork::threads(libomp, nowhere(), move |thread, in_league| {
-        let turns = dealer.turns(in_league as usize, (libomp.omp_get_num_threads)() as usize);
+        let turns = dealer.turns(in_league as u32, (libomp.omp_get_num_threads)() as u32);
         team::away(|| match quiet {
             true => team.quietly(limits, thread).run(turns, || body(thread)),
             false => team.run(turns, || {
