@@ -1,8 +1,7 @@
 //! Counts the tasks that libomp's hidden helpers have yet to finish.
 //!
 //! libomp ends its helpers when one of the program's threads ends, and loses the tasks that they
-//! hold. So that thread first waits for those tasks. The count also tells a thread at a `taskwait`
-//! when to [`give_way`] to the helpers.
+//! hold. So that thread first waits for those tasks.
 
 use std::cell::Cell;
 use std::ffi::c_void;
@@ -11,27 +10,26 @@ use std::time::{Duration, Instant};
 
 use lighter_os::lock::back_off;
 
+use crate::taskwait::Member;
+
 /// What a task runs.
 pub type Entry = unsafe extern "C" fn(i32, *mut c_void) -> i32;
 
-/// The room for a task's own entry, before its shared variables. It keeps their alignment.
-const PREFIX_BYTES: usize = 16;
+/// What a counted task has before its shared variables. Its 16 bytes keep their alignment.
+struct Prefix {
+    /// The task's own.
+    entry: Entry,
+    member: Option<Member>,
+}
+
 /// A task may never start: it is cancelled, or depends on what follows the thread's end.
 const PATIENCE: Duration = Duration::from_secs(1);
-/// How long a thread spins at a `taskwait` before it yields. A few small tasks end within this.
-const SPIN: Duration = Duration::from_micros(30);
-/// How long it may then yield for each task that it has made.
-const YIELD_PER_TASK: Duration = Duration::from_micros(20);
-/// The most tasks that count for that.
-const MOST_AWAITED: u32 = 256;
 
 static QUEUED: AtomicIsize = AtomicIsize::new(0);
 static RUNNING: AtomicIsize = AtomicIsize::new(0);
 
 thread_local! {
     static IN_TASK: Cell<bool> = const { Cell::new(false) };
-    /// How many counted tasks the thread has made since its last `taskwait`.
-    static MADE: Cell<u32> = const { Cell::new(0) };
 }
 
 /// A task counts as running until this is dropped.
@@ -70,13 +68,12 @@ pub(crate) unsafe fn counted(
         QUEUED.fetch_sub(1, SeqCst);
         return None;
     }
-    MADE.set(MADE.get().saturating_add(1));
-    let task = allocate(PREFIX_BYTES + shareds, run);
+    let task = allocate(size_of::<Prefix>() + shareds, run);
     // SAFETY: the caller's promise. libomp frees the task as a whole, and not by this pointer.
     unsafe {
-        let shareds = &mut *task.cast::<*mut Entry>();
-        shareds.write(entry);
-        *shareds = shareds.byte_add(PREFIX_BYTES);
+        let shareds = &mut *task.cast::<*mut Prefix>();
+        shareds.write(Prefix { entry, member: Member::new() });
+        *shareds = shareds.add(1);
     }
     Some(task)
 }
@@ -85,29 +82,15 @@ unsafe extern "C" fn run(thread: i32, task: *mut c_void) -> i32 {
     let _running = Running::new();
     QUEUED.fetch_sub(1, SeqCst);
     let outer = IN_TASK.replace(true);
-    // SAFETY: `counted` has put the task's entry there.
-    let result = unsafe { (*(*task.cast::<*const Entry>()).byte_sub(PREFIX_BYTES))(thread, task) };
+    // SAFETY: `counted` has put a prefix there, and libomp runs a task once.
+    let result = unsafe {
+        let Prefix { entry, member } = (*task.cast::<*const Prefix>()).sub(1).read();
+        let result = entry(thread, task);
+        drop(member);
+        result
+    };
     IN_TASK.set(outer);
     result
-}
-
-/// Lets the helpers have the calling thread's processor, before a `taskwait`.
-///
-/// libomp spins there and never yields. A helper that shares the processor then stands still for a
-/// time slice, and all others with it if it is next in line for a queue's lock.
-///
-/// The time is limited, since the tasks that are left may be another thread's, or may depend on a
-/// task that only this thread can run.
-pub(crate) fn give_way() {
-    let made @ 1.. = MADE.take() else { return };
-    let (start, limit) = (Instant::now(), SPIN + YIELD_PER_TASK * made.min(MOST_AWAITED));
-    while QUEUED.load(SeqCst) > 0 || RUNNING.load(SeqCst) > 0 {
-        match start.elapsed() {
-            waited if waited < SPIN => std::hint::spin_loop(),
-            waited if waited < limit => std::thread::yield_now(),
-            _ => return,
-        }
-    }
 }
 
 /// Waits until no task is left, or none has run for a while.

@@ -18,10 +18,11 @@ use lighter_os::got::Got;
 use lighter_os::{debug, dynamic_loader, settings};
 
 use crate::helper_tasks::{self, Entry};
-use crate::{device_list, libomp};
+use crate::{device_list, libomp, taskwait};
 
 /// `omp_pause_hard`
 const HARD_PAUSE: i32 = 2;
+const TASKWAIT: &str = "__kmpc_omp_taskwait";
 
 libomp! {
     fn omp_pause_resource(kind: i32, device: i32) -> i32;
@@ -50,26 +51,39 @@ pub(crate) fn redirect(addr: usize) {
     if settings::text("KMP_CONSISTENCY_CHECK").is_some_and(|it| it.eq_ignore_ascii_case("all")) {
         LOST.store(true, Relaxed);
     }
+    let mut has_taskwait = false;
     dynamic_loader::find_map(|object| {
         object.extent().contains(&addr).then_some(())?;
         OPENING.set(OPENING.get() || !object.path.is_empty());
         let got = Got::of(object)?;
         for (name, slot) in got.imports() {
+            has_taskwait |= name == TASKWAIT;
             if let Some(Err(error)) = replacement(name).map(|own| got.set(slot, own.addr())) {
                 debug!(Omptarget, Error, 1, "Cannot redirect {:?}'s {name}: {error}", object.path);
             }
         }
         Some(())
     });
+    // A look-up takes the loader's lock. Later, this thread may hold that in a constructor while it
+    // waits for a worker that is at a `taskwait`.
+    if has_taskwait {
+        original_taskwait();
+    }
 }
 
 fn replacement(name: &str) -> Option<*const ()> {
     match name {
         "__kmpc_omp_target_task_alloc" => Some(allocate_task as _),
-        "__kmpc_omp_taskwait" => Some(taskwait as _),
+        TASKWAIT => Some(taskwait as _),
         "omp_pause_resource" => Some(pause as _),
         _ => None,
     }
+}
+
+/// The address of libomp's function.
+fn original_taskwait() -> *mut c_void {
+    static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
+    libomp::with_function("__kmpc_omp_taskwait\0", &KNOWN, |function| function)
 }
 
 /// Gives way to the helpers, and then jumps to libomp's `__kmpc_omp_taskwait`. A call would change
@@ -77,9 +91,8 @@ fn replacement(name: &str) -> Option<*const ()> {
 #[unsafe(naked)]
 unsafe extern "C" fn taskwait(location: *const c_void, thread: i32) -> i32 {
     extern "C" fn before() -> *mut c_void {
-        static KNOWN: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
-        helper_tasks::give_way();
-        libomp::with_function("__kmpc_omp_taskwait\0", &KNOWN, |function| function)
+        taskwait::give_way();
+        original_taskwait()
     }
     naked_asm!(
         ".cfi_startproc",

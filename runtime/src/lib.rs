@@ -33,6 +33,7 @@ mod source;
 pub mod spaces;
 mod symbols;
 pub mod tasks;
+mod taskwait;
 mod thread;
 mod tool;
 mod trace;
