@@ -70,6 +70,7 @@ impl LoadedImage for Instrumented {
     }
 
     fn read(&self, addresses: Range<usize>) -> Result<Vec<u8>, Error> {
-        Ok(self.device.download(DeviceAddr(addresses.start), addresses.len())?)
+        // SAFETY: `fetch` takes them from the symbols and the table of the image, which is loaded.
+        Ok(unsafe { self.device.download(DeviceAddr(addresses.start), addresses.len()) }?)
     }
 }

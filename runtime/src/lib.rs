@@ -27,7 +27,7 @@ pub mod nowait;
 pub mod offload;
 pub mod pause;
 pub mod requires;
-pub mod selection;
+mod selection;
 mod sharing;
 mod source;
 pub mod spaces;

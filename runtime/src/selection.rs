@@ -11,7 +11,7 @@ use crate::{Failure, device_list, failure};
 
 /// The device for a construct with this `device` clause, where -1 is none; `None` for the host.
 #[inline(always)]
-pub fn select(number: i64, site: Site) -> Option<&'static Device> {
+pub(crate) fn select(number: i64, site: Site) -> Option<&'static Device> {
     let number = if number == -1 { libomp::default_device().into() } else { number };
     device::ready(number).or_else(|| select_other(number, site))
 }

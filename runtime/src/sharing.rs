@@ -81,7 +81,8 @@ impl Device {
         match current {
             Some(turn) => {
                 for ActiveReplica { replica, common, .. } in &mut turn.variables {
-                    self.copy_changes(replica.mapped, replica.own, common)?;
+                    // SAFETY: a program closes no library whose variables a running kernel uses.
+                    unsafe { self.copy_changes(replica.mapped, replica.own, common) }?;
                 }
                 turn.kernels += 1;
             }
@@ -92,13 +93,13 @@ impl Device {
 
     fn activate(&self, library: usize) -> Result<Vec<ActiveReplica>> {
         let activate = |replica @ Replica { own, mapped, size }| {
-            let (initial, common) =
-                (self.unwatched.download(own, size)?, self.unwatched.download(mapped, size)?);
-            self.unwatched.upload(&[(own, &common)]).map(|()| ActiveReplica {
-                replica,
-                common,
-                initial,
-            })
+            // SAFETY: `symbols` lists only variables of loaded images, and is locked.
+            unsafe {
+                let initial = self.unwatched.download(own, size)?;
+                let common = self.unwatched.download(mapped, size)?;
+                self.unwatched.upload(&[(own, &common)])?;
+                Ok(ActiveReplica { replica, common, initial })
+            }
         };
         let symbols = lock(&self.symbols);
         symbols.shared_by(library).filter(|it| it.own != it.mapped).map(activate).collect()
@@ -109,7 +110,8 @@ impl Device {
         let Some(turn) = current else { return Ok(()) };
         turn.kernels -= 1;
         for ActiveReplica { replica, common, .. } in &mut turn.variables {
-            self.copy_changes(replica.own, replica.mapped, common)?;
+            // SAFETY: a program closes no library whose variables a running kernel uses.
+            unsafe { self.copy_changes(replica.own, replica.mapped, common) }?;
         }
         current.take_if(|turn| turn.kernels == 0).map_or(Ok(()), |turn| self.restore(turn))
     }
@@ -117,7 +119,8 @@ impl Device {
     fn restore(&self, turn: Turn) -> Result {
         turn.variables
             .iter()
-            .try_for_each(|it| self.unwatched.upload(&[(it.replica.own, &it.initial)]))
+            // SAFETY: the bytes came from there, and a library stays loaded during its turn.
+            .try_for_each(|it| unsafe { self.unwatched.upload(&[(it.replica.own, &it.initial)]) })
     }
 
     /// In the child of a `fork`, ends the turn of threads that it does not have.
@@ -129,14 +132,27 @@ impl Device {
     }
 
     /// Gives an image's copy the value of the mapped one.
-    pub(crate) fn refresh(&self, Replica { own, mapped, size }: Replica) -> Result {
-        self.unwatched.upload(&[(own, &self.unwatched.download(mapped, size)?)])
+    ///
+    /// # Safety
+    /// Both are in loaded images.
+    pub(crate) unsafe fn refresh(&self, Replica { own, mapped, size }: Replica) -> Result {
+        // SAFETY: the caller's promise.
+        unsafe { self.unwatched.upload(&[(own, &self.unwatched.download(mapped, size)?)]) }
     }
 
     /// Copies the bytes at `from` that differ from `common`, which then has them too. Others may
     /// have changed at `to`, as when a kernel writes through a pointer to the mapped copy.
-    fn copy_changes(&self, from: DeviceAddr, to: DeviceAddr, common: &mut Vec<u8>) -> Result {
-        let now = self.unwatched.download(from, common.len())?;
+    ///
+    /// # Safety
+    /// Both are variables of loaded images, of the size of `common`.
+    unsafe fn copy_changes(
+        &self,
+        from: DeviceAddr,
+        to: DeviceAddr,
+        common: &mut Vec<u8>,
+    ) -> Result {
+        // SAFETY: the caller's promise.
+        let now = unsafe { self.unwatched.download(from, common.len()) }?;
         if now == *common {
             return Ok(());
         }
@@ -148,7 +164,8 @@ impl Device {
             uploads.extend((size > 0).then(|| (to.offset(at), &now[at..][..size])));
             at += size;
         }
-        self.unwatched.upload(&uploads)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.unwatched.upload(&uploads) }?;
         *common = now;
         Ok(())
     }

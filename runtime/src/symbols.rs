@@ -95,7 +95,8 @@ impl Device {
         _ = self.engine.disassociate(host.begin, owner);
         let Some(&Definition { device, name, .. }) = symbol.definitions.first() else { return };
         let replica = Replica { own: device, mapped: old, size: host.size() };
-        let copied = if with_value { self.refresh(replica) } else { Ok(()) };
+        // SAFETY: the old definition's image is still loaded, as is that of any that is listed.
+        let copied = if with_value { unsafe { self.refresh(replica) } } else { Ok(()) };
         let entered = self.engine.associate(host, device, name, owner);
         if let Err(error) = copied.map_err(Error::from).and(entered) {
             let (number, why) = (self.number, crate::failure::summary(&error));

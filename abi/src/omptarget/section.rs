@@ -22,7 +22,12 @@ fn check(args: MapArgs<'_>, index: usize, device: &Device) -> Result<(), Failure
     } else {
         return Ok(());
     };
-    Err(Failure::section(entry.name, why))
+    Err(refusal(args, index, why))
+}
+
+fn refusal(args: MapArgs<'_>, index: usize, why: &str) -> Failure {
+    // SAFETY: the name is from a compiler's arrays, as `MapArgs::new` demands.
+    unsafe { Failure::section(args.entry(index).name, why) }
 }
 
 /// Whether the entry may be one that points at its data in place of its descriptor.
@@ -77,7 +82,7 @@ pub fn read(
 ) -> Result<Option<(Entry, Section)>, Failure> {
     check(args, index, device)?;
     let (entry, origin) = (args.entry(index), args.origin());
-    let refuse = |why| Failure::section(entry.name, why);
+    let refuse = |why| refusal(args, index, why);
     if entry.size == 0 {
         return Ok(None);
     }

@@ -107,7 +107,10 @@ pub trait Accelerator: Device + Send + Sync {
 
 impl dyn Accelerator {
     /// Reads `size` bytes of its memory.
-    pub fn download(&self, device: DeviceAddr, size: usize) -> Result<Vec<u8>, DeviceError> {
+    ///
+    /// # Safety
+    /// They are allocated, or belong to a loaded image.
+    pub unsafe fn download(&self, device: DeviceAddr, size: usize) -> Result<Vec<u8>, DeviceError> {
         let mut bytes = vec![0; size];
         let transfer = Transfer { host: HostAddr(bytes.as_mut_ptr() as usize), device, size };
         if size > 0 {
@@ -117,7 +120,10 @@ impl dyn Accelerator {
     }
 
     /// Writes each piece to its address, in one batch.
-    pub fn upload(&self, pieces: &[(DeviceAddr, &[u8])]) -> Result<(), DeviceError> {
+    ///
+    /// # Safety
+    /// Each address has room for its piece, in an allocation or a loaded image's variable.
+    pub unsafe fn upload(&self, pieces: &[(DeviceAddr, &[u8])]) -> Result<(), DeviceError> {
         let transfer = |&(device, bytes): &(_, &[u8])| Transfer {
             host: HostAddr(bytes.as_ptr() as usize),
             device,

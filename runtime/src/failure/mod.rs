@@ -58,8 +58,11 @@ impl Failure {
     }
 
     /// A strided section cannot be updated, for the reason given.
+    ///
+    /// # Safety
+    /// `name` is zero or the address of a C string in a loaded library.
     #[cold]
-    pub fn section(name: Name, why: &str) -> Self {
+    pub unsafe fn section(name: Name, why: &str) -> Self {
         let section = source::variable(name).expression;
         Self::Other(format!("Cannot update the section '{section}': {why}."))
     }
