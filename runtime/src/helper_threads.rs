@@ -64,9 +64,10 @@ pub(crate) fn redirect(addr: usize) {
         }
         Some(())
     });
-    // A look-up takes the loader's lock. Later, this thread may hold that in a constructor while it
-    // waits for a worker that is at a `taskwait`.
     if has_taskwait {
+        taskwait::read_settings();
+        // A look-up takes the loader's lock. Later, this thread may hold that in a constructor while
+        // it waits for a worker that is at a `taskwait`.
         original_taskwait();
     }
 }

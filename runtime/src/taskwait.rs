@@ -3,14 +3,16 @@
 //! libomp spins there and never yields. A helper that shares the processor then stands still for a
 //! time slice, and all others with it if it is next in line for a queue's lock.
 //!
-//! Giving way is of no use if the tasks are cancelled, are long, or need the thread itself, as all
-//! do when libomp has no helpers. So its time is limited, and a thread for which it keeps failing
-//! tries ever more rarely.
+//! Giving way is of no use if the tasks are cancelled, are long, or depend on one that only this
+//! thread can run. So its time is limited, and a thread for which it keeps failing tries ever more
+//! rarely.
 
 use std::cell::{Cell, RefCell};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
 use std::time::{Duration, Instant};
+
+use lighter_os::settings;
 
 /// How long a thread spins before it yields. A few small tasks end within this.
 const SPIN: Duration = Duration::from_micros(30);
@@ -20,6 +22,9 @@ const YIELD_PER_TASK: Duration = Duration::from_micros(20);
 const MOST_AWAITED: u32 = 256;
 /// The most `taskwait`s that a thread skips between two tries.
 const MOST_SKIPPED: u32 = 1023;
+
+/// Whether libomp is told to have no helpers. A thread then runs its own tasks in `taskwait`.
+static HAS_NO_HELPERS: AtomicBool = AtomicBool::new(false);
 
 /// The tasks that a thread has made since its last `taskwait`. Each holds a reference until it ends.
 #[derive(Default)]
@@ -40,12 +45,24 @@ thread_local! {
     static SKIPS: Cell<(u32, u32)> = const { Cell::new((0, 0)) };
 }
 
+/// Reads libomp's settings for its helpers.
+pub(crate) fn read_settings() {
+    let is_off = |name| {
+        settings::text(name).and_then(|it| settings::parse_flag(&it.to_lowercase())) == Some(false)
+    };
+    let names = ["LIBOMP_USE_HIDDEN_HELPER_TASK", "LIBOMP_NUM_HIDDEN_HELPER_THREADS"];
+    HAS_NO_HELPERS.store(names.into_iter().any(is_off), Relaxed);
+}
+
 /// A task's place in its group.
 pub(crate) struct Member(Arc<Group>);
 
 impl Member {
-    /// For a task that the calling thread is making; `None` if the thread is ending.
+    /// For a task that the calling thread is making; `None` if it will not give way for it.
     pub fn new() -> Option<Self> {
+        if HAS_NO_HELPERS.load(Relaxed) {
+            return None;
+        }
         let group = GROUP.try_with(|it| it.borrow_mut().get_or_insert_default().clone()).ok()?;
         MADE.set(MADE.get().saturating_add(1));
         Some(Self(group))
