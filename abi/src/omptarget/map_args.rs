@@ -136,6 +136,9 @@ impl<'a> MapArgs<'a> {
         let args = MapArgs { arrays: &{ *self.arrays }, ..self };
         let is_plain =
             |bits: u64| bits & !(COMMON_BITS ^ u64::from(MapType::RETURN_PARAM.bits())) == 0;
+        if !args.arrays.mappers.is_null() {
+            self.check_sections(device)?;
+        }
         for index in 0..args.count {
             if is_plain(args.bits(index)) && args.mapper(index).is_none() {
                 construct.add(args.entry(index), &self.memory).map_err(boxed)?;
@@ -147,6 +150,13 @@ impl<'a> MapArgs<'a> {
             construct.omit_null_items();
         }
         Ok(())
+    }
+
+    /// A descriptor's address that clang has misplaced may lie where a mapper's should.
+    #[inline(never)]
+    fn check_sections(self, device: &Device) -> Result<(), Box<Failure>> {
+        let mut strided = (0..self.count).filter(|&index| self.is_strided(index));
+        Ok(strided.try_for_each(|index| section::read(self, index, device).map(drop))?)
     }
 
     /// An entry that is a member, has a mapper or a descriptor, or whose meaning depends on the compiler.

@@ -5,7 +5,7 @@ use lighter_os::pages;
 use lighter_runtime::Failure;
 use lighter_runtime::device::Device;
 
-use super::map_args::MapArgs;
+use super::map_args::{Arrays, MapArgs};
 use super::records::{self, DescriptorHints, MALFORMED, Record, Section};
 
 /// Refuses a section whose descriptor the compiler has put in another entry, leaving this one to
@@ -36,12 +36,17 @@ fn may_point_at_data(index: usize, entry: &Entry) -> bool {
 }
 
 /// Whether an entry that points at its data has nothing to update. The descriptor takes the place
-/// of a later entry's address, so that holds only for the last.
+/// of a later entry's address, so that holds only for the last. Even there it is stored past the
+/// end of its array, which must not be the start of the sizes or the mappers.
 fn is_harmless(args: MapArgs<'_>, index: usize, device: &Device) -> bool {
     let entry = args.entry(index);
     let is_absent = [entry.base, entry.begin].iter().all(|&addr| !device.engine.is_present(addr));
     let is_optional = !entry.map.contains(MapType::PRESENT);
-    may_point_at_data(index, &entry) && index + 1 == args.count() && is_optional && is_absent
+    let Arrays { begins, sizes, mappers, .. } = *args.arrays();
+    let overwritten = begins.wrapping_add(args.count()).addr();
+    let is_last =
+        index + 1 == args.count() && ![sizes.addr(), mappers.addr()].contains(&overwritten);
+    may_point_at_data(index, &entry) && is_last && is_optional && is_absent
 }
 
 /// The record at `addr`, or zeros if that is `doubtful` and cannot be read.
