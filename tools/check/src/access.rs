@@ -72,10 +72,36 @@ pub struct Frame {
     pub bp: usize,
 }
 
+/// What a check has put on the stack to make room for itself, from the top down.
+#[derive(Clone, Copy)]
+pub struct Spill {
+    pub skips_red_zone: bool,
+    pub saves_rax: bool,
+    pub saves_flags: bool,
+}
+
+/// The bytes below the stack pointer that a function without calls may use.
+pub const RED_ZONE: i32 = 128;
+
+impl Spill {
+    /// How far it moves the stack.
+    pub fn depth(self) -> i32 {
+        RED_ZONE * i32::from(self.skips_red_zone)
+            + 8 * (i32::from(self.saves_rax) + i32::from(self.saves_flags))
+    }
+
+    pub fn unpack(packed: u32) -> Self {
+        let [skips_red_zone, saves_rax, saves_flags] =
+            [24, 25, 26].map(|bit| packed >> bit & 1 != 0);
+        Self { skips_red_zone, saves_rax, saves_flags }
+    }
+}
+
 /// The part of an [`Access`] that is known before it runs. The size is the low byte.
-/// `depth`: how far its check has moved the stack.
-pub fn pack(side: Side, what: Use, size: usize, depth: i32) -> u32 {
-    u32::from_le_bytes([size as u8, what as u8, side as u8, depth as u8])
+pub fn pack(side: Side, what: Use, size: usize, spill: Spill) -> u32 {
+    let Spill { skips_red_zone, saves_rax, saves_flags } = spill;
+    let spill = u8::from(skips_red_zone) | u8::from(saves_rax) << 1 | u8::from(saves_flags) << 2;
+    u32::from_le_bytes([size as u8, what as u8, side as u8, spill])
 }
 
 impl Access {
@@ -86,7 +112,8 @@ impl Access {
 
     /// The reverse of [`pack`].
     pub fn unpack(packed: u32, addr: usize, pc: usize, frame: Frame) -> Self {
-        let [size, what, side, depth] = packed.to_le_bytes().map(usize::from);
+        let [size, what, side, _] = packed.to_le_bytes().map(usize::from);
+        let depth = Spill::unpack(packed).depth() as usize;
         Self {
             side: [Side::Host, Side::Device][side],
             what: Use::ALL[what],

@@ -9,11 +9,8 @@ use super::assembler::{Assembler, Built, Op, RELATIVE};
 use super::flow::{self, Live};
 use super::plan::Plan;
 use super::{is_call, jump_target, operand, trap};
-use crate::access::{self, Side, Use};
+use crate::access::{self, RED_ZONE, Side, Spill, Use};
 use crate::shadow::{self, Span, device};
-
-/// The bytes below the stack pointer that a function without calls may use.
-pub const RED_ZONE: i32 = 128;
 
 /// The places of the words that precede the code.
 const ROUTER: usize = 0;
@@ -155,7 +152,8 @@ impl<'a> Emitter<'a> {
     ) {
         let (register, spills) = (live.spare().unwrap_or(Register::RAX), live.spare().is_none());
         let skipped = if spills || live.flags() { red_zone } else { 0 };
-        let depth = skipped + 8 * (i32::from(spills) + i32::from(live.flags()));
+        let spill =
+            Spill { skips_red_zone: skipped != 0, saves_rax: spills, saves_flags: live.flags() };
         self.move_stack(-skipped);
         if spills {
             self.emit(Op::Push(register));
@@ -163,7 +161,7 @@ impl<'a> Emitter<'a> {
         if live.flags() {
             self.emit(Op::PushFlags);
         }
-        self.with_operand(instruction, depth, |at| {
+        self.with_operand(instruction, spill.depth(), |at| {
             Instruction::with2(Code::Lea_r64_m, register, at)
         });
         self.emit(Op::FlipBit(register, shadow::bit()));
@@ -175,7 +173,7 @@ impl<'a> Emitter<'a> {
             jumps.push(self.emit(Op::Jump(Code::Jne_rel32_64)));
             done += width;
         }
-        let packed = access::pack(self.side, what, size, depth);
+        let packed = access::pack(self.side, what, size, spill);
         self.detours.push(Detour { jumps, register, packed, pc: instruction.ip() as usize });
         if live.flags() {
             self.emit(Op::PopFlags);

@@ -5,6 +5,7 @@
 //! can arrive in it (its start, the end of a call, a landing pad) it is patched to jump to the copy.
 
 mod assembler;
+pub mod copies;
 mod emit;
 mod flow;
 mod operand;
@@ -28,6 +29,8 @@ const REACH: usize = 3 << 29;
 /// It is loaded, and no other thread is running its code.
 pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     let (text, functions) = object::functions(object).ok_or("it has no unwinding tables")?;
+    // SAFETY: the text section is loaded.
+    let original = unsafe { shadow::memory(&text) }.into();
     let mut entries: Vec<_> = functions.iter().flat_map(outward_jumps).collect();
     entries.sort_unstable();
     let constants = object::constants(object);
@@ -50,6 +53,7 @@ pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
         protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
         plans.iter().for_each(|plan| plan.apply(&copy_of));
         protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
+        copies::add(text, side, original, Box::new(copy_of));
     }
     Ok(home)
 }
@@ -78,6 +82,7 @@ fn outward_jumps(function: &Function) -> impl Iterator<Item = usize> {
     decode(function).filter_map(|at| jump_target(&at)).filter(|to| !function.code.contains(to))
 }
 
+/// New memory within a 32-bit distance of an object.
 fn room_near(object: &Span, size: usize) -> Option<Span> {
     let size = size.next_multiple_of(PAGE);
     let steps = || (PAGE..REACH).step_by(4 << 20);

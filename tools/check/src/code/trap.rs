@@ -129,7 +129,7 @@ pub unsafe extern "C" fn failed() {
         host = const Side::Host as u8,
         host_flags = const u32::from_le_bytes([!host::WRONG; 4]),
         device_flags = const u32::from_le_bytes([device::WRITABLE; 4]),
-        red_zone = const super::emit::RED_ZONE,
+        red_zone = const crate::access::RED_ZONE,
         skew = const shadow::SKEW,
         judge = sym judge,
     )

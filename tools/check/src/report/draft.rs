@@ -106,6 +106,8 @@ impl Reports {
                 element,
                 directive,
                 access: access.and_then(|access| reports.place_of_access(access)),
+                stack: Vec::new(),
+                used: None,
                 team: thread.map(|thread| thread.team),
                 thread: thread.map(|thread| thread.thread),
                 history: reports.history(subject),

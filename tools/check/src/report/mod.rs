@@ -6,9 +6,13 @@ pub mod merge;
 mod render;
 mod schema;
 mod source;
+mod suspects;
 mod types;
+mod unwatched;
 mod unwind;
 mod wording;
+
+use std::collections::BTreeSet;
 
 use lighter_core::{Name, Site};
 use lighter_os::output::Output;
@@ -18,7 +22,8 @@ use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
-use self::schema::{Finding, Note, Place};
+use self::schema::{Finding, Note, Place, Unwatched};
+pub use self::suspects::SuspectId;
 use crate::ledger::History;
 use crate::object::Object;
 use crate::shadow::{self, Span};
@@ -56,6 +61,9 @@ pub struct Subject {
 
 /// A class of finding, by its name.
 type Class = &'static str;
+
+/// What tells findings apart.
+type Key = (Class, Step, NameId);
 
 /// The one class that does not fail a run.
 const LEAKED: Class = "mapping-leaked";
@@ -96,7 +104,9 @@ pub struct Reports {
     names: FxHashMap<Name, NameId>,
     symbols: FxHashMap<(String, u32), NameId>,
     findings: Vec<Finding>,
-    known: FxHashMap<(Class, Step, NameId), usize>,
+    known: FxHashMap<Key, usize>,
+    suspects: suspects::Suspects,
+    unwatched: BTreeSet<Unwatched>,
     /// It changes with each construct, and a finding counts once in each.
     occasion: u64,
     last_launch: Step,
@@ -199,8 +209,10 @@ impl Reports {
     }
 
     /// Counts a finding, and describes and prints it if it is new.
-    fn found(&mut self, key: (Class, Step, NameId), describe: impl FnOnce(&Self) -> Finding) {
-        if let Some(&at) = self.known.get(&key) {
+    fn found(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
+        if self.suspects.holding.is_some() {
+            self.hold(key, describe);
+        } else if let Some(&at) = self.known.get(&key) {
             let finding = &mut self.findings[at];
             finding.count +=
                 u64::from(std::mem::replace(&mut finding.occasion, self.occasion) != self.occasion);

@@ -17,7 +17,7 @@ pub struct Run<F> {
     pub findings: F,
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Finding {
     pub class: String,
     pub severity: String,
@@ -28,6 +28,11 @@ pub struct Finding {
     pub element: Option<isize>,
     pub directive: Option<Place>,
     pub access: Option<Place>,
+    /// The calls that led to the access, or else to the directive, innermost first.
+    #[serde(default)]
+    pub stack: Vec<Call>,
+    /// Where the value that the access read, or a result of it, was used, if on another line.
+    pub used: Option<Place>,
     /// Who made the access, on the virtual GPU.
     pub team: Option<u64>,
     pub thread: Option<u32>,
@@ -46,7 +51,21 @@ impl Finding {
     }
 }
 
-#[derive(Deserialize, Serialize)]
+/// One call of a stack.
+#[derive(Clone, Deserialize, Serialize)]
+pub struct Call {
+    pub function: Option<String>,
+    pub place: Place,
+}
+
+/// Code or data that was not checked, and why.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+pub struct Unwatched {
+    pub what: String,
+    pub why: String,
+}
+
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Note {
     pub event: String,
     pub place: Place,
