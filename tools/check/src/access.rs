@@ -11,44 +11,28 @@ pub enum Side {
     Device,
 }
 
-/// What is done with the bytes. Compilers load more than a program reads, so it matters.
+/// The most bytes that one instruction accesses, and that a register holds.
+pub const WIDEST: usize = 64;
+
+/// What is done with the bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
-    /// They are written, or merged into as a bit-field is.
     Write,
     /// They are one value.
     Value,
-    /// They are a vector, and each lane counts.
-    Lanes,
-    /// They are stored elsewhere, and may hold a structure's padding.
+    /// A routine takes them all. They may hold a structure's padding.
     Copy,
-    /// They are a vector from which some lanes are picked.
+    /// They are a vector, of which perhaps only some lanes count.
     Pick,
     /// They are a return address: the frame below them ends.
     Return,
 }
 
 impl Use {
-    const ALL: [Self; 6] =
-        [Self::Write, Self::Value, Self::Lanes, Self::Copy, Self::Pick, Self::Return];
+    const ALL: [Self; 5] = [Self::Write, Self::Value, Self::Copy, Self::Pick, Self::Return];
 
-    /// Whether reading bytes in these states uses an old value. Only the bytes that differ from
-    /// the new value are marked.
-    pub fn sees_old(self, states: &[u8], is_old: impl Fn(&u8) -> bool) -> bool {
-        match self {
-            Self::Write | Self::Return => false,
-            Self::Pick => states.chunks(4).all(|lane| lane.iter().any(&is_old)),
-            _ => states.iter().any(is_old),
-        }
-    }
-
-    /// Whether reading bytes in these states uses a value that nothing wrote.
-    pub fn sees_unset(self, states: &[u8], is_unset: impl Fn(&u8) -> bool) -> bool {
-        match self {
-            Self::Write | Self::Return => false,
-            Self::Lanes => states.chunks(4).any(|lane| lane.iter().all(&is_unset)),
-            _ => states.iter().all(is_unset),
-        }
+    pub fn reads(self) -> bool {
+        !matches!(self, Self::Write | Self::Return)
     }
 }
 

@@ -5,7 +5,8 @@
 //! that each access first looks at a byte of state for each byte of memory ([`shadow`]). Nearly
 //! always that allows it. Otherwise the [`ledger`] decides, from what it has learnt of mappings
 //! ([`watch`], [`device`]) and of the host's memory ([`hooks`], [`process`]), whether there is
-//! something to [`report`]. The virtual GPU needs no rewriting: it hands its kernels' accesses over
+//! something to [`report`]; a bad value is first followed to its use ([`track`]).
+//! The virtual GPU needs no rewriting: it hands its kernels' accesses over
 //! ([`interpreted`]).
 
 mod access;
@@ -20,6 +21,7 @@ mod process;
 mod report;
 mod shadow;
 mod shared;
+mod track;
 mod watch;
 
 use std::sync::LazyLock;

@@ -5,6 +5,8 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
+use crate::access::Side;
+
 /// Addresses.
 pub type Span = Range<usize>;
 
@@ -28,10 +30,12 @@ pub mod host {
     pub const UNDONE: u8 = 16;
     /// It is part of a return address, above a variable that is watched.
     pub const RETURN: u8 = 32;
-    /// The flags that outlive a mapping.
+    /// It holds a copy or a result of a bad value.
+    pub const DERIVED: u8 = 64;
+    /// The flags that a mapping leaves behind.
     pub const SPOILT: u8 = LOST | JUNK | UNDONE;
     /// The flags that a write clears.
-    pub const WRONG: u8 = BEHIND | SPOILT;
+    pub const WRONG: u8 = BEHIND | SPOILT | DERIVED;
 }
 
 /// The states of a byte of device memory. Around the blocks it is zero.
@@ -46,9 +50,11 @@ pub mod device {
     pub const SUPERSEDED: u8 = 0x83;
     /// It is the copy of a host byte whose newer value was lost.
     pub const INHERITED: u8 = 0x84;
+    /// It holds a copy or a result of a bad value.
+    pub const DERIVED: u8 = 0x85;
     /// Kernels may use it. While they run, this also marks what they use of stacks and libraries.
     pub const VALID: u8 = 0xff;
-    /// The value, not the state, of a byte that nothing has written.
+    /// What new memory is filled with, so that a write that no check sees can be noticed.
     pub const POISON: u8 = 0xa5;
 }
 
@@ -159,9 +165,21 @@ pub fn has_any(span: &Span, flags: u8) -> bool {
     with_state(span, |state| any(state, flags))
 }
 
+/// Whether the checks of this side's code let it pass.
+pub fn allows(side: Side, span: &Span) -> bool {
+    is_all(span, if side == Side::Host { 0 } else { device::VALID })
+}
+
+/// The address of the first byte whose state `is_it`.
+pub fn first(span: &Span, is_it: impl Fn(u8) -> bool) -> Option<usize> {
+    // Asking for any at all has no early exit, so it is vectorized.
+    let has_it = |states: &[u8]| states.iter().fold(false, |found, &state| found | is_it(state));
+    with_state(span, |states| has_it(states).then(|| states.iter().position(|&state| is_it(state)))?).map(|at| span.start + at)
+}
+
 /// The address of the first byte with one of these flags.
 pub fn first_with(span: &Span, flags: u8) -> Option<usize> {
-    with_state(span, |state| Some(span.start + state.iter().position(|set| set & flags != 0)?))
+    first(span, |set| set & flags != 0)
 }
 
 /// Gives each byte the state `new`.

@@ -113,7 +113,7 @@ impl<'a> Emitter<'a> {
         for (at, instruction) in code.iter().enumerate() {
             self.offsets[instruction.ip() as usize - self.text.start] = self.code.len() as u32;
             if !self.is_harmless(instruction, framed)
-                && let Some((what, size)) = operand::classify(&code[at..], &mut self.factory)
+                && let Some((what, size)) = operand::classify(instruction, &mut self.factory)
             {
                 self.check(instruction, what, size, live[at], red_zone);
             }

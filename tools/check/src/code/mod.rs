@@ -8,9 +8,9 @@ mod assembler;
 pub mod copies;
 mod emit;
 mod flow;
-mod operand;
+pub mod operand;
 mod plan;
-mod trap;
+pub mod trap;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
 
@@ -83,7 +83,7 @@ fn outward_jumps(function: &Function) -> impl Iterator<Item = usize> {
 }
 
 /// New memory within a 32-bit distance of an object.
-fn room_near(object: &Span, size: usize) -> Option<Span> {
+pub fn room_near(object: &Span, size: usize) -> Option<Span> {
     let size = size.next_multiple_of(PAGE);
     let steps = || (PAGE..REACH).step_by(4 << 20);
     let below = steps().filter_map(|gap| object.start.checked_sub(gap + size));

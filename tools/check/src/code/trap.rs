@@ -2,9 +2,15 @@
 
 use std::arch::naked_asm;
 
-use crate::access::{Access, Frame, Side, Use};
+use iced_x86::Register;
+
+use crate::access::{Access, Frame, RED_ZONE, Side, Spill, Use};
 use crate::ledger;
 use crate::shadow::{self, device, host};
+use crate::track::{self, Machine, Registers, XSAVE_BYTES};
+
+/// The room that [`suspend`] leaves above the registers, for the address at which the thread goes on.
+const SLACK: usize = 192;
 
 /// What [`route`] needs to know of an object. A 32-bit offset into the code follows for each byte
 /// of the text.
@@ -84,41 +90,11 @@ pub unsafe extern "C" fn failed() {
         "jnz 4b",
         "jmp 7f",
         "6:",
-        "push rdi",
-        "push r8",
-        "push r9",
-        "push r10",
-        "push r11",
-        "push rbp",
-        "mov rbp, rsp",
-        // Room for the x87, SSE, AVX and AVX-512 registers, with the header that must be zero.
-        "sub rsp, 2688",
-        "and rsp, -64",
-        "xor eax, eax",
-        "lea rdi, [rsp + 512]",
-        "mov ecx, 8",
-        "5:",
-        "mov [rdi + 8 * rcx - 8], rax",
-        "loop 5b",
-        "mov eax, 0xe7",
-        "xor edx, edx",
-        "xsave64 [rsp]",
-        "mov rdx, [rbp + 80]",
-        "add rdx, [rbp + 88]",
-        "mov edi, [rbp + 96]",
-        "mov rsi, [rbp + 104]",
-        "lea rcx, [rbp + 112 + {red_zone}]",
-        "mov r8, [rbp]",
-        "call {judge}",
-        "mov eax, 0xe7",
-        "xor edx, edx",
-        "xrstor64 [rsp]",
-        "leave",
-        "pop r11",
-        "pop r10",
-        "pop r9",
-        "pop r8",
-        "pop rdi",
+        "pop rsi",
+        "pop rdx",
+        "pop rcx",
+        "lea rax, [rip + {judge}]",
+        "jmp {suspend}",
         "7:",
         "pop rsi",
         "pop rdx",
@@ -129,13 +105,118 @@ pub unsafe extern "C" fn failed() {
         host = const Side::Host as u8,
         host_flags = const u32::from_le_bytes([!host::WRONG; 4]),
         device_flags = const u32::from_le_bytes([device::WRITABLE; 4]),
-        red_zone = const crate::access::RED_ZONE,
         skew = const shadow::SKEW,
         judge = sym judge,
+        suspend = sym suspend,
     )
 }
 
-extern "C" fn judge(packed: u32, flipped: usize, pc: usize, sp: usize, bp: usize) {
-    let access = Access::unpack(packed, flipped ^ 1 << shadow::bit(), pc, Frame { sp, bp });
-    ledger::with(|ledger| ledger.access(&access));
+/// Follows an instruction that ran on its own. The stack holds the next one's address and a red zone.
+#[unsafe(naked)]
+pub unsafe extern "C" fn stepped() {
+    naked_asm!("push rax", "lea rax, [rip + {step}]", "jmp {suspend}", step = sym step, suspend = sym suspend)
+}
+
+/// Calls the handler in `rax` with the thread's [`Registers`], its vector registers, and the words
+/// on the stack above the program's `rax`. The thread then goes on as the handler has left those.
+#[unsafe(naked)]
+unsafe extern "C" fn suspend() {
+    naked_asm!(
+        "lea rsp, [rsp - {slack} - 8]",
+        "pushfq",
+        ".irp register, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx",
+        "push \\register",
+        ".endr",
+        "push [rsp + {above} - 8]",
+        "mov rbp, rsp",
+        "mov rbx, rax",
+        "cld",
+        // Room for the x87, SSE, AVX and AVX-512 registers, with the header that must be zero.
+        "sub rsp, {xsave_bytes} + 64",
+        "and rsp, -64",
+        "xor eax, eax",
+        "mov ecx, 8",
+        "2:",
+        "mov [rsp + 64 + 512 + 8 * rcx - 8], rax",
+        "dec ecx",
+        "jnz 2b",
+        "mov eax, 0xe7",
+        "xor edx, edx",
+        "xsave64 [rsp + 64]",
+        // The program may have asked for floating-point traps, which a trial must not raise.
+        "mov dword ptr [rsp], 0x1f80",
+        "ldmxcsr [rsp]",
+        "mov rdi, rbp",
+        "lea rsi, [rsp + 64]",
+        "lea rdx, [rbp + {above} + 8]",
+        "call rbx",
+        "mov eax, 0xe7",
+        "xor edx, edx",
+        "xrstor64 [rsp + 64]",
+        "mov rsp, rbp",
+        // The saved stack pointer goes to a register that is then set again.
+        ".irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15",
+        "pop \\register",
+        ".endr",
+        "popfq",
+        "pop rsp",
+        "ret {red_zone}",
+        slack = const SLACK,
+        above = const size_of::<Registers>() + SLACK,
+        xsave_bytes = const XSAVE_BYTES,
+        red_zone = const RED_ZONE,
+    )
+}
+
+/// The stack of a failed check. A red zone follows, and then what the check has spilled.
+#[repr(C)]
+struct Detour {
+    return_address: usize,
+    distance_to_pc: usize,
+    packed: usize,
+    flipped: usize,
+}
+
+extern "C" fn judge(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], detour: *const Detour) {
+    // SAFETY: the detour has pushed these words.
+    let Detour { return_address, distance_to_pc, packed, flipped } = unsafe { detour.read() };
+    let (pc, spilled) = (return_address.wrapping_add(distance_to_pc), detour.addr() + size_of::<Detour>() + RED_ZONE as usize);
+    let frame = Frame { sp: spilled, bp: registers.general[Register::RBP.number()] as usize };
+    let access = Access::unpack(packed as u32, flipped ^ 1 << shadow::bit(), pc, frame);
+    let is_bad = ledger::with(|ledger| ledger.admit_and_look(&access)) == Some(true);
+    // SAFETY: the check has spilled so much there.
+    let followed = is_bad.then(|| unsafe { follow(registers, vectors, &access, Spill::unpack(packed as u32), spilled) });
+    let (code, sp) = followed.flatten().unwrap_or((return_address, detour.addr() + size_of::<usize>()));
+    // SAFETY: that word is in the slack, or one of the detour's, which is not returned to then.
+    unsafe { registers.resume_at(code, sp) };
+}
+
+/// Hands a load of bad bytes to the tracker. Returns the code and the stack pointer to go on with.
+///
+/// # Safety
+/// What `spill` names lies at `spilled`.
+unsafe fn follow(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], access: &Access, spill: Spill, spilled: usize) -> Option<(usize, usize)> {
+    if !track::can_start(access.pc) {
+        ledger::with(|ledger| ledger.access(access));
+        return None;
+    }
+    // SAFETY: the caller promises each word that is asked for.
+    let word = |index: bool| unsafe { (spilled as *const u64).add(index.into()).read_unaligned() };
+    if spill.saves_flags {
+        registers.flags = word(false);
+    }
+    if spill.saves_rax {
+        registers.general[Register::RAX.number()] = word(spill.saves_flags);
+    }
+    let mut machine = Machine::new(registers, vectors, spilled + spill.depth() as usize);
+    Some((track::start(&mut machine, access.pc), machine.sp()))
+}
+
+extern "C" fn step(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], pc: *const usize) {
+    let mut machine = Machine::new(registers, vectors, pc.addr() + size_of::<usize>() + RED_ZONE as usize);
+    // SAFETY: the stub has pushed this word.
+    let (code, sp) = (track::resume(&mut machine, unsafe { pc.read() }), machine.sp());
+    // SAFETY: the stack pointer has moved by a word at most, so that word is one that has been read,
+    // or the last of a red zone that has ended.
+    unsafe { registers.resume_at(code, sp) };
 }

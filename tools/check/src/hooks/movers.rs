@@ -64,32 +64,34 @@ struct Call {
 }
 
 impl Call {
-    /// Checks `size` bytes at the address in an argument.
-    fn touches(&self, side: u8, what: Use, argument: usize, size: usize) {
+    /// The access of `size` bytes at the address in an argument, and whether the shadow allows it.
+    fn access(&self, side: u8, what: Use, argument: usize, size: usize) -> Option<(Access, bool)> {
         let side = if side == Side::Host as u8 { Side::Host } else { Side::Device };
         let span = span(self.arguments[argument], size);
         // The routine itself refuses, or faults on, what cannot be memory.
         if span.is_empty() || span.end >> 47 != 0 || size >> 40 != 0 {
-            return;
+            return None;
         }
         // SAFETY: the routine is about to use these bytes. If they are not the program's, reading
         // their state faults in its place.
         let states = unsafe { shadow::state(&span) };
-        if !shadow::all(states, if side == Side::Host { 0 } else { device::VALID }) {
-            let frame =
-                Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
-            let access = Access {
-                frame: Some(frame),
-                ..Access::new(side, what, span, self.return_address - 1)
-            };
+        let is_allowed = shadow::all(states, if side == Side::Host { 0 } else { device::VALID });
+        let frame = Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
+        Some((Access { frame: Some(frame), ..Access::new(side, what, span, self.return_address - 1) }, is_allowed))
+    }
+
+    fn touches(&self, side: u8, what: Use, argument: usize, size: usize) {
+        if let Some((access, false)) = self.access(side, what, argument, size) {
             ledger::with(|ledger| ledger.access(&access));
         }
     }
 }
 
 extern "C" fn copies(call: &Call, side: u8) {
-    call.touches(side, Use::Copy, 1, call.arguments[2]);
-    sets(call, side);
+    match call.access(side, Use::Copy, 1, call.arguments[2]) {
+        Some((read, false)) => _ = ledger::with(|ledger| ledger.copy(&read, call.arguments[0])),
+        _ => sets(call, side),
+    }
 }
 
 extern "C" fn sets(call: &Call, side: u8) {

@@ -12,9 +12,14 @@ use crate::shadow::{self, Span, device, host};
 pub struct Open {
     host: Span,
     /// Its bytes when it was opened.
-    before: Box<[u8]>,
+    pub before: Box<[u8]>,
     /// Its flags then, if any byte was behind. A write clears that flag even if it changes nothing.
     flags: Option<Box<[u8]>>,
+}
+
+/// Whether a byte of device memory in this state may be a kernel's result.
+fn is_written(state: u8) -> bool {
+    (state == device::VALID) | (state == device::DERIVED)
 }
 
 /// A part of a mapping, as slices of one length.
@@ -43,7 +48,7 @@ impl Sides<'_> {
         let (values, notes) =
             (self.host.iter().zip(self.copy), self.seen.iter_mut().zip(&mut *self.states));
         for (((&own, &theirs), (seen, state)), wrote) in values.zip(notes).zip(wrote) {
-            let was_current = (*state == device::VALID) | (*state == device::INHERITED);
+            let was_current = is_written(*state) | (*state == device::INHERITED);
             let unequal = if was_current { stale } else { *state };
             let new = if own == theirs { device::VALID } else { unequal };
             *state = if wrote & (*state != device::UNSET) { new } else { *state };
@@ -54,7 +59,7 @@ impl Sides<'_> {
     /// Whether a kernel has changed any of these bytes.
     fn copy_changed(&self, mut places: Span) -> bool {
         self.copy[places.clone()] != self.seen[places.clone()]
-            && places.any(|at| self.states[at] == device::VALID && self.copy[at] != self.seen[at])
+            && places.any(|at| is_written(self.states[at]) && self.copy[at] != self.seen[at])
     }
 }
 
@@ -99,7 +104,7 @@ impl Ledger {
     }
 
     /// Forgets which bytes of a page are behind, once that has been reported.
-    pub(super) fn excuse(&mut self, page: &Span) {
+    pub(super) fn excuse_behind(&mut self, page: &Span) {
         shadow::clear(page, host::BEHIND);
         for (part, copy) in self.watched(page) {
             let key = self.pairs.at(copy).map(|(_, pair)| pair.on_device(&part).start);
@@ -107,13 +112,6 @@ impl Ledger {
                 .into_iter()
                 .for_each(|open| open.flags = None);
         }
-    }
-
-    /// Whether a library has written to this open part of a mapping, unseen by the checks.
-    pub(super) fn is_overwritten(&self, pair: &Pair, host: &Span) -> bool {
-        self.open
-            .get(&pair.on_device(host).start)
-            .is_none_or(|open| changed_unseen(host, &open.before, host::BEHIND))
     }
 
     /// Gives `flag` to the host bytes, within one page, whose copy is valid and different. Returns
@@ -127,11 +125,15 @@ impl Ledger {
         }
         // SAFETY: the two sides of a mapping never overlap, and only the loop uses their states.
         let (flags, states) = unsafe { (shadow::state_mut(host), shadow::state(&copy)) };
+        let mut padded = [0; shadow::PAGE + 2];
+        padded[1..=theirs.len()].copy_from_slice(theirs);
+        let neighbours = padded.iter().zip(&padded[2..]);
         let sides = own.iter().zip(theirs).zip(states).zip(pair.earlier_of(host));
-        for (flags, (((own, theirs), state), earlier)) in flags.iter_mut().zip(sides) {
-            // A copied structure's padding is valid, but nobody's result.
-            let is_result = (*theirs != device::POISON) & (theirs != earlier);
-            let newer = (own != theirs) & (*state == device::VALID) & is_result;
+        for ((flags, (((own, theirs), state), earlier)), (before, after)) in flags.iter_mut().zip(sides).zip(neighbours) {
+            // A run of poison has been copied or excused, and is nobody's result.
+            let is_poison = (*theirs == device::POISON) & ((*before == device::POISON) | (*after == device::POISON) | (*state == device::DERIVED));
+            let is_earlier = (theirs == earlier) & (*earlier != device::POISON);
+            let newer = (own != theirs) & is_written(*state) & !is_poison & !is_earlier;
             *flags |= if newer { flag } else { 0 };
         }
         for pointer in self.pointers_in(&copy) {

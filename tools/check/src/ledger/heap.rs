@@ -105,6 +105,7 @@ impl Ledger {
             shadow::clear(&shadow::common(&lost, span), host::SPOILT);
         }
         self.losses.cut(span);
+        self.drop_derived(span, |_| true);
     }
 
     /// The heap block or the static variable at `addr`, and what to call it.

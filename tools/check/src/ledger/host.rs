@@ -1,4 +1,4 @@
-//! What the host's code may not do: read an old or spoilt value, or follow a device pointer.
+//! The host's accesses, and the host memory that mappings have spoilt.
 
 use std::sync::Arc;
 
@@ -17,18 +17,8 @@ pub struct Loss {
     bytes: Box<[u8]>,
 }
 
-/// Whether the value that an access reads from `part` has one of these flags.
-fn sees_any(access: &Access, part: &Span, flags: u8) -> bool {
-    // SAFETY: `part` is of an access whose state a check has just read, and the state is not kept.
-    access.what.sees_old(unsafe { shadow::state(part) }, |set| set & flags != 0)
-}
-
 impl Ledger {
     pub(super) fn host_access(&mut self, access: &Access) {
-        // Whether a long copy reads only unwritten bytes is a matter of all of it.
-        // SAFETY: a check has just read this state, and it is not kept.
-        let states = unsafe { shadow::state(&access.span) };
-        let junk = access.what.sees_unset(states, |flags| flags & host::JUNK != 0);
         for part in shadow::pages(access.span.clone()).filter(|part| !shadow::is_all(part, 0)) {
             // A kernel may have used it, as a stack or a library's memory.
             shadow::replace(&part, |flags| flags == device::VALID, 0);
@@ -41,45 +31,9 @@ impl Ledger {
             if access.what == Use::Write {
                 shadow::fill(&part, 0);
             } else {
-                self.read_behind(access, &part);
-                self.read_spoilt(access, &part, junk);
                 shadow::clear(&part, host::RETURN);
             }
         }
-    }
-
-    /// `part` is open, and lies in one page.
-    fn read_behind(&mut self, access: &Access, part: &Span) {
-        let is_old = sees_any(access, part, host::BEHIND);
-        let Some(addr) = shadow::first_with(part, host::BEHIND).filter(|_| is_old) else { return };
-        let byte = addr..addr + 1;
-        let pairs =
-            self.watched(&byte).into_iter().filter_map(|(_, copy)| Some(self.pairs.at(copy)?.1));
-        // SAFETY: both sides of a watched mapping are readable.
-        let value = |byte: &Span| unsafe { shadow::memory(byte) };
-        let Some(pair) = pairs.max_by_key(|pair| value(&pair.on_device(&byte)) != value(&byte))
-        else {
-            return;
-        };
-        let within = shadow::common(pair.host(), &shadow::page_of(addr));
-        if !self.is_overwritten(pair, &within) {
-            self.reports.stale_host_read(access, addr, &pair.subject());
-        }
-        self.excuse(&within);
-    }
-
-    fn read_spoilt(&mut self, access: &Access, part: &Span, junk: bool) {
-        self.review(part);
-        let is_old = sees_any(access, part, host::LOST | host::UNDONE);
-        let wanted = if is_old { host::LOST | host::UNDONE } else { host::JUNK };
-        let Some(addr) = shadow::first_with(part, wanted) else { return };
-        let Some((span, loss)) = self.losses.at(addr) else {
-            return shadow::clear(part, host::SPOILT);
-        };
-        if is_old || junk {
-            self.reports.lost(access, addr, &loss.subject, shadow::at(addr) & wanted);
-        }
-        shadow::clear(&shadow::common(&span, &shadow::page_of(addr)), wanted);
     }
 
     /// Drops the marks of the pages, among those of `span`, that a library has written to.

@@ -1,9 +1,9 @@
-//! What a kernel may not do: leave its blocks, or read what is unwritten or old.
+//! What a kernel may not do: leave its blocks, or follow a pointer of the host's.
 
 use super::Ledger;
 use crate::access::{Access, Use};
 use crate::report::{Label, NameId, Step, Subject};
-use crate::shadow::{self, Span, device, host};
+use crate::shadow::{self, Span, device};
 
 /// No program has memory below this, so an address here is a null pointer with an offset.
 const NULL_REACH: isize = 2 << 20;
@@ -92,7 +92,7 @@ impl Ledger {
     }
 
     /// The construct of the kernel that makes an access, for a report.
-    fn kernel_of(&self, access: &Access) -> Step {
+    pub(super) fn kernel_of(&self, access: &Access) -> Step {
         self.culprit(access.span.start, access.pc).map_or(Step::NONE, |launch| launch.step)
     }
 
@@ -101,13 +101,11 @@ impl Ledger {
         let inside = self.confine_to_block(access, |ledger| ledger.kernel_of(access));
         if access.what == Use::Write {
             shadow::fill(&inside, device::VALID);
-        } else if !inside.is_empty() {
-            self.kernel_reads(access, &inside);
         }
     }
 
     /// The live block or the image's segment that `addr` is in or near.
-    fn bounds(&self, addr: usize) -> Span {
+    pub(super) fn bounds(&self, addr: usize) -> Span {
         self.arena.live_near(addr).or_else(|| Some(self.images.at(addr)?.0)).unwrap_or_default()
     }
 
@@ -138,56 +136,8 @@ impl Ledger {
         inside
     }
 
-    fn kernel_reads(&mut self, access: &Access, span: &Span) {
-        self.pointers_in(span).for_each(|pointer| shadow::fill(&pointer, device::VALID));
-        // SAFETY: the span is live device memory, and its state changes only after the last use.
-        let states = unsafe { shadow::state(span) };
-        let is_old =
-            |state: &u8| matches!(*state, device::STALE | device::SUPERSEDED | device::INHERITED);
-        let old = access.what.sees_old(states, is_old);
-        let Some(at) = states
-            .iter()
-            .position(|state| if old { is_old(state) } else { *state == device::UNSET })
-        else {
-            return;
-        };
-        let (state, (subject, addr)) = (states[at], self.named_subject(span.start + at));
-        // A library function, such as `sincos`, writes without a check.
-        // SAFETY: the access has been confined to live device memory.
-        let mut bytes = states.iter().zip(unsafe { shadow::memory(span) });
-        let poisoned =
-            old || bytes.all(|(state, value)| *state != device::UNSET || *value == device::POISON);
-        match state {
-            device::INHERITED => {
-                let cause = shadow::at(addr) & host::UNDONE;
-                if let Some((_, loss)) = self.losses.at(addr) {
-                    self.reports.lost(access, addr, &loss.subject, cause.max(host::LOST));
-                }
-            }
-            _ if old => {
-                self.reports.stale_device_read(access, addr, &subject, self.kernel_of(access));
-            }
-            _ if !poisoned => {
-                return shadow::replace(span, |state| state == device::UNSET, device::VALID);
-            }
-            _ if access.what.sees_unset(states, |state| *state == device::UNSET) => {
-                self.reports.uninitialized(access, addr, &subject, self.kernel_of(access));
-            }
-            _ => {}
-        }
-        // The rest of the page would only say the same again.
-        let bounds =
-            self.pairs.at(span.start).map_or_else(|| self.bounds(span.start), |(copy, _)| copy);
-        let near = shadow::common(&bounds, &pages_of(span));
-        shadow::replace(&near, |other| other == state, device::VALID);
-        // A stale copy that has been reported must not pass for the newer one.
-        if let Some(pair) = self.pairs.at_mut(span.start).filter(|_| old) {
-            pair.see_copy(&(pair.on_host(near.start)..pair.on_host(near.end)));
-        }
-    }
-
     /// As `subject_near`, with the name of the kernel's pointer for a block that has none.
-    fn named_subject(&self, at: usize) -> (Subject, usize) {
+    pub(super) fn named_subject(&self, at: usize) -> (Subject, usize) {
         let (mut subject, addr) = self.subject_near(at);
         if subject.allocated
             && let Some(pointer) = self.pointer_to(at, &subject.label.host)

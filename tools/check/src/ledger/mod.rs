@@ -3,10 +3,13 @@
 mod arena;
 mod chunk;
 mod compare;
+mod derived;
+mod faults;
 mod heap;
 mod host;
 mod kernel;
 mod pairs;
+mod suspects;
 mod transfer;
 
 use std::cell::Cell;
@@ -20,6 +23,7 @@ pub use self::arena::Owner;
 pub use self::heap::Stack;
 pub use self::kernel::{Launch, Pointer};
 pub use self::pairs::{History, Pair};
+pub use self::suspects::{Bad, Origin};
 use crate::access::{Access, Side};
 use crate::report::Reports;
 use crate::shadow::Span;
@@ -45,6 +49,8 @@ pub struct Ledger {
     open: BTreeMap<usize, compare::Open>,
     /// Why bytes of host memory are spoilt.
     losses: Spans<Arc<host::Loss>>,
+    suspects: suspects::Suspects,
+    derived: derived::Derived,
     /// The host's allocations, and whether each is the program's own.
     heap: Spans<bool>,
     /// The segments of the host's own code and data.
@@ -116,8 +122,22 @@ pub fn survive_forks() {
 }
 
 impl Ledger {
-    /// Judges an access that the shadow did not simply allow.
+    /// Judges an access that the shadow did not simply allow. What it reads counts as used.
     pub fn access(&mut self, access: &Access) {
+        self.admit(access);
+        if access.what.reads() {
+            self.use_at_once(access);
+        }
+    }
+
+    /// Admits an instruction's access, and returns whether it reads a bad value that is to be followed.
+    pub fn admit_and_look(&mut self, access: &Access) -> bool {
+        self.admit(access);
+        access.what.reads() && self.load(access, &access.span, 0).is_some()
+    }
+
+    /// Judges where an access goes, and notes what it writes.
+    pub fn admit(&mut self, access: &Access) {
         let on_device = self.is_device(access.span.start);
         match access.side {
             Side::Host if !on_device => self.host_access(access),

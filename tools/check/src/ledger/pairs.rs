@@ -329,6 +329,6 @@ impl Ledger {
 /// Makes the host's next access of these mapped bytes come to the ledger.
 pub fn arm(span: &Span) {
     shadow::update(span, |old| {
-        host::ARMED | if old == device::VALID { 0 } else { old & host::SPOILT }
+        host::ARMED | if old == device::VALID { 0 } else { old & (host::SPOILT | host::DERIVED) }
     });
 }

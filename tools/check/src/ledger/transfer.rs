@@ -73,7 +73,7 @@ impl Ledger {
         // SAFETY: the program names both ends, and `ends` has cut them to what is there.
         unsafe { copy_bytes(&host, &copy) };
         let Some(pair) = self.own_pair(&host, &copy) else {
-            return self.routine_access(Use::Copy, host, step);
+            return self.carry_to_device(host, copy.start, step);
         };
         (pair.history.uploaded, pair.history.idle_to) = (Some(step), None);
         pair.see_copy(&host);
@@ -88,14 +88,24 @@ impl Ledger {
                 }
             }
         }
+        self.carry_derived(&host, copy.start);
     }
 
-    /// A transfer's access of host memory that is not the other side of its mapping.
-    fn routine_access(&mut self, what: Use, span: Span, step: Step) {
+    /// Admits a transfer's access of host memory that is not the other side of its mapping. `None`
+    /// if that has no flags.
+    fn routine_access(&mut self, what: Use, span: Span, step: Step) -> Option<Access> {
         // SAFETY: the routine uses these bytes. If they are not the program's, reading their state
         // faults in its place.
-        if !shadow::all(unsafe { shadow::state(&span) }, 0) {
-            self.access(&Access::new(Side::Host, what, span, self.reports.caller(step)));
+        let has_flags = !shadow::all(unsafe { shadow::state(&span) }, 0);
+        let access = has_flags.then(|| Access::new(Side::Host, what, span, self.reports.caller(step)));
+        access.inspect(|access| self.admit(access))
+    }
+
+    /// Gives the bad bytes of such memory to the copy that has been made of it.
+    fn carry_to_device(&mut self, host: Span, to: usize, step: Step) {
+        if let Some(read) = self.routine_access(Use::Copy, host, step) {
+            let pieces = self.bad_pieces(&read);
+            self.store_pieces(&read, pieces, to);
         }
     }
 
@@ -132,27 +142,30 @@ impl Ledger {
     /// `implied` is given if the copy is the host memory's own.
     fn mark_download(&mut self, host: &Span, copy: &Span, implied: Option<bool>, step: Step) {
         let (source, own) = (self.device_part(copy), implied.is_some());
+        self.drop_derived(host, |_| true);
         if shadow::is_all(&source, device::VALID) || self.is_device(host.start) {
             for (lost, _) in self.losses.overlapping(host) {
                 shadow::clear(&shadow::common(&lost, host), host::SPOILT);
             }
             return self.losses.cut(host);
         }
-        // SAFETY: the download has just used both ends.
-        let (values, arrived) = unsafe { (shadow::memory(copy), shadow::memory(host)) };
+        self.carry_derived(&source, host.start);
+        super::faults::notice_unchecked_writes(&source);
+        // SAFETY: the download has just written it.
+        let arrived = unsafe { shadow::memory(host) };
         let mut spoilt = false;
         // SAFETY: one is device memory and the other is not, and only the loop uses their states.
         let (flags, states) = unsafe { (shadow::state_mut(host), shadow::state_mut(&source)) };
-        for ((flags, state), &value) in flags.iter_mut().zip(states).zip(values) {
+        for (flags, state) in flags.iter_mut().zip(states) {
             let new = match *state {
-                device::UNSET if value == device::POISON => host::JUNK,
+                device::UNSET => host::JUNK,
                 device::STALE if implied == Some(true) => host::UNDONE,
                 device::INHERITED if own => continue,
                 _ => 0,
             };
             spoilt |= new != 0;
             *flags = *flags & !host::SPOILT | new;
-            if own && new != host::JUNK {
+            if own && new != host::JUNK && *state != device::DERIVED {
                 *state = device::VALID;
             }
         }
@@ -181,6 +194,7 @@ impl Ledger {
         for (state, unset) in states.iter_mut().zip(sources) {
             *state = if unset { device::UNSET } else { device::VALID };
         }
+        self.carry_derived(&self.device_part(&from), to.start);
     }
 
     pub fn fill(&mut self, span: &Span, value: u8, step: Step) {

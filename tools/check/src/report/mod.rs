@@ -23,7 +23,7 @@ use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
 use self::schema::{Finding, Note, Place, Unwatched};
-pub use self::suspects::SuspectId;
+pub use self::suspects::Held;
 use crate::ledger::History;
 use crate::object::Object;
 use crate::shadow::{self, Span};
@@ -63,7 +63,7 @@ pub struct Subject {
 type Class = &'static str;
 
 /// What tells findings apart.
-type Key = (Class, Step, NameId);
+pub type Key = (Class, Step, NameId);
 
 /// The one class that does not fail a run.
 const LEAKED: Class = "mapping-leaked";
@@ -105,7 +105,8 @@ pub struct Reports {
     symbols: FxHashMap<(String, u32), NameId>,
     findings: Vec<Finding>,
     known: FxHashMap<Key, usize>,
-    suspects: suspects::Suspects,
+    /// Set while findings are held back, to the last that was.
+    holding: Option<Option<Held>>,
     unwatched: BTreeSet<Unwatched>,
     /// It changes with each construct, and a finding counts once in each.
     occasion: u64,
@@ -210,8 +211,8 @@ impl Reports {
 
     /// Counts a finding, and describes and prints it if it is new.
     fn found(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
-        if self.suspects.holding.is_some() {
-            self.hold(key, describe);
+        if self.holding.is_some() {
+            self.keep_back(key, describe);
         } else if let Some(&at) = self.known.get(&key) {
             let finding = &mut self.findings[at];
             finding.count +=

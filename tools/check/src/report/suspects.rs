@@ -1,48 +1,50 @@
 //! Findings that wait for proof: a bad value has been loaded, but not yet used.
 
-use rustc_hash::FxHashMap;
-
-use super::{Finding, Key, Reports};
+use super::{Finding, Key, Place, Reports};
 use crate::access::Access;
 
-/// A load of bad bytes: one for each class, construct and variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct SuspectId(pub u32);
-
-#[derive(Default)]
-pub struct Suspects {
-    /// Whether findings are being held back, and the last that was.
-    pub(super) holding: Option<Option<SuspectId>>,
-    ids: FxHashMap<Key, SuspectId>,
-    all: Vec<(Key, Finding)>,
+/// A finding that has been described, and not shown.
+#[derive(Clone)]
+pub struct Held {
+    pub key: Key,
+    finding: Finding,
 }
 
 impl Reports {
-    /// Holds back the finding that `report` makes, until it is [confirmed](Self::confirm).
-    pub fn suspect(&mut self, report: impl FnOnce(&mut Self)) -> Option<SuspectId> {
-        self.suspects.holding = Some(None);
+    /// Holds back the finding that `report` makes.
+    pub fn hold(&mut self, report: impl FnOnce(&mut Self)) -> Option<Held> {
+        self.holding = Some(None);
         report(self);
-        self.suspects.holding.take().flatten()
+        self.holding.take().flatten()
     }
 
-    pub(super) fn hold(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
-        let id = self.suspects.ids.get(&key).copied().unwrap_or_else(|| {
-            let (id, finding) = (SuspectId(self.suspects.all.len() as u32), describe(self));
-            self.suspects.all.push((key, finding));
-            self.suspects.ids.insert(key, id);
-            id
-        });
-        self.suspects.holding = Some(Some(id));
+    /// Takes a finding in place of showing it.
+    pub(super) fn keep_back(&mut self, key: Key, describe: impl FnOnce(&Self) -> Finding) {
+        self.holding = Some(Some(Held { key, finding: describe(self) }));
     }
 
-    /// The value, or a result of it, is used by `user`.
-    pub fn confirm(&mut self, id: SuspectId, user: Option<&Access>) {
-        self.found(self.suspects.all[id.0 as usize].0, |reports| {
-            let held = reports.suspects.all[id.0 as usize].1.clone();
-            let line = |place: &super::Place| (place.file.clone(), place.line);
+    pub fn has_shown(&self, held: &Held) -> bool {
+        self.known.contains_key(&held.key)
+    }
+
+    /// Shows or counts a held finding, now that `user` uses the value. `report` makes it again for
+    /// the very element; only the first description saw the stack of the load.
+    pub fn confirm(&mut self, held: &Held, user: Option<&Access>, report: impl FnOnce(&mut Self)) {
+        let again = if self.has_shown(held) { None } else { self.hold(report) };
+        self.found(held.key, |reports| {
+            let line = |place: &Place| (place.file.clone(), place.line);
             let used = user.and_then(|user| reports.place_of_access(user));
-            let used = used.filter(|used| Some(line(used)) != held.access.as_ref().map(line));
-            Finding { used, occasion: reports.occasion, ..held }
+            let used = used.filter(|used| Some(line(used)) != held.finding.access.as_ref().map(line));
+            let Finding { access, stack, .. } = held.finding.clone();
+            let finding = again.map_or_else(|| held.finding.clone(), |again| again.finding);
+            Finding { access, stack, used, occasion: reports.occasion, ..finding }
         });
+    }
+
+    /// Says that a held finding's value is no longer followed.
+    pub fn give_up(&mut self, held: &Held) {
+        let name = held.finding.variable.as_deref().unwrap_or("a variable");
+        let why = "its unwritten or old bytes are loaded, and not used, too often to follow";
+        self.not_watched(&format!("the rest of `{name}`"), why);
     }
 }
