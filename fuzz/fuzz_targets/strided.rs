@@ -96,7 +96,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     simplify(number(), &dims);
     let (size, records) = (number(), [(); 33].map(|()| [number(), number(), number()]));
     let clang = dice.pick(&[None, Some(22), Some(23)]);
-    if let Some(section) = read(size, dice.one_in(2), clang, &records) {
+    if let Some(mut section) = read(size, dice.one_in(2), clang, &records) {
         simplify(section.element, &section.dims[..section.rank]);
+        let size = Strided { run: section.element, dims: &section.dims[..section.rank] }.size();
+        assert_eq!(section.shape().size(), size);
     }
 });
