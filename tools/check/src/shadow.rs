@@ -174,7 +174,10 @@ pub fn allows(side: Side, span: &Span) -> bool {
 pub fn first(span: &Span, is_it: impl Fn(u8) -> bool) -> Option<usize> {
     // Asking for any at all has no early exit, so it is vectorized.
     let has_it = |states: &[u8]| states.iter().fold(false, |found, &state| found | is_it(state));
-    with_state(span, |states| has_it(states).then(|| states.iter().position(|&state| is_it(state)))?).map(|at| span.start + at)
+    with_state(span, |states| {
+        has_it(states).then(|| states.iter().position(|&state| is_it(state)))?
+    })
+    .map(|at| span.start + at)
 }
 
 /// The address of the first byte with one of these flags.

@@ -6,8 +6,12 @@ use crate::access::{Use, WIDEST};
 
 /// The use and size of the operand, if it has one that can be checked. What masked, gathering and
 /// string instructions write is noticed by its value, as a library's writes are.
-pub fn classify(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Option<(Use, usize)> {
-    let operand = memory_operand(instruction).filter(|_| is_plain(instruction) && !is_masked(instruction))?;
+pub fn classify(
+    instruction: &Instruction,
+    factory: &mut InstructionInfoFactory,
+) -> Option<(Use, usize)> {
+    let operand =
+        memory_operand(instruction).filter(|_| is_plain(instruction) && !is_masked(instruction))?;
     let what = match factory.info(instruction).op_access(operand) {
         OpAccess::Write => Use::Write,
         OpAccess::Read | OpAccess::ReadWrite | OpAccess::ReadCondWrite => reading(instruction),
@@ -23,7 +27,9 @@ pub fn memory_operand(instruction: &Instruction) -> Option<u32> {
 /// Whether general registers alone say where the operand's bytes are.
 pub fn is_plain(instruction: &Instruction) -> bool {
     use Mnemonic::{Bt, Btc, Btr, Bts, Pop};
-    let plain = |register: Register| matches!(register, Register::None | Register::RIP) || register.is_gpr64();
+    let plain = |register: Register| {
+        matches!(register, Register::None | Register::RIP) || register.is_gpr64()
+    };
     (1..=WIDEST).contains(&instruction.memory_size().size())
         && [instruction.memory_base(), instruction.memory_index()].into_iter().all(plain)
         && !matches!(instruction.memory_segment(), Register::FS | Register::GS)

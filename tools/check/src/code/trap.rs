@@ -180,13 +180,19 @@ struct Detour {
 extern "C" fn judge(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], detour: *const Detour) {
     // SAFETY: the detour has pushed these words.
     let Detour { return_address, distance_to_pc, packed, flipped } = unsafe { detour.read() };
-    let (pc, spilled) = (return_address.wrapping_add(distance_to_pc), detour.addr() + size_of::<Detour>() + RED_ZONE as usize);
+    let (pc, spilled) = (
+        return_address.wrapping_add(distance_to_pc),
+        detour.addr() + size_of::<Detour>() + RED_ZONE as usize,
+    );
     let frame = Frame { sp: spilled, bp: registers.general[Register::RBP.number()] as usize };
     let access = Access::unpack(packed as u32, flipped ^ 1 << shadow::bit(), pc, frame);
     let is_bad = ledger::with(|ledger| ledger.admit_and_look(&access)) == Some(true);
     // SAFETY: the check has spilled so much there.
-    let followed = is_bad.then(|| unsafe { follow(registers, vectors, &access, Spill::unpack(packed as u32), spilled) });
-    let (code, sp) = followed.flatten().unwrap_or((return_address, detour.addr() + size_of::<usize>()));
+    let followed = is_bad.then(|| unsafe {
+        follow(registers, vectors, &access, Spill::unpack(packed as u32), spilled)
+    });
+    let (code, sp) =
+        followed.flatten().unwrap_or((return_address, detour.addr() + size_of::<usize>()));
     // SAFETY: that word is in the slack, or one of the detour's, which is not returned to then.
     unsafe { registers.resume_at(code, sp) };
 }
@@ -195,7 +201,13 @@ extern "C" fn judge(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], deto
 ///
 /// # Safety
 /// What `spill` names lies at `spilled`.
-unsafe fn follow(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], access: &Access, spill: Spill, spilled: usize) -> Option<(usize, usize)> {
+unsafe fn follow(
+    registers: &mut Registers,
+    vectors: &[u8; XSAVE_BYTES],
+    access: &Access,
+    spill: Spill,
+    spilled: usize,
+) -> Option<(usize, usize)> {
     if !track::can_start(access.pc) {
         ledger::with(|ledger| ledger.access(access));
         return None;
@@ -213,7 +225,8 @@ unsafe fn follow(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], access:
 }
 
 extern "C" fn step(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], pc: *const usize) {
-    let mut machine = Machine::new(registers, vectors, pc.addr() + size_of::<usize>() + RED_ZONE as usize);
+    let mut machine =
+        Machine::new(registers, vectors, pc.addr() + size_of::<usize>() + RED_ZONE as usize);
     // SAFETY: the stub has pushed this word.
     let (code, sp) = (track::resume(&mut machine, unsafe { pc.read() }), machine.sp());
     // SAFETY: the stack pointer has moved by a word at most, so that word is one that has been read,

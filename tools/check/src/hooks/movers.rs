@@ -77,7 +77,10 @@ impl Call {
         let states = unsafe { shadow::state(&span) };
         let is_allowed = shadow::all(states, if side == Side::Host { 0 } else { device::VALID });
         let frame = Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
-        Some((Access { frame: Some(frame), ..Access::new(side, what, span, self.return_address - 1) }, is_allowed))
+        Some((
+            Access { frame: Some(frame), ..Access::new(side, what, span, self.return_address - 1) },
+            is_allowed,
+        ))
     }
 
     fn touches(&self, side: u8, what: Use, argument: usize, size: usize) {

@@ -129,9 +129,14 @@ impl Ledger {
         padded[1..=theirs.len()].copy_from_slice(theirs);
         let neighbours = padded.iter().zip(&padded[2..]);
         let sides = own.iter().zip(theirs).zip(states).zip(pair.earlier_of(host));
-        for ((flags, (((own, theirs), state), earlier)), (before, after)) in flags.iter_mut().zip(sides).zip(neighbours) {
+        for ((flags, (((own, theirs), state), earlier)), (before, after)) in
+            flags.iter_mut().zip(sides).zip(neighbours)
+        {
             // A run of poison has been copied or excused, and is nobody's result.
-            let is_poison = (*theirs == device::POISON) & ((*before == device::POISON) | (*after == device::POISON) | (*state == device::DERIVED));
+            let is_poison = (*theirs == device::POISON)
+                & ((*before == device::POISON)
+                    | (*after == device::POISON)
+                    | (*state == device::DERIVED));
             let is_earlier = (theirs == earlier) & (*earlier != device::POISON);
             let newer = (own != theirs) & is_written(*state) & !is_poison & !is_earlier;
             *flags |= if newer { flag } else { 0 };

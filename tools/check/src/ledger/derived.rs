@@ -24,7 +24,11 @@ struct Word {
 pub struct Derived(BTreeMap<usize, Word>);
 
 pub fn is_derived(state: u8, on_device: bool) -> bool {
-    if on_device { state == device::DERIVED } else { state != device::VALID && state & host::DERIVED != 0 }
+    if on_device {
+        state == device::DERIVED
+    } else {
+        state != device::VALID && state & host::DERIVED != 0
+    }
 }
 
 impl Derived {
@@ -39,7 +43,9 @@ impl Derived {
     /// Each byte of `span` that has a record, whether or not that still holds.
     fn bytes(&self, span: &Span) -> impl Iterator<Item = (usize, &Word)> {
         let words = self.0.range(span.start & !(WORD - 1)..span.end);
-        words.flat_map(move |(&start, word)| shadow::common(&(start..start + WORD), span).map(move |addr| (addr, word)))
+        words.flat_map(move |(&start, word)| {
+            shadow::common(&(start..start + WORD), span).map(move |addr| (addr, word))
+        })
     }
 }
 
@@ -60,7 +66,9 @@ impl Ledger {
         if side == Side::Device && !on_device {
             return false;
         }
-        for ((addr, &value), &bits) in (start..).zip(value).zip(&bad.bits).filter(|(_, bits)| **bits != 0) {
+        for ((addr, &value), &bits) in
+            (start..).zip(value).zip(&bad.bits).filter(|(_, bits)| **bits != 0)
+        {
             self.mark(addr, on_device, value, bits, bad.origin);
         }
         self.suspects.note_stored(&bad.origin);
@@ -83,11 +91,15 @@ impl Ledger {
 
     /// Drops the marks of the words, among those of `span`, that a library has written to.
     pub(super) fn review_derived(&mut self, span: &Span) {
-        let (on_device, words) = (self.is_device(span.start), span.start & !(WORD - 1)..span.end.next_multiple_of(WORD));
-        for (addr, word) in self.derived.bytes(&words).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device)) {
+        let (on_device, words) =
+            (self.is_device(span.start), span.start & !(WORD - 1)..span.end.next_multiple_of(WORD));
+        for (addr, word) in
+            self.derived.bytes(&words).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device))
+        {
             // SAFETY: a mark ends before its memory does.
             if unsafe { shadow::memory(&(addr..addr + 1)) }[0] != word.value[addr % WORD] {
-                (addr & !(WORD - 1)..(addr | (WORD - 1)) + 1).for_each(|addr| unmark(addr, on_device));
+                (addr & !(WORD - 1)..(addr | (WORD - 1)) + 1)
+                    .for_each(|addr| unmark(addr, on_device));
             }
         }
     }
@@ -105,10 +117,17 @@ impl Ledger {
     pub(super) fn carry_derived(&mut self, from: &Span, to: usize) {
         self.review_derived(from);
         let on_device = self.is_device(from.start);
-        let marked = self.derived.bytes(from).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device));
+        let marked =
+            self.derived.bytes(from).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device));
         let marked: Vec<_> = marked.map(|(addr, word)| (addr, *word)).collect();
         for &(addr, Word { bits, value, origin }) in &marked {
-            self.mark(to + (addr - from.start), self.is_device(to), value[addr % WORD], bits[addr % WORD], origin);
+            self.mark(
+                to + (addr - from.start),
+                self.is_device(to),
+                value[addr % WORD],
+                bits[addr % WORD],
+                origin,
+            );
         }
         if !marked.is_empty() {
             self.watch_frame(&(to..to + from.len()));
@@ -133,7 +152,12 @@ impl Ledger {
     pub(super) fn store_pieces(&mut self, read: &Access, pieces: Vec<(Span, Bad)>, to: usize) {
         for (piece, bad) in pieces {
             // SAFETY: they are bytes that a routine copies.
-            self.store(read.side, to + (piece.start - read.span.start), unsafe { shadow::memory(&piece) }, &bad);
+            self.store(
+                read.side,
+                to + (piece.start - read.span.start),
+                unsafe { shadow::memory(&piece) },
+                &bad,
+            );
         }
     }
 
@@ -142,7 +166,12 @@ impl Ledger {
         let on_device = self.is_device(read.span.start);
         let has_bad = |part: &Span| shadow::first(part, |state| is_bad(state, on_device)).is_some();
         let pages = shadow::pages(read.span.clone()).filter(has_bad);
-        let pieces = pages.flat_map(|page| page.clone().step_by(WIDEST).map(move |at| at..page.end.min(at + WIDEST)));
-        pieces.filter(has_bad).filter_map(|piece| Some((piece.clone(), self.load(read, &piece, WIDEST as u64)?))).collect()
+        let pieces = pages.flat_map(|page| {
+            page.clone().step_by(WIDEST).map(move |at| at..page.end.min(at + WIDEST))
+        });
+        pieces
+            .filter(has_bad)
+            .filter_map(|piece| Some((piece.clone(), self.load(read, &piece, WIDEST as u64)?)))
+            .collect()
     }
 }

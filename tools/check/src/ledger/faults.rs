@@ -77,7 +77,9 @@ impl Ledger {
         match (self.is_device(access.span.start), access.side) {
             (true, Side::Host) if self.running.is_empty() => None,
             (true, _) => self.fault_on_device(access, span),
-            (false, Side::Host) => shadow::pages(span.clone()).find_map(|part| self.fault_on_host(&part)),
+            (false, Side::Host) => {
+                shadow::pages(span.clone()).find_map(|part| self.fault_on_host(&part))
+            }
             (false, Side::Device) => None,
         }
     }
@@ -120,7 +122,8 @@ impl Ledger {
         }
         self.review(part);
         let order = [host::LOST | host::UNDONE, host::DERIVED, host::JUNK];
-        let (at, flags) = order.iter().find_map(|&flags| Some((shadow::first_with(part, flags)?, flags)))?;
+        let (at, flags) =
+            order.iter().find_map(|&flags| Some((shadow::first_with(part, flags)?, flags)))?;
         if flags == host::DERIVED {
             return self.derived_fault(at);
         }
@@ -163,7 +166,9 @@ impl Ledger {
                 let lost = self.losses.at(at).map_or(at..at + 1, |(lost, _)| lost);
                 shadow::clear(&shadow::common(&lost, &page), *flag);
             }
-            Source::Own(charge) => self.excuse_behind(&shadow::common(&charge.subject.label.host, &page)),
+            Source::Own(charge) => {
+                self.excuse_behind(&shadow::common(&charge.subject.label.host, &page))
+            }
         }
     }
 
@@ -185,10 +190,14 @@ pub fn notice_unchecked_writes(span: &Span) {
     // SAFETY: `span` is device memory, rounding to words reaches no other page, and only the loop
     // uses their states.
     let (states, values) = unsafe { (shadow::state_mut(&words), shadow::memory(&words)) };
-    for (states, values) in states.as_chunks_mut::<8>().0.iter_mut().zip(values.as_chunks::<8>().0) {
+    for (states, values) in states.as_chunks_mut::<8>().0.iter_mut().zip(values.as_chunks::<8>().0)
+    {
         let is_written = |(&state, &value)| state == device::UNSET && value != device::POISON;
         if *states != [device::VALID; 8] && states.iter().zip(values).any(is_written) {
-            states.iter_mut().filter(|state| **state == device::UNSET).for_each(|state| *state = device::VALID);
+            states
+                .iter_mut()
+                .filter(|state| **state == device::UNSET)
+                .for_each(|state| *state = device::VALID);
         }
     }
 }

@@ -28,6 +28,10 @@ pub struct Origin {
 }
 
 impl Origin {
+    pub fn computed_if(self, is_computed: bool) -> Self {
+        Self { is_computed: self.is_computed || is_computed, ..self }
+    }
+
     pub fn shares_cause(&self, other: &Self) -> bool {
         self.cause == other.cause
     }
@@ -81,17 +85,28 @@ impl Ledger {
     /// Judges a read that is a use in itself: one by a library, or by an interpreted kernel.
     pub(super) fn use_at_once(&mut self, access: &Access) {
         let on_device = self.is_device(access.span.start);
-        let span = if on_device { shadow::common(&access.span, &self.bounds(access.span.start)) } else { access.span.clone() };
-        let is_clean = |part: &Span| shadow::first(part, |state| is_bad(state, on_device)).is_none();
+        let span = if on_device {
+            shadow::common(&access.span, &self.bounds(access.span.start))
+        } else {
+            access.span.clone()
+        };
+        let is_clean =
+            |part: &Span| shadow::first(part, |state| is_bad(state, on_device)).is_none();
         let mut all_bad = None;
         for part in shadow::pages(span.clone()).filter(|part| !is_clean(part)) {
             let Some(fault) = self.fault_in(access, &part) else { continue };
-            let all_bad = *all_bad.get_or_insert_with(|| shadow::first(&span, |state| !is_bad(state, on_device)).is_none());
+            let all_bad = *all_bad.get_or_insert_with(|| {
+                shadow::first(&span, |state| !is_bad(state, on_device)).is_none()
+            });
             let lanes = || part.clone().step_by(4).map(|lane| lane..part.end.min(lane + 4));
             let is_seen = access.what != Use::Pick || lanes().all(|lane| !is_clean(&lane));
             match &fault.source {
-                Source::Own(charge) if all_bad || is_seen && !charge.kind.is_unwritten() => charge.report(&mut self.reports, access),
-                Source::Derived(origin) if all_bad || is_seen && origin.is_likely_used() => self.confirm(origin, Some(access)),
+                Source::Own(charge) if all_bad || is_seen && !charge.kind.is_unwritten() => {
+                    charge.report(&mut self.reports, access)
+                }
+                Source::Derived(origin) if all_bad || is_seen && origin.is_likely_used() => {
+                    self.confirm(origin, Some(access))
+                }
                 _ => {}
             }
             self.excuse(&fault);
@@ -168,24 +183,37 @@ impl Ledger {
     fn suspect(&mut self, access: &Access, charge: &Charge) -> Option<Origin> {
         let Charge { kind, subject, addr, step } = charge;
         let history = &subject.history;
-        let steps = [Some(*step), Some(history.made), history.ended, history.idle_from.or(history.kernels[0])];
+        let steps = [
+            Some(*step),
+            Some(history.made),
+            history.ended,
+            history.idle_from.or(history.kernels[0]),
+        ];
         let Suspects { all, places, causes, keys } = &mut self.suspects;
-        let suspect = (*places.entry((access.pc, *kind, subject.label.name, steps)).or_insert_with(|| {
-            let held = self.reports.hold(|reports| charge.report(reports, access))?;
-            let cause = *keys.entry(held.key).or_insert(causes.len() as u32);
-            causes.resize_with(keys.len(), Cause::default);
-            let load = Access { frame: None, ..access.clone() };
-            all.push(Suspect { charge: charge.clone(), load, held, cause });
-            Some(all.len() as u32 - 1)
-        }))?;
+        let suspect =
+            (*places.entry((access.pc, *kind, subject.label.name, steps)).or_insert_with(|| {
+                let held = self.reports.hold(|reports| charge.report(reports, access))?;
+                let cause = *keys.entry(held.key).or_insert(causes.len() as u32);
+                causes.resize_with(keys.len(), Cause::default);
+                let load = Access { frame: None, ..access.clone() };
+                all.push(Suspect { charge: charge.clone(), load, held, cause });
+                Some(all.len() as u32 - 1)
+            }))?;
         let (cause, offset) = (all[suspect as usize].cause, addr.wrapping_sub(subject.label.base));
-        Some(Origin { suspect, cause, offset, is_unwritten: kind.is_unwritten(), is_computed: false })
+        Some(Origin {
+            suspect,
+            cause,
+            offset,
+            is_unwritten: kind.is_unwritten(),
+            is_computed: false,
+        })
     }
 
     /// A bad value is used, by `user` if that is known.
     pub fn confirm(&mut self, origin: &Origin, user: Option<&Access>) {
         let Suspect { charge, load, held, .. } = &self.suspects.all[origin.suspect as usize];
         let addr = charge.subject.label.base.wrapping_add(origin.offset);
-        self.reports.confirm(held, user, |reports| Charge { addr, ..charge.clone() }.report(reports, load));
+        self.reports
+            .confirm(held, user, |reports| Charge { addr, ..charge.clone() }.report(reports, load));
     }
 }

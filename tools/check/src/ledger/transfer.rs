@@ -97,7 +97,8 @@ impl Ledger {
         // SAFETY: the routine uses these bytes. If they are not the program's, reading their state
         // faults in its place.
         let has_flags = !shadow::all(unsafe { shadow::state(&span) }, 0);
-        let access = has_flags.then(|| Access::new(Side::Host, what, span, self.reports.caller(step)));
+        let access =
+            has_flags.then(|| Access::new(Side::Host, what, span, self.reports.caller(step)));
         access.inspect(|access| self.admit(access))
     }
 

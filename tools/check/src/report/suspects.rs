@@ -34,7 +34,8 @@ impl Reports {
         self.found(held.key, |reports| {
             let line = |place: &Place| (place.file.clone(), place.line);
             let used = user.and_then(|user| reports.place_of_access(user));
-            let used = used.filter(|used| Some(line(used)) != held.finding.access.as_ref().map(line));
+            let used =
+                used.filter(|used| Some(line(used)) != held.finding.access.as_ref().map(line));
             let Finding { access, stack, .. } = held.finding.clone();
             let finding = again.map_or_else(|| held.finding.clone(), |again| again.finding);
             Finding { access, stack, used, occasion: reports.occasion, ..finding }

@@ -81,15 +81,24 @@ pub struct Memory {
 impl Memory {
     /// `None` also for an operand whose address is not known: a thread's own variable, or a gather.
     pub fn of(instruction: &Instruction, factory: &mut InstructionInfoFactory) -> Option<Self> {
-        let index = operand::memory_operand(instruction).filter(|_| operand::is_plain(instruction))?;
+        let index =
+            operand::memory_operand(instruction).filter(|_| operand::is_plain(instruction))?;
         let access = factory.info(instruction).op_access(index);
         let is_whole = operand::classify(instruction, factory).is_some();
         let reading = (is_whole && reads(access)).then(|| operand::reading(instruction));
-        (access != OpAccess::NoMemAccess).then_some(Self { of: *instruction, reading, writes: writes(access), is_whole })
+        (access != OpAccess::NoMemAccess).then_some(Self {
+            of: *instruction,
+            reading,
+            writes: writes(access),
+            is_whole,
+        })
     }
 
     pub fn registers(&self) -> impl Iterator<Item = Holder> {
-        [self.of.memory_base(), self.of.memory_index()].into_iter().filter(|register| register.is_gpr()).map(Holder::of)
+        [self.of.memory_base(), self.of.memory_index()]
+            .into_iter()
+            .filter(|register| register.is_gpr())
+            .map(Holder::of)
     }
 
     pub fn is_indexed(&self) -> bool {
@@ -97,9 +106,12 @@ impl Memory {
     }
 
     pub fn span(&self, machine: &Machine<'_>) -> Span {
-        let value = |register: Register| if register.is_gpr() { machine.general(register) } else { 0 };
+        let value =
+            |register: Register| if register.is_gpr() { machine.general(register) } else { 0 };
         let index = value(self.of.memory_index()).wrapping_mul(self.of.memory_index_scale().into());
-        let start = value(self.of.memory_base()).wrapping_add(index).wrapping_add(self.of.memory_displacement64()) as usize;
+        let start = value(self.of.memory_base())
+            .wrapping_add(index)
+            .wrapping_add(self.of.memory_displacement64()) as usize;
         start..start.saturating_add(self.of.memory_size().size())
     }
 
@@ -115,11 +127,17 @@ impl Memory {
 }
 
 fn reads(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+    matches!(
+        access,
+        OpAccess::Read | OpAccess::CondRead | OpAccess::ReadWrite | OpAccess::ReadCondWrite
+    )
 }
 
 fn writes(access: OpAccess) -> bool {
-    matches!(access, OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite)
+    matches!(
+        access,
+        OpAccess::Write | OpAccess::CondWrite | OpAccess::ReadWrite | OpAccess::ReadCondWrite
+    )
 }
 
 /// `push` and `pop` as the moves that they make. Any other instruction stays as it is.
@@ -142,7 +160,12 @@ pub fn operands(instruction: &Instruction, factory: &mut InstructionInfoFactory)
         bare.set_memory_index(Register::None);
     }
     let mut all = Vec::<Operand>::new();
-    for used in factory.info(&bare).used_registers().iter().filter(|used| !used.register().is_segment_register()) {
+    for used in factory
+        .info(&bare)
+        .used_registers()
+        .iter()
+        .filter(|used| !used.register().is_segment_register())
+    {
         let (register, holder) = (used.register(), Holder::of(used.register()));
         if !all.iter().any(|known| known.holder == holder) {
             all.push(Operand { holder, read: 0..0, written: 0 });
@@ -155,9 +178,14 @@ pub fn operands(instruction: &Instruction, factory: &mut InstructionInfoFactory)
             operand.written = size_written(instruction, register);
         }
     }
-    let (read, written) = (flag_bits(instruction.rflags_read()), flag_bits(instruction.rflags_modified()));
+    let (read, written) =
+        (flag_bits(instruction.rflags_read()), flag_bits(instruction.rflags_modified()));
     if read | written != 0 {
-        all.push(Operand { holder: Holder::Flags, read: 0..if read != 0 { 8 } else { 0 }, written: 8 * usize::from(written != 0) });
+        all.push(Operand {
+            holder: Holder::Flags,
+            read: 0..if read != 0 { 8 } else { 0 },
+            written: 8 * usize::from(written != 0),
+        });
     }
     all
 }
@@ -165,13 +193,16 @@ pub fn operands(instruction: &Instruction, factory: &mut InstructionInfoFactory)
 fn bytes_read(instruction: &Instruction, register: Register) -> Range<usize> {
     match register {
         Register::AH | Register::BH | Register::CH | Register::DH => 1..2,
-        _ if register.is_vector_register() && instruction.rflags_modified() != 0 => 0..instruction.memory_size().size().min(WIDEST),
+        _ if register.is_vector_register() && instruction.rflags_modified() != 0 => {
+            0..instruction.memory_size().size().min(WIDEST)
+        }
         _ => 0..register.size().min(WIDEST),
     }
 }
 
 fn size_written(instruction: &Instruction, register: Register) -> usize {
-    let named = Some(instruction.op0_register()).filter(|named| named.full_register() == register.full_register());
+    let named = Some(instruction.op0_register())
+        .filter(|named| named.full_register() == register.full_register());
     match instruction.mnemonic() {
         _ if !register.is_vector_register() => named.unwrap_or(register).size(),
         Mnemonic::Cvtss2sd | Mnemonic::Vcvtss2sd | Mnemonic::Cvtsi2sd | Mnemonic::Vcvtsi2sd => 8,
@@ -184,7 +215,9 @@ fn size_written(instruction: &Instruction, register: Register) -> usize {
 pub fn control(instruction: &Instruction) -> Option<Control> {
     Some(match instruction.flow_control() {
         FlowControl::Next => return None,
-        FlowControl::UnconditionalBranch | FlowControl::ConditionalBranch | FlowControl::IndirectBranch => Control::Jump,
+        FlowControl::UnconditionalBranch
+        | FlowControl::ConditionalBranch
+        | FlowControl::IndirectBranch => Control::Jump,
         _ if instruction.is_call_near() || instruction.is_call_near_indirect() => Control::Call,
         _ if instruction.code() == Code::Retnq => Control::Return,
         _ => Control::Unknown,
@@ -203,7 +236,9 @@ impl Stepped {
         let target = Some(self.original.op0_register()).filter(|register| register.is_gpr());
         let address = self.memory.iter().flat_map(Memory::registers);
         let registers = target.map(Holder::of).into_iter().chain(address);
-        registers.map(|holder| (holder, u64::MAX)).chain([(Holder::Flags, flag_bits(self.original.rflags_read()))])
+        registers
+            .map(|holder| (holder, u64::MAX))
+            .chain([(Holder::Flags, flag_bits(self.original.rflags_read()))])
     }
 
     /// Where a branch leads.
@@ -211,11 +246,17 @@ impl Stepped {
         let branch = &self.original;
         match (self.control, &self.memory) {
             // SAFETY: it is the word that the return is about to take.
-            (Control::Return, _) => Some(unsafe { (machine.sp() as *const usize).read_unaligned() }),
+            (Control::Return, _) => {
+                Some(unsafe { (machine.sp() as *const usize).read_unaligned() })
+            }
             (_, Some(memory)) => shadow::word(memory.span(machine).start),
-            _ if branch.op0_kind() == OpKind::Register => Some(machine.general(branch.op0_register()) as usize),
+            _ if branch.op0_kind() == OpKind::Register => {
+                Some(machine.general(branch.op0_register()) as usize)
+            }
             _ if branch.op0_kind() == OpKind::Memory => None,
-            _ if holds(branch.condition_code(), machine.flags()) => Some(branch.near_branch_target() as usize),
+            _ if holds(branch.condition_code(), machine.flags()) => {
+                Some(branch.near_branch_target() as usize)
+            }
             _ => Some(branch.next_ip() as usize),
         }
     }

@@ -58,7 +58,9 @@ fn with<R>(work: impl FnOnce(&mut Tracker) -> R) -> Option<R> {
 
 /// Whether a value that the instruction at `pc` loads can be followed. A branch's is used at once.
 pub fn can_start(pc: usize) -> bool {
-    with(|tracker| tracker.instruction(pc)).flatten().is_some_and(|first| matches!(first.control, Control::Next(_)))
+    with(|tracker| tracker.instruction(pc))
+        .flatten()
+        .is_some_and(|first| matches!(first.control, Control::Next(_)))
 }
 
 /// Starts at such an instruction, and returns where the thread goes on.
@@ -96,7 +98,9 @@ impl Tracker {
                 return self.give_up(at);
             }
             let target = match at.control {
-                Control::Next(stub) => return if self.execute(machine, at) { stub } else { at.copy },
+                Control::Next(stub) => {
+                    return if self.execute(machine, at) { stub } else { at.copy };
+                }
                 Control::Unknown => return self.give_up(at),
                 _ => self.branch(machine, at),
             };
@@ -117,7 +121,9 @@ impl Tracker {
 
     /// Where a jump, a call or a return leads. `None` if that is not known.
     fn branch(&mut self, machine: &Machine<'_>, at: &Stepped) -> Option<usize> {
-        if let Some(origin) = at.deciders().find_map(|(holder, bits)| self.taints.origin_within(holder, bits)) {
+        if let Some(origin) =
+            at.deciders().find_map(|(holder, bits)| self.taints.origin_within(holder, bits))
+        {
             used(&origin, machine, at);
             self.taints.forget(&origin);
         }
@@ -151,7 +157,9 @@ impl Tracker {
         self.is_variadic = at.counts_vector_arguments;
         let mut operand = None;
         if let Some(memory) = &at.memory {
-            if let Some(origin) = memory.registers().find_map(|holder| self.taints.origin_within(holder, u64::MAX)) {
+            if let Some(origin) =
+                memory.registers().find_map(|holder| self.taints.origin_within(holder, u64::MAX))
+            {
                 used(&origin, machine, at);
                 self.taints.forget(&origin);
             }
@@ -164,13 +172,21 @@ impl Tracker {
         let outcome = trial::propagate(machine, at, &mut self.taints, operand.as_ref());
         self.idle *= u64::from(!outcome.touched);
         outcome.lost.inspect(lose);
-        if let (Some(memory), Some((_, span))) = (at.memory.as_ref().filter(|memory| memory.writes), operand) {
+        if let (Some(memory), Some((_, span))) =
+            (at.memory.as_ref().filter(|memory| memory.writes), operand)
+        {
             self.store(machine, at, memory, &span, outcome.stored);
         }
         true
     }
 
-    fn load(&mut self, machine: &Machine<'_>, at: &Stepped, memory: &Memory, span: &Span) -> Option<Taint> {
+    fn load(
+        &mut self,
+        machine: &Machine<'_>,
+        at: &Stepped,
+        memory: &Memory,
+        span: &Span,
+    ) -> Option<Taint> {
         let what = memory.reading?;
         if memory.is_checked(at.side, machine, span) && !shadow::allows(at.side, span) {
             let access = access(machine, at, what, span.clone());
@@ -186,14 +202,26 @@ impl Tracker {
         self.taints.read_frame(span)
     }
 
-    fn store(&mut self, machine: &Machine<'_>, at: &Stepped, memory: &Memory, span: &Span, stored: Option<(Taint, trial::Value)>) {
+    fn store(
+        &mut self,
+        machine: &Machine<'_>,
+        at: &Stepped,
+        memory: &Memory,
+        span: &Span,
+        stored: Option<(Taint, trial::Value)>,
+    ) {
         if memory.is_checked(at.side, machine, span) {
             admit(&access(machine, at, Use::Write, span.clone()));
         }
-        let Some((taint, value)) = stored else { return _ = self.taints.set_frame(span, None) };
+        let Some((taint, value)) = stored else {
+            self.taints.set_frame(span, None);
+            return;
+        };
         let Bad { origin, .. } = taint.bad;
         let is_variable = memory.is_in_frame(machine, span) && !memory.is_indexed();
-        let mark = |ledger: &mut ledger::Ledger| ledger.store(at.side, span.start, &value[..span.len()], &taint.bad);
+        let mark = |ledger: &mut ledger::Ledger| {
+            ledger.store(at.side, span.start, &value[..span.len()], &taint.bad)
+        };
         if !is_variable && ledger::with(mark) == Some(true) {
             self.taints.set_frame(span, None);
             if origin.is_likely_used() {

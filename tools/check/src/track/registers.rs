@@ -40,7 +40,9 @@ const PRESENT: usize = 512;
 
 /// Where each part starts.
 static OFFSETS: LazyLock<[usize; 8]> = LazyLock::new(|| {
-    std::array::from_fn(|part| if part == SSE { 160 } else { __cpuid_count(0xd, part as u32).ebx as usize })
+    std::array::from_fn(|part| {
+        if part == SSE { 160 } else { __cpuid_count(0xd, part as u32).ebx as usize }
+    })
 });
 
 /// The bytes of that area, for the parts up to AVX-512's.
@@ -61,7 +63,8 @@ impl<'a> Machine<'a> {
 
     /// The value of a general register of any size but `ah`'s kind.
     pub fn general(&self, register: Register) -> u64 {
-        self.registers.general[register.full_register().number()] & u64::MAX >> (64 - 8 * register.size())
+        self.registers.general[register.full_register().number()]
+            & u64::MAX >> (64 - 8 * register.size())
     }
 
     pub fn flags(&self) -> u64 {
@@ -94,7 +97,9 @@ impl<'a> Machine<'a> {
     pub fn bytes(&self, register: Register) -> [u8; WIDEST] {
         let (mut bytes, number) = ([0; WIDEST], register.number());
         match register {
-            _ if register.is_gpr() => bytes[..8].copy_from_slice(&self.general(register).to_le_bytes()),
+            _ if register.is_gpr() => {
+                bytes[..8].copy_from_slice(&self.general(register).to_le_bytes())
+            }
             _ if register.is_k() => self.read(MASKS, number, &mut bytes[..8]),
             _ if number >= 16 => self.read(HIGH_ZMM, number - 16, &mut bytes),
             _ => {
@@ -108,7 +113,9 @@ impl<'a> Machine<'a> {
 
     fn read(&self, part: usize, index: usize, bytes: &mut [u8]) {
         if self.vectors[PRESENT] >> part & 1 != 0 {
-            bytes.copy_from_slice(&self.vectors[OFFSETS[part] + index * bytes.len()..][..bytes.len()]);
+            bytes.copy_from_slice(
+                &self.vectors[OFFSETS[part] + index * bytes.len()..][..bytes.len()],
+            );
         }
     }
 }

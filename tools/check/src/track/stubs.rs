@@ -2,7 +2,10 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use iced_x86::{Code, Encoder, IcedError, Instruction, InstructionInfoFactory, MemoryOperand, Mnemonic, OpKind, Register};
+use iced_x86::{
+    Code, Encoder, IcedError, Instruction, InstructionInfoFactory, MemoryOperand, Mnemonic, OpKind,
+    Register,
+};
 use rustc_hash::FxHashMap;
 
 use super::instruction::{self, Control, Memory, Operand, Stepped};
@@ -54,40 +57,85 @@ fn new_room(pc: usize) -> Option<Span> {
     Some(room)
 }
 
-fn prepare(Copied { instruction: original, side, copy }: Copied, room: &mut Span) -> Option<Stepped> {
+fn prepare(
+    Copied { instruction: original, side, copy }: Copied,
+    room: &mut Span,
+) -> Option<Stepped> {
     let (moved, factory) = (instruction::as_move(&original), &mut InstructionInfoFactory::new());
     let (memory, operands) = (Memory::of(&moved, factory), instruction::operands(&moved, factory));
     let entry = write(room, |code| code.come_back(original.ip())).ok()?;
     let control = instruction::control(&original).unwrap_or_else(|| {
-        let run = |code: &mut Writer| code.add(Ok(original)).and_then(|()| code.come_back(original.next_ip()));
+        let run = |code: &mut Writer| {
+            code.add(Ok(original)).and_then(|()| code.come_back(original.next_ip()))
+        };
         write(room, run).map_or(Control::Unknown, Control::Next)
     });
-    let is_tried = matches!(control, Control::Next(_)) && can_be_tried(&moved, memory.is_some(), &operands);
-    let trial = is_tried.then(|| write(room, |code| code.trial(moved, memory.is_some(), &operands)).ok()).flatten();
+    let is_tried =
+        matches!(control, Control::Next(_)) && can_be_tried(&moved, memory.is_some(), &operands);
+    let trial = is_tried
+        .then(|| write(room, |code| code.trial(moved, memory.is_some(), &operands)).ok())
+        .flatten();
     let counts_vector_arguments = instruction::counts_vector_arguments(&original);
-    Some(Stepped { original, side, copy, entry, control, memory, operands, trial, counts_vector_arguments })
+    Some(Stepped {
+        original,
+        side,
+        copy,
+        entry,
+        control,
+        memory,
+        operands,
+        trial,
+        counts_vector_arguments,
+    })
 }
 
 /// Whether it does nothing but compute from its operands, whatever their values.
 fn can_be_tried(instruction: &Instruction, has_memory: bool, operands: &[Operand]) -> bool {
     use Mnemonic::*;
     let is_data = |operand: &Operand| match operand.holder {
-        Holder::Register(register) => register.is_gpr() && register != Register::RSP || register.is_zmm() || register.is_k(),
+        Holder::Register(register) => {
+            register.is_gpr() && register != Register::RSP || register.is_zmm() || register.is_k()
+        }
         Holder::Flags => true,
     };
-    let reaches_memory = instruction.op_kinds().any(|kind| kind == OpKind::Memory) && instruction.mnemonic() != Lea;
+    let reaches_memory =
+        instruction.op_kinds().any(|kind| kind == OpKind::Memory) && instruction.mnemonic() != Lea;
     let has_effects = matches!(
         instruction.mnemonic(),
-        Div | Idiv | Cpuid | Xgetbv | Rdtsc | Rdtscp | Rdrand | Rdseed | Rdpkru | Wrpkru | Ldmxcsr | Vldmxcsr | Xlatb | Maskmovdqu | Vmaskmovdqu | Bt | Bts | Btr | Btc
-    ) && !(matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc) && !reaches_memory);
+        Div | Idiv
+            | Cpuid
+            | Xgetbv
+            | Rdtsc
+            | Rdtscp
+            | Rdrand
+            | Rdseed
+            | Rdpkru
+            | Wrpkru
+            | Ldmxcsr
+            | Vldmxcsr
+            | Xlatb
+            | Maskmovdqu
+            | Vmaskmovdqu
+            | Bt
+            | Bts
+            | Btr
+            | Btc
+    ) && !(matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
+        && !reaches_memory);
     operands.len() < SLOTS
         && operands.iter().all(is_data)
         && reaches_memory == has_memory
-        && !(has_effects || instruction.is_string_instruction() || instruction.is_privileged() || instruction.is_ip_rel_memory_operand() && !has_memory)
+        && !(has_effects
+            || instruction.is_string_instruction()
+            || instruction.is_privileged()
+            || instruction.is_ip_rel_memory_operand() && !has_memory)
 }
 
 /// Puts code at the start of `room`, and returns its address.
-fn write(room: &mut Span, build: impl FnOnce(&mut Writer) -> Result<(), IcedError>) -> Result<usize, IcedError> {
+fn write(
+    room: &mut Span,
+    build: impl FnOnce(&mut Writer) -> Result<(), IcedError>,
+) -> Result<usize, IcedError> {
     let mut writer = Writer { encoder: Encoder::new(64), ip: room.start as u64 };
     build(&mut writer)?;
     let (start, bytes) = (room.start, writer.encoder.take_buffer());
@@ -115,19 +163,27 @@ impl Writer {
         let below = MemoryOperand::with_base_displ(Register::RSP, (-RED_ZONE).into());
         self.add(Instruction::with2(Code::Lea_r64_m, Register::RSP, below))?;
         let words = self.ip + 2 * SIZE;
-        let word = |index: u64| MemoryOperand::with_base_displ(Register::RIP, (words + 8 * index) as i64);
+        let word =
+            |index: u64| MemoryOperand::with_base_displ(Register::RIP, (words + 8 * index) as i64);
         self.add(Instruction::with1(Code::Push_rm64, word(0)))?;
         self.add(Instruction::with1(Code::Jmp_rm64, word(1)))?;
         self.add(Ok(Instruction::with_declare_qword_2(pc, trap::stepped as *const () as u64)))
     }
 
     /// A function that takes each operand from its slot at `rdi`, and puts the results back.
-    fn trial(&mut self, mut instruction: Instruction, has_memory: bool, operands: &[Operand]) -> Result<(), IcedError> {
+    fn trial(
+        &mut self,
+        mut instruction: Instruction,
+        has_memory: bool,
+        operands: &[Operand],
+    ) -> Result<(), IcedError> {
         // Any instruction can be encoded with these, and none has all of them as operands.
         let bases = [Register::RDI, Register::RSI, Register::RBP, Register::RBX, Register::RDX];
-        let is_free = |base: &Register| operands.iter().all(|operand| operand.holder != Holder::of(*base));
+        let is_free =
+            |base: &Register| operands.iter().all(|operand| operand.holder != Holder::of(*base));
         let base = bases.into_iter().find(is_free).unwrap_or(Register::RCX);
-        let slot = |index: usize| MemoryOperand::with_base_displ_size(base, (index * WIDEST) as i64, 8);
+        let slot =
+            |index: usize| MemoryOperand::with_base_displ_size(base, (index * WIDEST) as i64, 8);
         if has_memory {
             instruction.set_memory_base(base);
             instruction.set_memory_index(Register::None);
@@ -136,7 +192,10 @@ impl Writer {
             instruction.set_memory_displacement64((MEMORY_SLOT * WIDEST) as u64);
         }
         self.add(Instruction::with2(Code::Mov_r64_rm64, base, Register::RDI))?;
-        operands.iter().enumerate().try_for_each(|(index, operand)| self.load(operand.holder, slot(index)))?;
+        operands
+            .iter()
+            .enumerate()
+            .try_for_each(|(index, operand)| self.load(operand.holder, slot(index)))?;
         self.add(Ok(instruction))?;
         let mut written = operands.iter().enumerate().filter(|(_, operand)| operand.written > 0);
         written.try_for_each(|(index, operand)| self.store(operand.holder, slot(index)))?;
@@ -171,8 +230,13 @@ fn moves(whole: Register) -> (Register, [Code; 2]) {
     match whole {
         _ if whole.is_gpr() => (whole, [Code::Mov_r64_rm64, Code::Mov_rm64_r64]),
         _ if whole.is_k() => (whole, [Code::VEX_Kmovq_kr_km64, Code::VEX_Kmovq_m64_kr]),
-        _ if is_x86_feature_detected!("avx512f") => (whole, [Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm]),
-        _ if is_x86_feature_detected!("avx") => (Register::YMM0 + number, [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm]),
+        _ if is_x86_feature_detected!("avx512f") => {
+            (whole, [Code::EVEX_Vmovups_zmm_k1z_zmmm512, Code::EVEX_Vmovups_zmmm512_k1z_zmm])
+        }
+        _ if is_x86_feature_detected!("avx") => (
+            Register::YMM0 + number,
+            [Code::VEX_Vmovups_ymm_ymmm256, Code::VEX_Vmovups_ymmm256_ymm],
+        ),
         _ => (Register::XMM0 + number, [Code::Movups_xmm_xmmm128, Code::Movups_xmmm128_xmm]),
     }
 }

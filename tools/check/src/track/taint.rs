@@ -55,7 +55,11 @@ impl Taint {
     /// Whether it is bad as a scalar. One that is only partly unwritten is a structure with padding.
     fn is_bad_scalar(&self) -> bool {
         let bits = &self.bad.bits[..self.width.clamp(1, 8)];
-        if self.bad.origin.is_likely_used() { bits.iter().any(|&bits| bits != 0) } else { !bits.contains(&0) }
+        if self.bad.origin.is_likely_used() {
+            bits.iter().any(|&bits| bits != 0)
+        } else {
+            !bits.contains(&0)
+        }
     }
 
     /// Whether a call that follows gets it on purpose, if it is in one of the registers for that.
@@ -115,10 +119,13 @@ impl Taints {
         let mut found: Option<Taint> = None;
         for (piece, taint) in &mut self.frame {
             let common = shadow::common(piece, span);
-            if common.is_empty() || !taint.touches(common.start - piece.start..common.end - piece.start) {
+            if common.is_empty()
+                || !taint.touches(common.start - piece.start..common.end - piece.start)
+            {
                 continue;
             }
-            let empty = Taint { bad: Bad { bits: [0; WIDEST], ..taint.bad }, width: span.len(), ..*taint };
+            let empty =
+                Taint { bad: Bad { bits: [0; WIDEST], ..taint.bad }, width: span.len(), ..*taint };
             let bits = &mut found.get_or_insert(empty).bad.bits;
             common.for_each(|addr| bits[addr - span.start] |= taint.bad.bits[addr - piece.start]);
             taint.is_unread = false;
@@ -139,9 +146,14 @@ impl Taints {
 
     /// A function has returned, and left the stack pointer at `sp`.
     pub fn end_frame(&mut self, sp: usize) {
-        let is_dead = |piece: &Span| sp.wrapping_sub(piece.start) <= super::FRAME_BYTES && piece.start != sp;
+        let is_dead =
+            |piece: &Span| sp.wrapping_sub(piece.start) <= super::FRAME_BYTES && piece.start != sp;
         self.frame.retain(|(piece, _)| !is_dead(piece));
-        let is_result = |holder| [Register::RAX, Register::RDX, Register::XMM0, Register::XMM1].map(Holder::of).contains(&holder);
+        let is_result = |holder| {
+            [Register::RAX, Register::RDX, Register::XMM0, Register::XMM1]
+                .map(Holder::of)
+                .contains(&holder)
+        };
         // GCC may keep a value in any register across a call of its own, so none is dropped.
         for (holder, taint) in &mut self.registers {
             taint.is_unread &= holder.survives_calls() || is_result(*holder);
@@ -151,9 +163,15 @@ impl Taints {
     /// A bad argument of a call. `vectors`: how many of those it has, if it is variadic.
     pub fn arguments(&self, vectors: Option<usize>) -> Option<Origin> {
         let is_argument = |(holder, taint): &&(Holder, Taint)| match (*holder, vectors) {
-            (Holder::Register(register), Some(count)) if register.is_zmm() => register.number() < count && taint.is_bad_scalar(),
-            (Holder::Register(register), None) if register.is_zmm() => register.number() < VECTOR_ARGUMENTS && taint.is_handed_over(),
-            (Holder::Register(register), _) => INTEGER_ARGUMENTS.contains(&register) && taint.is_handed_over(),
+            (Holder::Register(register), Some(count)) if register.is_zmm() => {
+                register.number() < count && taint.is_bad_scalar()
+            }
+            (Holder::Register(register), None) if register.is_zmm() => {
+                register.number() < VECTOR_ARGUMENTS && taint.is_handed_over()
+            }
+            (Holder::Register(register), _) => {
+                INTEGER_ARGUMENTS.contains(&register) && taint.is_handed_over()
+            }
             (Holder::Flags, _) => false,
         };
         self.registers.iter().find(is_argument).map(|(_, taint)| taint.bad.origin)
@@ -161,17 +179,22 @@ impl Taints {
 
     /// A bad result for a library, such as that of `main`.
     pub fn returned(&mut self) -> Option<Origin> {
-        self.get(Holder::of(Register::RAX)).filter(|taint| taint.is_handed_over()).map(|taint| taint.bad.origin)
+        self.get(Holder::of(Register::RAX))
+            .filter(|taint| taint.is_handed_over())
+            .map(|taint| taint.bad.origin)
     }
 
     /// A scalar or a result that is yet to be read, in a frame or a `live` register, and that is
     /// likely to be used.
     pub fn unread(&self, live: fn(Holder) -> bool) -> Option<Origin> {
-        let registers = self.registers.iter().filter(|(holder, _)| *holder != Holder::Flags && live(*holder));
+        let registers =
+            self.registers.iter().filter(|(holder, _)| *holder != Holder::Flags && live(*holder));
         let held = registers.map(|(_, taint)| (taint, taint.is_bad_scalar()));
         let stored = self.frame.iter().map(|(piece, taint)| (taint, piece.len() <= 8));
         let is_due = |&(taint, is_scalar): &(&Taint, bool)| {
-            taint.is_unread && taint.bad.origin.is_likely_used() && (is_scalar || taint.bad.origin.is_computed)
+            taint.is_unread
+                && taint.bad.origin.is_likely_used()
+                && (is_scalar || taint.bad.origin.is_computed)
         };
         held.chain(stored).find(is_due).map(|(taint, _)| taint.bad.origin)
     }
