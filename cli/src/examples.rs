@@ -19,7 +19,9 @@ Examples:
 pub const CHECK: &str = "\
 Examples:
   lighter check ./solver    # built with -g, for the host device or an NVIDIA GPU
-  lighter check --json -o report.json ./solver input.dat";
+  lighter check --json -o report.json ./solver input.dat
+  lighter check --write-suppressions known.txt ./solver    # accept what it finds today
+  lighter check --suppressions known.txt --sarif check.sarif --junit check.xml ./solver";
 
 pub const PROFILE: &str = "\
 Examples:
@@ -30,7 +32,8 @@ Examples:
 pub const MERGE: &str = "\
 Examples:
   lighter merge p.rank*.json
-  lighter merge --html job.html p.rank*.json";
+  lighter merge --html job.html p.rank*.json
+  lighter merge --suppressions known.txt --sarif job.sarif c.rank*.json";
 
 pub const INSPECT: &str = "\
 Examples:

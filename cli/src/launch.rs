@@ -1,11 +1,12 @@
 //! Replaces this process with a program that runs on lighter, or says why it would not.
 
-use std::convert::Infallible;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+
+use lighter_tool_api::rank;
 
 use crate::library::{SHARED, SONAMES};
 use crate::sigpipe;
@@ -47,39 +48,59 @@ impl CommandLine {
     /// Becomes the program, with variables set to these values and to the paths of these outputs.
     /// It returns only if that fails.
     pub fn exec(&self, settings: &[(&str, &str)], outputs: &[(&str, &Path)]) -> NotStarted {
-        let Err(error) = self.try_exec(settings, outputs);
-        error
+        self.command(settings, &[], outputs)
+            .map_or_else(NotStarted::Refused, |command| self.replace_with(command))
     }
 
-    fn try_exec(
+    /// Becomes the [command](Self::command). It returns only if that fails.
+    pub fn replace_with(&self, mut command: Command) -> NotStarted {
+        self.not_started(command.exec())
+    }
+
+    pub fn not_started(&self, error: io::Error) -> NotStarted {
+        NotStarted::Exec(self.name().into(), error)
+    }
+
+    pub fn name(&self) -> &OsStr {
+        &self.words[0]
+    }
+
+    /// Whether the executable itself holds a device image.
+    pub fn has_image(&self) -> bool {
+        which::which(self.name()).is_ok_and(|path| crate::program::has_image(&path))
+    }
+
+    /// The command that runs it on lighter. The outputs are emptied, unless one is an input.
+    pub fn command(
         &self,
         settings: &[(&str, &str)],
+        inputs: &[(&str, &Path)],
         outputs: &[(&str, &Path)],
-    ) -> Result<Infallible, NotStarted> {
-        let name = &self.words[0];
-        let mut command = Command::new(name);
+    ) -> anyhow::Result<Command> {
+        let mut command = Command::new(self.name());
         command.args(&self.words[1..]).envs(settings.iter().copied());
         command.envs(self.virtual_gpu.then_some((lighter_runtime::virtual_gpu::VARIABLE, "1")));
-        for (variable, path) in outputs {
+        for (variable, path) in inputs.iter().chain(outputs) {
             // The program may change its folder, or start others elsewhere.
-            command.env(variable, std::path::absolute(path).map_err(anyhow::Error::from)?);
+            command.env(variable, std::path::absolute(path)?);
         }
         let mut words = self.words.clone();
         // If there is no such executable, `exec` says why.
-        if let Ok(path) = which::which(name) {
+        if let Ok(path) = which::which(self.name()) {
             vet(&path, &words)?;
             words[0] = path.into();
         }
-        crate::outputs::prepare(outputs.iter().map(|&(_, path)| path), &words)?;
+        words.extend(inputs.iter().map(|(_, path)| path.into()));
+        crate::outputs::prepare(outputs.iter().map(|(_, path)| rank::own_path(path)), &words)?;
         redirect_loader(&mut command, &SHARED.folder()?.0);
-        // SAFETY: `exec` does not fork, so the hook runs in this process, as any function does.
+        // SAFETY: the hook only makes a system call.
         unsafe {
             command.pre_exec(|| {
                 sigpipe::restore();
                 Ok(())
             });
         }
-        Err(NotStarted::Exec(name.clone(), command.exec()))
+        Ok(command)
     }
 }
 

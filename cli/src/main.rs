@@ -1,5 +1,6 @@
 //! The `lighter` command.
 
+mod child;
 mod commands;
 mod examples;
 mod launch;
@@ -9,6 +10,7 @@ mod program;
 mod sigpipe;
 mod store;
 mod trust;
+mod verdict;
 mod vet;
 
 use std::process::ExitCode;
@@ -63,6 +65,9 @@ fn main() -> ExitCode {
     };
     let Err(error) = result else { return ExitCode::SUCCESS };
     eprintln!("lighter: {error:#}");
+    if let Some(commands::merge::FoundErrors(status)) = error.downcast_ref() {
+        return ExitCode::from(*status);
+    }
     error.downcast_ref().map_or(ExitCode::FAILURE, launch::NotStarted::exit_code)
 }
 

@@ -54,6 +54,15 @@ impl Runtime {
     }
 }
 
+/// Whether the executable itself registers device images when it starts.
+pub fn has_image(path: &Path) -> bool {
+    let Ok(data) = File::open(path).map(ReadCache::new) else { return false };
+    ElfFile64::<Endianness, _>::parse(&data).is_ok_and(|elf| {
+        elf.section_by_name(OFFLOAD_SECTIONS[0]).is_some()
+            && elf.dynamic_symbols().any(|symbol| symbol.name() == Ok(REGISTER))
+    })
+}
+
 fn needed_runtime<'a>(elf: &ElfFile64<'a, Endianness, &'a ReadCache<File>>) -> Option<String> {
     let table = elf.elf_dynamic_table().ok()?;
     let needed = table.iter().filter(|entry| entry.tag == object::elf::DT_NEEDED);

@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::descriptor::{Descriptor, FileId};
@@ -93,6 +93,26 @@ impl Output {
         }
         self.descriptor = Descriptor::high(self.reopen()?)?;
         self.descriptor.file().ok_or_else(closed)?.write_all(bytes)
+    }
+
+    /// Replaces its text by what `edit` makes of it, while other processes that do so wait. False
+    /// if it is not [replaceable](Self::replaceable), or its path no longer leads to it.
+    pub fn rewrite(&self, edit: impl FnOnce(&str) -> io::Result<String>) -> io::Result<bool> {
+        let is_there =
+            || self.path.metadata().is_ok_and(|now| FileId::from(&now) == self.descriptor.id());
+        if !self.replaceable || !is_there() {
+            return Ok(false);
+        }
+        // A descriptor that came through a `fork` would share its lock with the parent's.
+        let mut file = File::options().read(true).write(true).open(&self.path)?;
+        // Some parallel file systems have no locks.
+        while file.lock().is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
+        let mut old = String::new();
+        file.read_to_string(&mut old)?;
+        let new = edit(&old)?;
+        let kept = old.bytes().zip(new.bytes()).take_while(|(old, new)| old == new).count();
+        file.write_all_at(&new.as_bytes()[kept..], kept as u64)?;
+        file.set_len(new.len() as u64).map(|()| true)
     }
 
     /// A path such as `/dev/fd/3` may lead to another file by now.

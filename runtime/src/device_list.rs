@@ -96,6 +96,9 @@ fn recount() {
         crate::mismatch::warn_of_unused(&snapshot.libraries, &targets);
         virtual_gpu::warn();
     }
+    if !snapshot.libraries.is_empty() && listed() == 0 {
+        crate::tool::started().for_each(|tool| tool.no_device(&crate::mismatch::why_no_device()));
+    }
     COUNTED.store(generation, Release);
 }
 

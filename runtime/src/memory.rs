@@ -276,7 +276,7 @@ fn bad_free(addr: usize, place: Place) -> Failure {
                 .into()
         }
     };
-    Failure::Other(format!("cannot free {addr} on {here}: {why}. Nothing was freed"))
+    Failure::UnknownBlock(addr.0, format!("cannot free {addr} on {here}: {why}. Nothing was freed"))
 }
 
 /// Copies the runs of `shape` from one place to another.

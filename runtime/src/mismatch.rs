@@ -7,6 +7,7 @@ use lighter_image::{ImageError, Target};
 use lighter_os::log;
 
 use crate::device_list;
+use crate::libomp::{self, Policy};
 use crate::library::{self, Library};
 
 /// What images some libraries have: `1 image(s): (sm_90)`.
@@ -59,6 +60,16 @@ pub fn explain_absence() -> Vec<String> {
     }
     lines.extend(crate::virtual_gpu::suggestion());
     lines
+}
+
+/// The same in one piece, and for any cause.
+pub(crate) fn why_no_device() -> String {
+    if libomp::policy() == Policy::Disabled {
+        return lighter_check::DISABLED.into();
+    }
+    Some(explain_absence().join(". "))
+        .filter(|why| !why.is_empty())
+        .unwrap_or("the program has no device image".into())
 }
 
 fn describe(backend: &Backend, devices: &Result<Devices, Error>) -> Vec<String> {

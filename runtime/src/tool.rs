@@ -1,7 +1,7 @@
 //! The tools that watch this process, and the way to tell them things.
 
 use std::ffi::c_void;
-use std::sync::OnceLock;
+use std::sync::{Once, OnceLock};
 
 use lighter_core::Construct;
 use lighter_core::event::{Event, Observer};
@@ -20,7 +20,28 @@ static ACTIVE: OnceLock<Vec<&'static dyn Tool>> = OnceLock::new();
 static AT_EXIT: extern "C" fn() = at_exit;
 
 extern "C" fn at_exit() {
-    each(|tool| tool.end(Ending::Exit));
+    end(Ending::Exit);
+}
+
+/// Lets the tools report, and exits if one of them has a status for that.
+pub(crate) fn end(ending: Ending) {
+    started().for_each(|tool| tool.end(ending));
+    if let Some(status) = started().find_map(|tool| tool.exit_status()) {
+        lighter_os::streams::flush_before_end();
+        // SAFETY: it has no preconditions.
+        unsafe { libc::_exit(status) }
+    }
+}
+
+/// The active tools, innermost first. Before a device is used, those that started early.
+pub(crate) fn started() -> impl Iterator<Item = &'static dyn Tool> {
+    active().iter().rev().copied().chain(lighter_check::started().filter(|_| !any()))
+}
+
+/// A kernel's `exit` ends the program by `quick_exit` too.
+fn end_at_quick_exit() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(|| _ = at_quick_exit(at_exit));
 }
 
 unsafe extern "C" {
@@ -31,7 +52,7 @@ unsafe extern "C" {
 /// later, but must see the program's descriptors as they are now.
 pub(crate) fn early() -> impl Iterator<Item = &'static dyn Tool> {
     lighter_profile::options::note_descriptors();
-    lighter_check::start().into_iter()
+    lighter_check::start().inspect(|_| end_at_quick_exit()).into_iter()
 }
 
 /// Starts the tools that are asked for, once. Counting devices is too early for this: libomp does
@@ -49,8 +70,7 @@ pub(crate) fn start() {
         debug!(Omptarget, Tool, 1, "{} tool(s) watch this process", tools.len());
         if !tools.is_empty() {
             crate::info::attend_to_tools();
-            // A kernel's `exit` ends the program in this way.
-            at_quick_exit(at_exit);
+            end_at_quick_exit();
         }
         tools
     });

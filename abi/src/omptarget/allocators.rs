@@ -14,7 +14,7 @@ const ACCESS_CGROUP: u32 = 0;
 /// # Safety
 /// `addr` is null, or one of these routines returned it.
 #[inline(always)]
-unsafe fn free(routine: &str, addr: usize, device: i32, caller: Caller) {
+unsafe fn free(routine: &'static str, addr: usize, device: i32, caller: Caller) {
     if addr != 0 {
         // SAFETY: the caller's promise.
         or_report(routine, (), || unsafe { Place::of(device)?.free_anywhere(addr, caller) });

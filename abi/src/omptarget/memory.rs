@@ -1,7 +1,7 @@
 //! The device memory routines. One that is misused says so, and returns its failure value.
 
 use lighter_core::strided::{Dim, Strided};
-use lighter_core::{DeviceAddr, HostAddr};
+use lighter_core::{DeviceAddr, HostAddr, Site};
 use lighter_os::{cancellation, log};
 use lighter_runtime::memory::{self, Place};
 use lighter_runtime::{Failure, device};
@@ -12,7 +12,7 @@ pub(crate) const FAILED: i32 = -1;
 /// The result of `work`, or `fallback` after a message.
 #[inline(always)]
 pub(crate) fn or_report<T>(
-    routine: &str,
+    routine: &'static str,
     fallback: T,
     work: impl FnOnce() -> Result<T, Failure>,
 ) -> T {
@@ -25,8 +25,9 @@ pub(crate) fn or_report<T>(
 }
 
 #[cold]
-fn report(routine: &str, failure: Failure) {
+fn report(routine: &'static str, failure: Failure) {
     log::error(failure.of_routine(routine));
+    failure.tell_tools(routine, Site::default());
 }
 
 #[cold]

@@ -6,11 +6,15 @@ use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lighter_check::Job;
+use lighter_check::{Author, Job, Style};
+use lighter_os::log::count;
 use lighter_os::output::Output;
 use lighter_profile::report::{Merger, Report};
+use lighter_tool_api::rank;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+
+use crate::{outputs, verdict, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +24,8 @@ pub struct Args {
     /// Also write the merged profile as a page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    verdict: verdict::Args,
     /// What each rank's `lighter profile --json` or `lighter check --json` wrote
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -30,8 +36,24 @@ struct Inputs<'a> {
     profiles: Merger,
     /// The file of each rank's profile.
     sources: BTreeMap<u32, &'a Path>,
-    checks: Job,
+    checks: Vec<Check<'a>>,
+    /// The files that hold no report.
+    empty: Vec<&'a Path>,
 }
+
+/// The report of one checked process.
+struct Check<'a> {
+    path: &'a Path,
+    author: Author,
+    text: Vec<u8>,
+}
+
+/// It holds the status to exit with.
+#[derive(Debug, thiserror::Error)]
+#[error("the checks found errors")]
+pub struct FoundErrors(pub u8);
+
+const FOREIGN: &str = "it is not from `--json`";
 
 /// What tells the kinds of report apart.
 #[derive(Deserialize)]
@@ -45,30 +67,32 @@ pub fn main(args: &Args) -> Result<()> {
     for path in &args.files {
         inputs.read(path).with_context(|| format!("cannot read {path:?}"))?;
     }
-    match (inputs.sources.is_empty(), inputs.checks.ranks.is_empty()) {
-        (true, true) => bail!("there is no report to merge"),
+    match (inputs.sources.is_empty(), inputs.checks.is_empty()) {
+        (true, true) => bail!("there is no report to merge: {}", is_empty(&args.files[0])),
         (false, false) => bail!("profiles and checks cannot be merged with each other"),
         (false, true) => merge_profiles(args, inputs),
-        (true, false) => merge_checks(args, &inputs.checks),
+        (true, false) => merge_checks(args, &inputs),
     }
+}
+
+fn is_empty(path: &Path) -> String {
+    format!("{path:?} is empty: its process used no device, or was killed")
 }
 
 impl<'a> Inputs<'a> {
     /// A file holds one report, or several one after another.
     fn read(&mut self, path: &'a Path) -> Result<()> {
-        const FOREIGN: &str = "it is not from `--json`";
         let bytes = fs::read(path)?;
-        if bytes.trim_ascii().is_empty() {
-            eprintln!(
-                "lighter: warning: {path:?} is empty: its process used no device, or was killed"
-            );
-        }
+        self.empty.extend(bytes.trim_ascii().is_empty().then_some(path));
         let (mut kinds, mut start) = (serde_json::Deserializer::from_slice(&bytes).into_iter(), 0);
         while let Some(Kind { ranks, findings }) = kinds.next().transpose().context(FOREIGN)? {
             ensure!(ranks.is_none(), "it has been merged already");
             let text = &bytes[std::mem::replace(&mut start, kinds.byte_offset())..start];
             match findings {
-                Some(_) => self.checks.add(text).context(FOREIGN)?,
+                Some(_) => {
+                    let author = serde_json::from_slice(text).context(FOREIGN)?;
+                    self.checks.push(Check { path, author, text: text.into() });
+                }
                 None => self.add_profile(path, serde_json::from_slice(text).context(FOREIGN)?)?,
             }
         }
@@ -87,6 +111,8 @@ impl<'a> Inputs<'a> {
 }
 
 fn merge_profiles(args: &Args, inputs: Inputs<'_>) -> Result<()> {
+    ensure!(!args.verdict.is_given(), "only --json and --html are for profiles");
+    inputs.empty.iter().for_each(|path| warn(is_empty(path)));
     warn_of_gaps(&inputs.sources.into_keys().collect());
     let job = inputs.profiles.finish();
     if let Some(path) = &args.html {
@@ -111,13 +137,60 @@ fn holds_json(path: &Path) -> bool {
     File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first == *b"{"
 }
 
-fn merge_checks(args: &Args, job: &Job) -> Result<()> {
+fn merge_checks(args: &Args, inputs: &Inputs<'_>) -> Result<()> {
     ensure!(args.html.is_none(), "--html is for profiles");
-    warn_of_gaps(&job.ranks);
-    print(&if args.json { serde_json::to_string(job)? + "\n" } else { job.text() })?;
-    ensure!(job.errors == 0, "the checks found errors");
-    ensure!(job.died.is_empty(), "the checks are incomplete");
+    let mut job = Job::new(args.verdict.suppressions()?);
+    for Check { path, text, .. } in latest(&inputs.checks) {
+        job.add(text).with_context(|| format!("cannot read {path:?}"))?;
+    }
+    // A launcher's own `lighter check -o` makes the file that its ranks only take their names from.
+    let names_ranks =
+        |path: &Path| inputs.checks.iter().any(|check| rank::shared_path(check.path) == path);
+    for path in inputs.empty.iter().filter(|path| !names_ranks(path)) {
+        job.lacks(format!("incomplete: {}", is_empty(path)));
+    }
+    save_files(args, &job)?;
+    print(&if args.json { job.json() } else { job.text(Style::of(&io::stdout())) })?;
+    let status = args.verdict.error_status();
+    ensure!(job.errors() == 0 || status == 0, FoundErrors(status));
+    ensure!(job.failures().is_empty(), "the checks are incomplete");
     Ok(())
+}
+
+/// The reports, but for those that an earlier run has left in the same files.
+fn latest<'a>(checks: &'a [Check<'a>]) -> Vec<&'a Check<'a>> {
+    let mut authors = BTreeMap::<_, Vec<_>>::new();
+    for check in checks {
+        authors.entry(rank::shared_path(check.path)).or_default().push(&check.author);
+    }
+    let is_old =
+        |check: &&Check<'_>| check.author.is_superseded(&authors[&rank::shared_path(check.path)]);
+    let (old, new): (Vec<_>, Vec<_>) = checks.iter().partition(is_old);
+    if let Some(Check { path, .. }) = old.first() {
+        warn(format!(
+            "leaving out {} of earlier runs, the first in {path:?}",
+            count(old.len() as u64, "report")
+        ));
+    }
+    new
+}
+
+fn save_files(args: &Args, job: &Job) -> Result<()> {
+    let files = args.verdict.files();
+    // `--sarif c.*` takes the first report for the output.
+    for (_, path) in &files {
+        ensure!(!holds_report(path), "cannot write {path:?}: it holds a report");
+    }
+    let inputs = args.files.iter().cloned().chain(args.verdict.suppressions_file());
+    let inputs = Vec::from_iter(inputs.map(Into::into));
+    outputs::prepare(files.iter().map(|(_, path)| path.clone()), &inputs)?;
+    files.iter().try_for_each(|(format, path)| verdict::save(job, *format, path, &inputs))
+}
+
+fn holds_report(path: &Path) -> bool {
+    let bytes = if path.is_file() { fs::read(path).unwrap_or_default() } else { Vec::new() };
+    let first = serde_json::Deserializer::from_slice(&bytes).into_iter::<Kind>().next();
+    matches!(first, Some(Ok(Kind { findings: Some(_), .. })))
 }
 
 fn warn_of_gaps(ranks: &BTreeSet<u32>) {

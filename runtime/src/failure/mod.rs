@@ -7,7 +7,8 @@ use std::ffi::CStr;
 use std::fmt::{self, Display, Formatter};
 
 use lighter_core::text::source::UNKNOWN;
-use lighter_core::{Cause, Count, DeviceError, Error, Mapping, Name, Subject};
+use lighter_core::{Cause, Count, DeviceError, Error, Mapping, Name, Site, Subject};
+use lighter_tool_api::tool::Failed;
 pub use memory_use::of_allocation;
 pub use report::fatal;
 pub(crate) use report::of_construct;
@@ -29,6 +30,9 @@ pub enum Failure {
     /// No image suits any device.
     #[error("there is no device")]
     NoDevices,
+    /// The address to free is no live block, as the sentence says.
+    #[error("{1}")]
+    UnknownBlock(usize, String),
     /// Anything else, as a sentence.
     #[error("{0}")]
     Other(String),
@@ -55,6 +59,32 @@ impl Failure {
         let held = "Trying to disassociate a pointer with a non-zero hold reference count";
         let is_held = matches!(self, Self::Engine(error) if is_held(error.cause));
         format!("{}: {self}.", if is_held { held } else { routine })
+    }
+
+    /// Tells the tools, once it has been printed. `what` is the routine's name, or `a construct`.
+    #[cold]
+    pub fn tell_tools(&self, what: &'static str, site: Site) {
+        let text = format!("{what} fails: {self}");
+        let mut failed = Failed { what, site, text: &text, ..Failed::default() };
+        match self {
+            // That is no mistake in the program, and the tools have been told why.
+            Self::NoDevices => return,
+            Self::Engine(error) | Self::Kernel(_, error) => {
+                failed.name = error.subject.map(|subject| subject.name).unwrap_or_default();
+                failed.advice = report::advice(error.cause).filter(|_| site != Site::default());
+            }
+            Self::NoSuchDevice(_) => {
+                failed.advice =
+                    Some("Give a number below omp_get_num_devices(), or omp_get_initial_device().");
+            }
+            Self::UnknownBlock(addr, _) => {
+                failed.unknown_block = Some(*addr);
+                failed.advice =
+                    Some("Free the pointer that was allocated, on the device that it is from.");
+            }
+            Self::Other(_) => {}
+        }
+        crate::tool::started().for_each(|tool| tool.failed(&failed));
     }
 
     /// A strided section cannot be updated, for the reason given.

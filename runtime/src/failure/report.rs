@@ -19,6 +19,7 @@ use crate::{device_list, lock, mismatch, source};
 /// Ends the program for a reason that belongs to no construct.
 pub fn fatal(text: impl Display) -> ! {
     log::line(format_args!("omptarget fatal error 1: {text}"));
+    Failure::Other(text.to_string()).tell_tools("the runtime", Site::default());
     abort()
 }
 
@@ -26,7 +27,7 @@ pub fn fatal(text: impl Display) -> ! {
 fn abort() -> ! {
     let _deferred = lighter_os::cancellation::defer();
     lighter_os::streams::flush_before_end();
-    crate::tool::each(|tool| tool.end(lighter_tool_api::tool::Ending::Abort));
+    crate::tool::end(lighter_tool_api::tool::Ending::Abort);
     std::process::abort()
 }
 
@@ -54,7 +55,7 @@ pub(crate) fn of_construct(
                 "The device clause or OMP_DEFAULT_DEVICE must give 0 to {}, or {count} for the host.",
                 count - 1
             ));
-            end(site, format_args!("9: \"invalid value\" {failure}"));
+            end(failure, site, format_args!("9: \"invalid value\" {failure}"));
         }
         _ => error(failure),
     }
@@ -64,20 +65,18 @@ pub(crate) fn of_construct(
     if !printer.wants(Info::TABLE) {
         error("Run with LIBOMPTARGET_INFO=4 to dump host-target pointer mappings.");
     }
-    end(site, "1: failure of target construct while offloading is mandatory")
+    end(failure, site, "1: failure of target construct while offloading is mandatory")
 }
 
-fn end(site: Site, text: impl Display) -> ! {
+fn end(failure: &Failure, site: Site, text: impl Display) -> ! {
     let at = source::location(site);
-    if at.is_known() {
-        log::line(format_args!("{at}: omptarget fatal error {text}"));
-        abort()
-    }
     // A compiler leaves some calls without a location even under `-g`.
-    if !lighter_symbols::has_lines(site.0) {
+    if !at.is_known() && !lighter_symbols::has_lines(site.0) {
         error("Source location information not present. Compile with -g or -gline-tables-only.");
     }
-    log::line(format_args!("omptarget fatal error {text}"));
+    let at = if at.is_known() { format!("{at}: ") } else { String::new() };
+    log::line(format_args!("{at}omptarget fatal error {text}"));
+    failure.tell_tools("a construct", site);
     abort()
 }
 
@@ -126,11 +125,19 @@ fn mapped_part(device: &Device, host: HostRange) -> Option<Mapping> {
 }
 
 fn advise(cause: Cause, wanted: HostRange, device: &Device) {
-    error(match cause {
+    if let Some(part) = (cause == Cause::Absent).then(|| mapped_part(device, wanted)).flatten() {
+        error(format_args!("Only {} is there.", Mapped(part)));
+    }
+    if cause == Cause::Device(DeviceError::OutOfMemory) {
+        memory_use(device, wanted.size()).iter().for_each(error);
+    }
+    advice(cause).into_iter().for_each(error);
+}
+
+/// The likely fix for an item that cannot be mapped.
+pub(super) fn advice(cause: Cause) -> Option<&'static str> {
+    Some(match cause {
         Cause::Absent => {
-            if let Some(part) = mapped_part(device, wanted) {
-                error(format_args!("Only {} is there.", Mapped(part)));
-            }
             "Map all of it first, with 'target enter data' or 'target data', or drop 'present'."
         }
         Cause::Overlap(other) if other.counts.dynamic == Count::Infinite => {
@@ -144,11 +151,8 @@ fn advise(cause: Cause, wanted: HostRange, device: &Device) {
         Cause::Size => {
             "Check the length in [start:length], and whether the arithmetic that gives it overflows."
         }
-        Cause::Device(DeviceError::OutOfMemory) => {
-            return memory_use(device, wanted.size()).iter().for_each(error);
-        }
-        _ => return,
-    });
+        _ => return None,
+    })
 }
 
 fn explain_kernel(failure: &Failure, failed: &Error, device: &Device, at: Location<'_>) {

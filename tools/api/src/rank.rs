@@ -1,6 +1,6 @@
 //! A process's place in an MPI job, as its launcher tells it.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use lighter_os::settings;
@@ -14,6 +14,34 @@ pub fn rank() -> Option<u32> {
     // A batch script has a number too, but only the tasks of `srun` are in a step.
     let slurm = || read("SLURM_STEP_NUM_TASKS").and(read("SLURM_PROCID"));
     VARIABLES.into_iter().find_map(read).or_else(slurm)
+}
+
+/// How many ranks its job has, if the launcher says.
+pub fn job_size() -> Option<u32> {
+    let sizes = ["OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"];
+    rank().and(sizes.into_iter().find_map(|name| settings::text(name)?.parse().ok()))
+}
+
+/// The launcher's name for its job, if it has one. MPICH's gives none.
+pub fn job() -> Option<String> {
+    let slurm = || {
+        Some(format!("{}.{}", settings::text("SLURM_JOB_ID")?, settings::text("SLURM_STEP_ID")?))
+    };
+    rank().and(["PMIX_NAMESPACE", "PALS_APID"].into_iter().find_map(settings::text).or_else(slurm))
+}
+
+/// The path from which [`own_path`] has made this one, for any rank.
+pub fn shared_path(path: &Path) -> PathBuf {
+    let is_mark = |part: Option<&OsStr>| {
+        part.and_then(|part| part.to_str()?.strip_prefix("rank"))
+            .is_some_and(|rank| rank.parse::<u32>().is_ok())
+    };
+    let stem = path.with_extension("");
+    match path.extension() {
+        last if is_mark(last) => stem,
+        Some(last) if is_mark(stem.extension()) => stem.with_extension(last),
+        _ => path.into(),
+    }
 }
 
 /// The file that this process writes when it is asked for `path`. For rank 3, `out.json` becomes
@@ -46,6 +74,7 @@ mod tests {
         {
             assert_eq!(with_rank(given.as_ref(), 3), Path::new(own));
             assert_eq!(with_rank(own.as_ref(), 3), Path::new(own));
+            assert_eq!(shared_path(own.as_ref()), Path::new(given));
         }
     }
 }

@@ -43,22 +43,54 @@ pub fn install<T: Outputs>(signals: impl IntoIterator<Item = i32>) {
     signals.into_iter().filter(|&signal| is_default(signal)).for_each(catch);
 }
 
-/// Gives the calling thread a second stack, unless it has one, for the handler of a stack overflow.
+/// Gives the calling thread a [`SpareStack`] for good.
 pub fn reserve_stack() {
-    let (rights, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANON);
-    // SAFETY: zeros are a valid description of a stack, and the new one is never unmapped.
-    unsafe {
-        let mut stack: libc::stack_t = std::mem::zeroed();
-        libc::sigaltstack(null_mut(), &raw mut stack);
-        if stack.ss_flags & libc::SS_DISABLE == 0 {
-            return;
+    std::mem::forget(SpareStack::new());
+}
+
+/// A thread's second stack, for the handler of a stack overflow. It stays on its thread.
+pub struct SpareStack(*mut libc::c_void);
+
+impl SpareStack {
+    /// `None` if the calling thread has one already, or there is no memory.
+    pub fn new() -> Option<Self> {
+        if present_stack().ss_flags & libc::SS_DISABLE == 0 {
+            return None;
         }
-        let ss_sp = libc::mmap(null_mut(), STACK_BYTES, rights, flags, -1, 0);
-        if ss_sp != libc::MAP_FAILED {
-            stack = libc::stack_t { ss_sp, ss_flags: 0, ss_size: STACK_BYTES };
-            libc::sigaltstack(&raw const stack, null_mut());
+        let rights = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE | libc::MAP_STACK;
+        // SAFETY: the mapping is new, and stays until the thread no longer has it as a stack.
+        unsafe {
+            let ss_sp = Some(libc::mmap(null_mut(), STACK_BYTES, rights, flags, -1, 0))
+                .filter(|&start| start != libc::MAP_FAILED)?;
+            libc::sigaltstack(
+                &libc::stack_t { ss_sp, ss_flags: 0, ss_size: STACK_BYTES },
+                null_mut(),
+            );
+            Some(Self(ss_sp))
         }
     }
+}
+
+impl Drop for SpareStack {
+    fn drop(&mut self) {
+        let none = libc::stack_t { ss_sp: null_mut(), ss_flags: libc::SS_DISABLE, ss_size: 0 };
+        // SAFETY: it is unmapped only if no handler is running on it, and none can start.
+        unsafe {
+            if present_stack().ss_sp != self.0
+                || libc::sigaltstack(&raw const none, null_mut()) == 0
+            {
+                libc::munmap(self.0, STACK_BYTES);
+            }
+        }
+    }
+}
+
+fn present_stack() -> libc::stack_t {
+    let mut stack = libc::stack_t { ss_sp: null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: it only fills in the structure.
+    unsafe { libc::sigaltstack(null_mut(), &raw mut stack) };
+    stack
 }
 
 fn is_default(signal: i32) -> bool {

@@ -46,6 +46,16 @@ pub unsafe fn directive(site: Site) -> Option<Location<'static>> {
     Some(if at.path.0 == b"FIRModule" { Location { path: Text(b""), ..at } } else { at })
 }
 
+/// The function that holds a site, which the compiler writes as `;file;function;line;column;;`.
+///
+/// # Safety
+/// `site` is live for as long as the result is used.
+pub unsafe fn function(site: Site) -> Option<Text<'static>> {
+    // SAFETY: a live site is zero or a C string.
+    let name = unsafe { string(site.0) }.rsplit(|&byte| byte == b';').nth(4)?;
+    Some(Text(name)).filter(|name| !name.0.is_empty() && *name != UNKNOWN)
+}
+
 /// The variable behind a name, if the compiler spelt it. flang names an array's descriptor and not
 /// its data, but declares both in one place, so another of the `entries` may have the name.
 ///

@@ -12,7 +12,7 @@ use lighter_core::geometry::Request;
 use lighter_core::storage::Growing;
 use lighter_core::strided::Strided;
 use lighter_core::{Construct, DeviceAddr, Directive, Engine, Entry, HostAddr, HostRange, Site};
-use lighter_core::{Mapping, Platform};
+use lighter_core::{Mapping, Name, Platform};
 use lighter_device_api::{Accelerator, Backend, Capabilities, Kernel};
 use lighter_image::Image;
 
@@ -70,6 +70,34 @@ pub trait Tool: Sync {
 
     /// The process ends, after the program's own destructors. Other threads may still be running.
     fn end(&self, ending: Ending) {}
+
+    /// After that: the status to exit with, in place of the program's own or of an abort.
+    fn exit_status(&self) -> Option<i32> {
+        None
+    }
+
+    /// The program's images have given it no device, for this reason.
+    fn no_device(&self, why: &str) {}
+
+    /// The runtime has printed an error, on the thread that made the call.
+    fn failed(&self, failed: &Failed<'_>) {}
+}
+
+/// A construct or a routine that the runtime could not perform.
+#[derive(Clone, Copy, Default)]
+pub struct Failed<'a> {
+    /// The routine's name, or `a construct`.
+    pub what: &'static str,
+    /// Where the construct is.
+    pub site: Site,
+    /// The variable that it failed for.
+    pub name: Name,
+    /// The address that was to be freed, and is no live block.
+    pub unknown_block: Option<usize>,
+    /// The cause, as a sentence.
+    pub text: &'a str,
+    /// The likely fix, as a sentence.
+    pub advice: Option<&'a str>,
 }
 
 /// The rest of a construct, which takes the tool's watcher for it.

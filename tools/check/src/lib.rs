@@ -16,6 +16,7 @@ mod interpreted;
 mod ledger;
 mod module;
 mod object;
+pub mod options;
 mod process;
 mod report;
 mod shadow;
@@ -24,15 +25,23 @@ mod watch;
 
 use std::sync::LazyLock;
 
-use lighter_os::output::Output;
 use lighter_os::{log, settings};
+use lighter_tool_api::refusal;
 use lighter_tool_api::tool::Tool;
-use lighter_tool_api::{rank, refusal};
 
+pub use self::report::formats::{Document, Format, Outcome};
 pub use self::report::merge::Job;
+pub use self::report::outputs::new_run;
+pub use self::report::render::Style;
+pub use self::report::roster::Author;
+pub use self::report::summary::unchecked_report;
+pub use self::report::suppressions::Suppressions;
+
+/// Why nothing is checked under that setting.
+pub const DISABLED: &str = "OMP_TARGET_OFFLOAD=disabled keeps every construct on the host";
 
 static ON: LazyLock<bool> = LazyLock::new(|| {
-    let Some(format) = settings::form("LIGHTER_CHECK") else { return false };
+    let Some(format) = settings::form(options::FORM) else { return false };
     log::keep_stderr();
     if let Err(why) = prepare(format) {
         refusal::refuse(format_args!("cannot check this program: {why}"));
@@ -42,21 +51,24 @@ static ON: LazyLock<bool> = LazyLock::new(|| {
 
 #[cold]
 fn prepare(format: settings::Form) -> Result<(), String> {
-    let output = settings::text("LIGHTER_CHECK_OUTPUT").map(|path| {
-        Output::for_this_process(&rank::own_path(path.as_ref()))
-            .map_err(|error| format!("cannot write {path}: {error}"))
-    });
-    let output = output.transpose()?;
+    ledger::with(|ledger| ledger.reports.begin(format)).unwrap_or(Ok(()))?;
+    if settings::text("OMP_TARGET_OFFLOAD")
+        .is_some_and(|value| value.eq_ignore_ascii_case("disabled"))
+    {
+        watch::Checker.no_device(DISABLED);
+    }
     shadow::reserve()?;
     ledger::survive_forks();
     lighter_tool_api::signals::reserve_stack();
-    ledger::with(|ledger::Ledger { reports, .. }| {
-        (reports.format, reports.output, reports.process) = (format, output, std::process::id())
-    });
     Ok(())
 }
 
 /// The checker, if `LIGHTER_CHECK` asks for it.
 pub fn start() -> Option<&'static dyn Tool> {
     ON.then_some(&watch::Checker)
+}
+
+/// The checker, if it has been started.
+pub fn started() -> Option<&'static dyn Tool> {
+    LazyLock::get(&ON).and_then(|_| start())
 }

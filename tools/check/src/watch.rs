@@ -9,7 +9,8 @@ use lighter_core::{Construct, Counts, Directive, Entry, MapType, Mapping, Name, 
 use lighter_device_api::{Accelerator, Backend};
 use lighter_os::log::{self, Component};
 use lighter_tool_api::tool::{
-    Caller, Ending, Launching, Loaded, Perform, Proceed, Reached, Routine, Tool, Watched, Watcher,
+    Caller, Ending, Failed, Launching, Loaded, Perform, Proceed, Reached, Routine, Tool, Watched,
+    Watcher,
 };
 
 use crate::device::{Checked, ERRAND, Errand};
@@ -64,9 +65,10 @@ impl Tool for Checker {
         if is_checked(backend) {
             return Box::leak(Box::new(Checked::new(accelerator)));
         }
-        log::warning(format_args!(
-            "device {number} is not checked: only the simulator (-fopenmp-targets=x86_64-pc-linux-gnu) and the virtual GPU (--virtual-gpu) are"
-        ));
+        let why = "only the simulator (-fopenmp-targets=x86_64-pc-linux-gnu) and the virtual GPU (--virtual-gpu) are";
+        log::warning(format_args!("device {number} is not checked: {why}"));
+        self.no_device(&format!("device {number} is not checked: {why}"));
+        ledger::with(|ledger| ledger.reports.not_watched(&format!("device {number}"), why));
         accelerator
     }
 
@@ -136,15 +138,28 @@ impl Tool for Checker {
     }
 
     fn end(&self, ending: Ending) {
+        if self.exit_status().is_some() {
+            lighter_os::streams::flush_before_end();
+        }
         ledger::with(|ledger| {
             if ending == Ending::Exit && !ledger.reports.is_child() {
                 ledger.report_leaks();
             }
-            if ending == Ending::Exit && ledger.reports.has_errors() {
-                ledger.reports.stop();
-            }
             ledger.reports.conclude(ending);
         });
+    }
+
+    fn exit_status(&self) -> Option<i32> {
+        ledger::with(|ledger| ledger.reports.exit_status())?
+    }
+
+    fn no_device(&self, why: &str) {
+        ledger::with(|ledger| ledger.reports.no_device(why));
+    }
+
+    fn failed(&self, failed: &Failed<'_>) {
+        let callers = crate::report::failure::return_addresses();
+        ledger::with(|ledger| ledger.runtime_failed(failed, &callers));
     }
 }
 

@@ -1,16 +1,18 @@
 //! Stands between the program and the C library, by changing where its imports lead.
 
 mod allocators;
+mod endings;
 mod movers;
+mod threads;
 
-use std::ffi::{CString, c_int};
+use std::ffi::CString;
 
 use self::allocators::allocator;
 use self::movers::mover;
 use crate::access::Side;
+use crate::code;
 use crate::object::{self, Object};
 use crate::shadow::{self, Span};
-use crate::{code, ledger};
 
 /// Whose calls are meant.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +34,11 @@ pub fn install(object: &Object, role: Role) {
 
 fn hook(name: &[u8], role: Role) -> Option<*const ()> {
     match role {
-        Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
+        _ if role != Role::Image
+            && let Some(hook) = endings::ending(name) =>
+        {
+            Some(hook)
+        }
         Role::Program | Role::Helper => {
             allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
         }
@@ -75,12 +81,6 @@ fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const (
     if !sealed.is_empty() {
         _ = protect(libc::PROT_READ);
     }
-}
-
-extern "C" fn exit_at_once(status: c_int) -> ! {
-    let status = ledger::with(|ledger| ledger.reports.final_status(status)).unwrap_or(status);
-    // SAFETY: it has no preconditions.
-    unsafe { libc::_exit(status) }
 }
 
 fn span(start: usize, size: usize) -> Span {

@@ -187,7 +187,7 @@ impl Ledger {
     }
 
     /// As `subject_near`, with the name of the kernel's pointer for a block that has none.
-    fn named_subject(&self, at: usize) -> (Subject, usize) {
+    pub(super) fn named_subject(&self, at: usize) -> (Subject, usize) {
         let (mut subject, addr) = self.subject_near(at);
         if subject.allocated
             && let Some(pointer) = self.pointer_to(at, &subject.label.host)

@@ -3,6 +3,7 @@
 mod arena;
 mod chunk;
 mod compare;
+mod failure;
 mod heap;
 mod host;
 mod kernel;

@@ -114,6 +114,7 @@ impl Reports {
                 help,
                 count: 1,
                 occasion: reports.occasion,
+                ..Finding::default()
             }
         });
     }

@@ -1,73 +1,127 @@
-//! Where reports go, and the end of a checked run: the summary, and the exit status.
+//! The start and the end of a checked run: its files, its summary and its exit status.
 
 use std::sync::Once;
 
 use lighter_os::settings::Form;
-use lighter_os::{log, streams};
-use lighter_tool_api::signals;
+use lighter_os::streams;
 use lighter_tool_api::tool::Ending;
+use lighter_tool_api::{refusal, signals};
 
-use super::{Reports, render};
-use crate::ledger;
+use super::outputs::Outputs;
+use super::{Finding, Reports, Step};
+use crate::{ledger, options};
 
-/// The status of a run with errors.
-const FAILED: i32 = 1;
+/// The files are rewritten for each of so many findings, and after that for ever fewer.
+const ALWAYS_SAVED: usize = 64;
 
 impl Reports {
-    pub(super) fn write(&mut self, text: &str) {
-        let Some(output) = &mut self.output else { return log::write(text) };
-        if let Err(error) = output.write(text.as_bytes()) {
-            log::warning(format_args!("cannot write {}: {error}", output.path().display()));
-            log::write(text);
+    /// Opens the files. Until the run is concluded, they say that it died.
+    pub fn begin(&mut self, form: Form) -> Result<(), String> {
+        (self.outputs, self.process) = (Outputs::open(form)?, std::process::id());
+        self.save()
+    }
+
+    fn save(&mut self) -> Result<(), String> {
+        let mut outputs = std::mem::take(&mut self.outputs);
+        let result = outputs.update(&self.run(&outputs, true).outcome());
+        self.outputs = outputs;
+        result
+    }
+
+    /// Takes a new finding, of the directive `step`.
+    pub(super) fn announce(&mut self, mut finding: Finding, step: Step) {
+        finding.function = self.function_of(step);
+        finding.directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
+        finding.suppressed = self.outputs.suppressions.accept(&finding);
+        if !finding.suppressed {
+            self.outputs.print(&finding);
+        }
+        self.findings.push(finding);
+        catch_signals();
+        let count = self.findings.len();
+        if count.is_multiple_of((count.next_power_of_two() / ALWAYS_SAVED).max(1)) {
+            // The last write says so if a file cannot be written.
+            _ = self.save();
         }
     }
 
     /// Writes the summary, once.
     pub fn conclude(&mut self, ending: Ending) {
-        if std::mem::replace(&mut self.ended, true) || self.is_child && self.findings.is_empty() {
+        self.write_last(ending == Ending::Abort, false);
+    }
+
+    /// The same before an `exec`. A program that only starts itself again has nothing to say.
+    pub fn conclude_for_exec(&mut self) {
+        self.write_last(false, true);
+    }
+
+    /// Takes the conclusion back, since the `exec` has failed.
+    pub fn resume(&mut self) {
+        self.ended = false;
+        if self.has_report() {
+            _ = self.save();
+        }
+    }
+
+    fn write_last(&mut self, died: bool, is_quiet: bool) {
+        if std::mem::replace(&mut self.ended, true) || !self.has_report() {
             return;
         }
-        let kernels = self.origins.iter().map(|origin| origin.launches).sum();
-        let died = ending == Ending::Abort;
-        let summary = render::summary(&self.findings, kernels, died);
-        match self.format {
-            Form::Text => self.write(&summary),
-            Form::Json => self.write(&render::json(&self.findings, kernels, died)),
-        }
-        if self.output.is_some() {
-            log::write(&summary);
+        let mut outputs = std::mem::take(&mut self.outputs);
+        outputs.finish(self.run(&outputs, died), is_quiet);
+        self.outputs = outputs;
+    }
+
+    fn has_report(&self) -> bool {
+        !self.is_child || !self.findings.is_empty()
+    }
+
+    /// False in the child of a `vfork`, which shares its parent's memory.
+    pub fn is_of_this_process(&self) -> bool {
+        self.process == std::process::id()
+    }
+
+    /// The status that takes the place of the program's own, if the check has failed.
+    pub fn exit_status(&self) -> Option<i32> {
+        match self.findings.iter().any(Finding::fails) {
+            true => Some(self.outputs.error_status.into()).filter(|&status| status != 0),
+            false => self.obstacle().filter(|_| !self.is_child).map(|_| refusal::STATUS.into()),
         }
     }
 
-    /// Concludes a run that skips its exit handlers. The child of a `vfork` is left out: it shares
-    /// its parent's memory.
-    pub fn final_status(&mut self, own: i32) -> i32 {
-        if self.process != std::process::id() {
+    /// Concludes a run that skips its exit handlers.
+    pub fn final_status(&mut self, ending: Ending, own: i32) -> i32 {
+        if !self.is_of_this_process() {
             return own;
         }
-        self.conclude(Ending::Exit);
-        if self.has_errors() { FAILED } else { own }
+        self.conclude(ending);
+        self.exit_status().unwrap_or(own)
     }
 
-    /// Ends a run that has had an error.
+    /// Ends a run that cannot go on after an error, even one that is suppressed.
     pub fn stop(&mut self) -> ! {
         streams::flush_before_end();
-        self.conclude(Ending::Exit);
+        self.conclude(if self.findings.iter().any(Finding::fails) {
+            Ending::Exit
+        } else {
+            Ending::Abort
+        });
         // SAFETY: it has no preconditions.
-        unsafe { libc::_exit(FAILED) }
+        unsafe { libc::_exit(self.exit_status().unwrap_or(options::FAILED.into())) }
     }
 }
 
-/// A program may well crash on the values that a finding is about. It still gets its summary.
-pub fn catch_crashes() {
+/// A program may well crash or hang on the values that a finding is about. It still gets its summary.
+fn catch_signals() {
     static ONCE: Once = Once::new();
-    ONCE.call_once(|| signals::install::<Reports>(signals::FAULTS));
+    ONCE.call_once(|| {
+        signals::install::<Reports>(signals::FAULTS.into_iter().chain(signals::REQUESTS))
+    });
 }
 
 impl signals::Outputs for Reports {
-    /// This waits for the lock, unless the interrupted thread holds it. Trying again would not help.
+    /// This waits for the lock, unless the interrupted thread holds it.
     fn write() -> bool {
-        ledger::with(|ledger| ledger.reports.conclude(Ending::Abort));
-        true
+        ledger::with(|ledger| ledger.reports.final_status(Ending::Abort, 0)).is_some()
     }
 }

@@ -2,10 +2,16 @@
 
 mod draft;
 mod ending;
+pub mod failure;
+pub mod formats;
 pub mod merge;
-mod render;
+pub mod outputs;
+pub mod render;
+pub mod roster;
 mod schema;
 mod source;
+pub mod summary;
+pub mod suppressions;
 mod suspects;
 mod types;
 mod unwatched;
@@ -15,9 +21,7 @@ mod wording;
 use std::collections::BTreeSet;
 
 use lighter_core::{Name, Site};
-use lighter_os::output::Output;
-use lighter_os::settings::Form;
-use lighter_symbols::Line;
+use lighter_symbols::{Line, names};
 use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
@@ -74,6 +78,8 @@ struct Origin {
     what: &'static str,
     /// Where the compiler says that it is.
     written: Option<Line>,
+    /// And in which function.
+    function: Option<String>,
     /// An address within the call; zero if there is none.
     caller: usize,
     launches: u64,
@@ -88,11 +94,9 @@ struct Variable {
 
 #[derive(Default)]
 pub struct Reports {
-    pub format: Form,
-    /// The file to write to, in place of stderr. Several processes may share it.
-    pub output: Option<Output>,
+    outputs: outputs::Outputs,
     /// The process that the findings are of.
-    pub process: u32,
+    process: u32,
     /// The objects whose code is checked.
     objects: Vec<Object>,
     declarations: types::Declarations,
@@ -107,6 +111,8 @@ pub struct Reports {
     known: FxHashMap<Key, usize>,
     suspects: suspects::Suspects,
     unwatched: BTreeSet<Unwatched>,
+    /// Why constructs cannot run on a device that is checked.
+    no_device: Option<String>,
     /// It changes with each construct, and a finding counts once in each.
     occasion: u64,
     last_launch: Step,
@@ -130,7 +136,10 @@ impl Reports {
             let step = written.clone().filter(|at| !at.path.is_empty()).map_or(new, known);
             if step == new {
                 let caller = caller.saturating_sub(1);
-                self.origins.push(Origin { what, written, caller, launches: 0 });
+                // SAFETY: as above.
+                let function =
+                    unsafe { token::function(site) }.map(|name| names::short(&name.to_string()));
+                self.origins.push(Origin { what, written, function, caller, launches: 0 });
             }
             step
         })
@@ -138,6 +147,14 @@ impl Reports {
 
     fn origin(&self, step: Step) -> Option<&Origin> {
         self.origins.get((step.0 as usize).checked_sub(1)?)
+    }
+
+    fn function_of(&self, step: Step) -> Option<String> {
+        let Origin { function, caller, .. } = self.origin(step)?;
+        let symbol = || Some(self.object_at(*caller)?.symbol(*caller));
+        function
+            .clone()
+            .or_else(|| Place { symbol: symbol(), ..Place::default() }.function().map(Into::into))
     }
 
     pub fn caller(&self, step: Step) -> usize {
@@ -218,15 +235,12 @@ impl Reports {
                 u64::from(std::mem::replace(&mut finding.occasion, self.occasion) != self.occasion);
         } else if !self.ended {
             let finding = describe(self);
-            if self.format == Form::Text {
-                self.write(&render::finding(&finding));
-            }
             self.known.insert(key, self.findings.len());
-            self.findings.push(finding);
-            ending::catch_crashes();
+            self.announce(finding, key.1);
         }
     }
 
+    /// Suppressed ones too.
     pub fn has_errors(&self) -> bool {
         self.findings.iter().any(Finding::is_error)
     }
@@ -236,6 +250,7 @@ impl Reports {
         (self.is_child, self.process) = (true, std::process::id());
         self.findings.clear();
         self.known.clear();
+        self.outputs.forked();
     }
 
     pub fn is_child(&self) -> bool {

@@ -1,11 +1,47 @@
-//! Findings as text and as JSON.
+//! A finding as text.
 
 use std::fmt::{self, Display, Formatter};
+use std::io::IsTerminal;
+use std::ops::Range;
 
-use lighter_os::log::count;
-use lighter_tool_api::rank;
+use annotate_snippets::renderer::{DEFAULT_HELP_STYLE, DEFAULT_LINE_NUM_STYLE, Style as Colour};
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Renderer, Snippet};
+use lighter_core::text::source::Text;
+use lighter_os::settings;
 
-use super::schema::{Finding, Place, Run};
+use super::schema::{Finding, Place};
+
+/// The columns that a line number is right-aligned in.
+const GUTTER: usize = 5;
+/// Source lines are cut when they are read, and need not be cut again.
+const WIDTH: usize = 1000;
+
+/// Whether text has colours.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Style {
+    #[default]
+    Plain,
+    Coloured,
+}
+
+impl Style {
+    /// Colours on a terminal, unless the user has turned them off.
+    pub fn of(stream: &impl IsTerminal) -> Self {
+        let is_off = settings::text("NO_COLOR").is_some()
+            || settings::text("TERM").is_some_and(|name| name == "dumb");
+        if stream.is_terminal() && !is_off { Self::Coloured } else { Self::Plain }
+    }
+
+    fn render(self, group: Group<'_>) -> String {
+        let renderer = if self == Self::Coloured { Renderer::styled() } else { Renderer::plain() };
+        renderer.term_width(WIDTH).render(&[group])
+    }
+
+    fn paint(self, colour: Colour, text: &str) -> String {
+        if self == Self::Coloured { format!("{colour}{text}{colour:#}") } else { text.into() }
+    }
+}
 
 impl Display for Place {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
@@ -17,91 +53,101 @@ impl Display for Place {
     }
 }
 
-/// The source lines of a place, with a caret under its column if `point`.
-fn excerpt(place: &Place, point: bool) -> String {
-    let lines =
-        place.source.iter().flat_map(|source| source.lines()).zip(place.line.unwrap_or(0)..);
-    let mut text: String = lines.map(|(line, number)| format!("{number:5} | {line}\n")).collect();
-    if let (true, Some(source), Some(column)) = (point, &place.source, place.column) {
-        let before = source.bytes().take(column as usize - 1).filter(|byte| byte & 0xc0 != 0x80);
-        let blank: String = before.map(|byte| if byte == b'\t' { '\t' } else { ' ' }).collect();
-        text += &format!("      | {blank}^\n");
-    }
-    text
+/// One line, free of control characters: a merged report may come from anywhere.
+pub fn line(text: impl Display) -> String {
+    format!("{}\n", Text(text.to_string().as_bytes()))
 }
 
-fn process() -> String {
-    rank::rank().map(|rank| format!(" (rank {rank})")).unwrap_or_default()
+/// The class, the variable and the directive.
+pub fn label(finding: &Finding) -> String {
+    let variable = finding.variable.as_ref().map(|name| format!(" of `{name}`"));
+    let place = finding.directive.as_ref().map(|place| format!(" at {place}"));
+    [finding.class.clone(), variable.unwrap_or_default(), place.unwrap_or_default()].concat()
 }
 
-/// The first and the last line of a finding.
-pub fn frame(finding: &Finding, process: &str) -> [String; 2] {
-    let Finding { severity, class, message, help, .. } = finding;
-    [format!("{severity}[{class}]{process}: {message}"), format!("  help: {help}")]
+/// `process` follows the class, as in ` (rank 3)`.
+pub fn finding(finding: &Finding, process: &str, style: Style) -> String {
+    heading(finding, finding.directive.as_ref(), process, style) + &body(finding, style)
 }
 
-pub fn finding(finding: &Finding) -> String {
-    let [heading, help] = frame(finding, &process());
-    let mut text = heading + "\n";
-    if let Some(place) = &finding.directive {
-        text += &format!("  --> {place}\n{}", excerpt(place, false));
-    }
+/// The title, and the arrow that points at `place`.
+pub fn heading(finding: &Finding, place: Option<&Place>, process: &str, style: Style) -> String {
+    let class = Text(finding.class.as_bytes()).to_string();
+    let title = level(finding).primary_title(&finding.message).id(class).footnote(process);
+    let arrow = place
+        .map(|place| format!("  {} {}", style.paint(DEFAULT_LINE_NUM_STYLE, "-->"), line(place)));
+    style.render(Group::with_title(title)) + "\n" + &arrow.unwrap_or_default()
+}
+
+/// All that follows the heading, and an empty line.
+pub fn body(finding: &Finding, style: Style) -> String {
+    let show = |place: &Place, mark| excerpt(place, mark, level(finding), style);
+    let mut text = String::new();
+    text.extend(finding.directive.iter().map(|place| show(place, list_item(finding, place))));
     if let Some(place) = &finding.access {
         let who = finding.thread.zip(finding.team);
         let who = who.map(|(thread, team)| format!(", in thread {thread} of team {team}"));
-        text += &format!(
-            "  the access is at {place}{}\n{}",
-            who.unwrap_or_default(),
-            excerpt(place, true)
-        );
+        text += &line(format_args!("  the access is at {place}{}", who.unwrap_or_default()));
+        text += &show(place, token(place));
+    }
+    text += &stack(finding);
+    if let Some(place) = &finding.used {
+        text +=
+            &(line(format_args!("  the value is used at {place}")) + &show(place, token(place)));
     }
     for note in &finding.history {
-        let shown = finding.directive.as_ref() == Some(&note.place);
-        let source = if shown { String::new() } else { excerpt(&note.place, false) };
-        text += &format!("  {} at {}\n{source}", note.event, note.place);
+        text += &line(format_args!("  {} at {}", note.event, note.place));
+        text.extend(
+            (finding.directive.as_ref() != Some(&note.place)).then(|| show(&note.place, None)),
+        );
     }
-    text + &help + "\n\n"
+    text + &format!("  {}: {}\n", style.paint(DEFAULT_HELP_STYLE, "help"), line(&finding.help))
 }
 
-fn errors_and_warnings(findings: &[Finding]) -> (u64, u64) {
-    let errors = findings.iter().filter(|finding| finding.is_error()).count();
-    (errors as u64, (findings.len() - errors) as u64)
+fn level(finding: &Finding) -> Level<'static> {
+    if finding.is_error() { Level::ERROR } else { Level::WARNING }
 }
 
-/// The counts. Those of a program that died must not pass for a clean result.
-fn totals(findings: &[Finding], kernels: u64, died: bool) -> String {
-    let (errors, warnings) = errors_and_warnings(findings);
-    let (errors, warnings) = (count(errors, "error"), count(warnings, "warning"));
-    let runs = count(kernels, "kernel run");
-    match died {
-        true => format!("incomplete: the program died after {runs} ({errors}, {warnings} so far)"),
-        false => format!("{errors} and {warnings} in {runs}"),
-    }
+fn stack(finding: &Finding) -> String {
+    let calls = finding.stack.iter().enumerate().map(|(depth, call)| match &call.function {
+        Some(function) => line(format_args!("    #{depth} {function} at {}", call.place)),
+        None => line(format_args!("    #{depth} {}", call.place)),
+    });
+    finding.stack.first().map(|_| line("  call stack:")).into_iter().chain(calls).collect()
 }
 
-pub fn summary(findings: &[Finding], kernels: u64, died: bool) -> String {
-    let mut text = format!("lighter check{}: {}\n", process(), totals(findings, kernels, died));
-    for finding in findings {
-        let variable =
-            finding.variable.as_ref().map(|name| format!(" of `{name}`")).unwrap_or_default();
-        let place =
-            finding.directive.as_ref().map(|place| format!(" at {place}")).unwrap_or_default();
-        text +=
-            &format!("  {}{variable}{place}, {}\n", finding.class, count(finding.count, "time"));
-    }
-    let lacks_lines = |finding: &Finding| match &finding.directive {
-        Some(place) => place.file.is_none(),
-        None => !lighter_symbols::has_lines(0),
+/// The source lines of a place, with the bytes `mark` underlined.
+fn excerpt(place: &Place, mark: Option<Range<usize>>, level: Level<'_>, style: Style) -> String {
+    let Some((source, first)) = place.source.as_deref().zip(place.line) else {
+        return String::new();
     };
-    if findings.iter().any(lacks_lines) {
-        text += "  Compile with -g to see the names of variables and their source lines.\n";
-    }
-    text
+    let snippet = Snippet::<Annotation<'_>>::source(source).line_start(first as usize).fold(false);
+    let snippet = snippet.annotations(mark.map(|span| AnnotationKind::Primary.span(span)));
+    let last = first as usize + source.lines().count().saturating_sub(1);
+    let indent = " ".repeat(GUTTER.saturating_sub(last.to_string().len()));
+    // The first line is an empty one of the gutter.
+    let text = style.render(Group::with_level(level).element(snippet));
+    text.lines().skip(1).map(|line| format!("{indent}{line}\n")).collect()
 }
 
-/// One line.
-pub fn json(findings: &[Finding], kernel_runs: u64, died: bool) -> String {
-    let (errors, warnings) = errors_and_warnings(findings);
-    let run = Run { errors, warnings, kernel_runs, died, rank: rank::rank(), findings };
-    serde_json::to_string(&run).expect("it has no maps") + "\n"
+fn is_in_word(letter: char) -> bool {
+    letter.is_alphanumeric() || letter == '_'
+}
+
+/// The word, or else the character, at a place's column.
+fn token(place: &Place) -> Option<Range<usize>> {
+    let start = place.before_column()?.len();
+    let rest = place.source.as_ref()?[start..].lines().next()?;
+    let word = rest.find(|letter| !is_in_word(letter)).unwrap_or(rest.len());
+    Some(start..start + word.max(rest.chars().next()?.len_utf8()))
+}
+
+/// Where the clauses of a directive name the variable.
+fn list_item(finding: &Finding, directive: &Place) -> Option<Range<usize>> {
+    let (source, item) = (directive.source.as_ref()?, finding.variable.as_deref()?);
+    let mut spans = source.match_indices(item).map(|(start, _)| start..start + item.len());
+    spans.find(|span| {
+        let (before, after) = (&source[..span.start], &source[span.end..]);
+        before.contains('(') && !before.ends_with(is_in_word) && !after.starts_with(is_in_word)
+    })
 }
