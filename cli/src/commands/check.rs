@@ -119,6 +119,7 @@ fn summarize(job: &Job) {
     if job.reports() > 1 {
         eprintln!("lighter check ({} processes): {}", job.reports(), job.totals());
     }
-    let failures = job.failures().into_iter().filter(|_| job.reports() != 1);
+    let is_said = job.reports() == 1 && !job.has_checked();
+    let failures = job.failures().into_iter().filter(|_| !is_said);
     failures.chain(job.notes()).for_each(|line| eprintln!("lighter check: {line}"));
 }

@@ -18,7 +18,7 @@ fn a_site_is_reported_once_with_its_count() {
     let outcome = check(&[], &program()).finish().exits(1).prints("^sum 0$");
     assert_eq!(outcome.stderr.matches("error[stale-device-read]").count(), 1);
     outcome
-        .prints(r"^   11 \| #pragma omp target map\(to: input\) \\\n   12 \|     map\(tofrom: sum\)$")
+        .prints(r"^   11 \| #pragma omp target map\(to: input\) \\\n      \| +\^{5}\n   12 \|     map\(tofrom: sum\)$")
         .prints(r"^  the access is at .*repeated.c:13:")
         .prints(r"^  mapped and last copied in at .*repeated.c:8:1$")
         .prints(r"help: .*`#pragma omp target update to\(input\)`")

@@ -2,6 +2,7 @@
 
 mod cases;
 mod command;
+mod gate;
 mod mutation;
 
 use std::path::{Path, PathBuf};

@@ -121,13 +121,15 @@ fn excerpt(place: &Place, mark: Option<Range<usize>>, level: Level<'_>, style: S
     let Some((source, first)) = place.source.as_deref().zip(place.line) else {
         return String::new();
     };
+    let shown = source.lines().count() + usize::from(mark.is_some());
     let snippet = Snippet::<Annotation<'_>>::source(source).line_start(first as usize).fold(false);
     let snippet = snippet.annotations(mark.map(|span| AnnotationKind::Primary.span(span)));
     let last = first as usize + source.lines().count().saturating_sub(1);
     let indent = " ".repeat(GUTTER.saturating_sub(last.to_string().len()));
-    // The first line is an empty one of the gutter.
     let text = style.render(Group::with_level(level).element(snippet));
-    text.lines().skip(1).map(|line| format!("{indent}{line}\n")).collect()
+    // The renderer frames the source with empty lines, which hold only the gutter.
+    let lines = Vec::from_iter(text.lines().skip(1));
+    lines[..lines.len().min(shown)].iter().map(|line| format!("{indent}{line}\n")).collect()
 }
 
 fn is_in_word(letter: char) -> bool {

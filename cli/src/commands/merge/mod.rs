@@ -1,20 +1,21 @@
 //! `lighter merge`
 
+mod checks;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lighter_check::{Author, Job, Style};
-use lighter_os::log::count;
 use lighter_os::output::Output;
 use lighter_profile::report::{Merger, Report};
-use lighter_tool_api::rank;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::{outputs, verdict, warn};
+use self::checks::Check;
+pub use self::checks::FoundErrors;
+use crate::{verdict, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,18 +42,6 @@ struct Inputs<'a> {
     empty: Vec<&'a Path>,
 }
 
-/// The report of one checked process.
-struct Check<'a> {
-    path: &'a Path,
-    author: Author,
-    text: Vec<u8>,
-}
-
-/// It holds the status to exit with.
-#[derive(Debug, thiserror::Error)]
-#[error("the checks found errors")]
-pub struct FoundErrors(pub u8);
-
 const FOREIGN: &str = "it is not from `--json`";
 
 /// What tells the kinds of report apart.
@@ -71,7 +60,7 @@ pub fn main(args: &Args) -> Result<()> {
         (true, true) => bail!("there is no report to merge: {}", is_empty(&args.files[0])),
         (false, false) => bail!("profiles and checks cannot be merged with each other"),
         (false, true) => merge_profiles(args, inputs),
-        (true, false) => merge_checks(args, &inputs),
+        (true, false) => checks::merge(args, &inputs),
     }
 }
 
@@ -135,62 +124,6 @@ fn save_page(path: &Path, page: &str, inputs: &[PathBuf]) -> Result<()> {
 fn holds_json(path: &Path) -> bool {
     let mut first = [0];
     File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first == *b"{"
-}
-
-fn merge_checks(args: &Args, inputs: &Inputs<'_>) -> Result<()> {
-    ensure!(args.html.is_none(), "--html is for profiles");
-    let mut job = Job::new(args.verdict.suppressions()?);
-    for Check { path, text, .. } in latest(&inputs.checks) {
-        job.add(text).with_context(|| format!("cannot read {path:?}"))?;
-    }
-    // A launcher's own `lighter check -o` makes the file that its ranks only take their names from.
-    let names_ranks =
-        |path: &Path| inputs.checks.iter().any(|check| rank::shared_path(check.path) == path);
-    for path in inputs.empty.iter().filter(|path| !names_ranks(path)) {
-        job.lacks(format!("incomplete: {}", is_empty(path)));
-    }
-    save_files(args, &job)?;
-    print(&if args.json { job.json() } else { job.text(Style::of(&io::stdout())) })?;
-    let status = args.verdict.error_status();
-    ensure!(job.errors() == 0 || status == 0, FoundErrors(status));
-    ensure!(job.failures().is_empty(), "the checks are incomplete");
-    Ok(())
-}
-
-/// The reports, but for those that an earlier run has left in the same files.
-fn latest<'a>(checks: &'a [Check<'a>]) -> Vec<&'a Check<'a>> {
-    let mut authors = BTreeMap::<_, Vec<_>>::new();
-    for check in checks {
-        authors.entry(rank::shared_path(check.path)).or_default().push(&check.author);
-    }
-    let is_old =
-        |check: &&Check<'_>| check.author.is_superseded(&authors[&rank::shared_path(check.path)]);
-    let (old, new): (Vec<_>, Vec<_>) = checks.iter().partition(is_old);
-    if let Some(Check { path, .. }) = old.first() {
-        warn(format!(
-            "leaving out {} of earlier runs, the first in {path:?}",
-            count(old.len() as u64, "report")
-        ));
-    }
-    new
-}
-
-fn save_files(args: &Args, job: &Job) -> Result<()> {
-    let files = args.verdict.files();
-    // `--sarif c.*` takes the first report for the output.
-    for (_, path) in &files {
-        ensure!(!holds_report(path), "cannot write {path:?}: it holds a report");
-    }
-    let inputs = args.files.iter().cloned().chain(args.verdict.suppressions_file());
-    let inputs = Vec::from_iter(inputs.map(Into::into));
-    outputs::prepare(files.iter().map(|(_, path)| path.clone()), &inputs)?;
-    files.iter().try_for_each(|(format, path)| verdict::save(job, *format, path, &inputs))
-}
-
-fn holds_report(path: &Path) -> bool {
-    let bytes = if path.is_file() { fs::read(path).unwrap_or_default() } else { Vec::new() };
-    let first = serde_json::Deserializer::from_slice(&bytes).into_iter::<Kind>().next();
-    matches!(first, Some(Ok(Kind { findings: Some(_), .. })))
 }
 
 fn warn_of_gaps(ranks: &BTreeSet<u32>) {

@@ -1,17 +1,16 @@
 //! The findings of `lighter check` in all processes of a job, each listed once.
 
+mod output;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::de::Error;
-use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
 
-use super::formats::Outcome;
-use super::render::{self, Style};
-use super::roster::{Roster, runs_of};
+use super::roster::Roster;
 use super::schema::{Finding, Place, Run, Unwatched, VERSION};
+use super::summary;
 use super::suppressions::Suppressions;
-use super::{summary, unwatched};
 
 /// The merged reports.
 #[derive(Default)]
@@ -21,6 +20,8 @@ pub struct Job {
     reports: u32,
     /// The ranks that have a report.
     ranks: BTreeSet<u32>,
+    /// The command lines of the processes that are only numbered as if they were ranks.
+    commands: BTreeMap<u32, String>,
     roster: Roster,
     /// The ranks whose programs died, so that their checks are incomplete.
     died: BTreeSet<u32>,
@@ -43,21 +44,6 @@ struct Merged {
     /// That rank's own fields, which may be those of another version.
     fields: Map<String, Value>,
     ranks: BTreeSet<u32>,
-}
-
-#[derive(Serialize)]
-struct Json<'a> {
-    version: u32,
-    errors: usize,
-    warnings: usize,
-    kernel_runs: u64,
-    ranks: &'a BTreeSet<u32>,
-    died: &'a BTreeSet<u32>,
-    incomplete: Vec<String>,
-    findings: Vec<&'a Merged>,
-    suppressed: Vec<&'a Merged>,
-    unused_suppressions: Vec<String>,
-    unwatched: &'a BTreeSet<Unwatched>,
 }
 
 impl Job {
@@ -95,6 +81,8 @@ impl Job {
         self.reports += 1;
         self.busy += u32::from(!run.idle);
         self.ranks.insert(rank);
+        let serial = run.process.as_ref().filter(|_| run.rank.is_none());
+        self.commands.extend(serial.map(|process| (rank, process.command.join(" "))));
         self.roster.add(run.rank, run.process.as_ref());
         self.kernel_runs = self.kernel_runs.saturating_add(run.kernel_runs);
         match &run.nothing_checked {
@@ -143,114 +131,9 @@ impl Job {
     pub fn errors(&self) -> usize {
         self.findings.values().filter(|merged| merged.finding.fails()).count()
     }
-
-    fn listed(&self, suppressed: bool) -> Vec<&Merged> {
-        self.findings.values().filter(|merged| merged.finding.suppressed == suppressed).collect()
-    }
-
-    fn all(&self) -> Vec<&Finding> {
-        self.findings.values().map(|merged| &merged.finding).collect()
-    }
-
-    /// Why the job cannot pass, whatever has been found.
-    pub fn failures(&self) -> Vec<String> {
-        let died = (!self.died.is_empty())
-            .then(|| format!("incomplete: the program died in ranks {}", runs_of(&self.died)));
-        let unchecked = self.unchecked.iter().map(|(why, ranks)| {
-            format!("{} (ranks {})", summary::nothing_checked(why), runs_of(ranks))
-        });
-        died.into_iter()
-            .chain(unchecked)
-            .chain(self.roster.absences())
-            .chain(self.gaps.clone())
-            .collect()
-    }
-
-    fn unused(&self) -> Vec<String> {
-        let mut unused = self.suppressions.unused(&self.all());
-        // The processes may have read the same file under another path.
-        unused
-            .extend(self.unused.iter().flatten().filter(|_| self.suppressions.is_empty()).cloned());
-        unused
-    }
-
-    /// The warnings that only the whole job can give.
-    pub fn notes(&self) -> Vec<String> {
-        let idle = (self.busy == 0 && self.failures().is_empty()).then(|| summary::IDLE.into());
-        idle.into_iter().chain(self.unused().iter().map(summary::unused_suppression)).collect()
-    }
-
-    /// The counts.
-    pub fn totals(&self) -> String {
-        let (errors, suppressed) = (self.errors(), self.listed(true).len());
-        let (warnings, runs) = (self.listed(false).len() - errors, self.kernel_runs);
-        let suppressed =
-            if suppressed > 0 { format!(", suppressed {suppressed}") } else { String::new() };
-        format!("errors {errors}, warnings {warnings}, kernel runs {runs}{suppressed}")
-    }
-
-    /// What the files are written from.
-    pub fn outcome(&self) -> Outcome<'_> {
-        let json = Json {
-            version: VERSION,
-            errors: self.errors(),
-            warnings: self.listed(false).len() - self.errors(),
-            kernel_runs: self.kernel_runs,
-            ranks: &self.ranks,
-            died: &self.died,
-            incomplete: self.failures(),
-            findings: self.listed(false),
-            suppressed: self.listed(true),
-            unused_suppressions: self.unused(),
-            unwatched: &self.unwatched,
-        };
-        Outcome {
-            name: "lighter check".into(),
-            findings: self.all(),
-            failures: self.failures(),
-            notes: [unwatched::lines(&self.unwatched), self.notes()].concat(),
-            json: serde_json::to_string(&json).expect("its keys are strings") + "\n",
-        }
-    }
-
-    /// One line of JSON.
-    pub fn json(&self) -> String {
-        self.outcome().json
-    }
-
-    /// The findings and a summary.
-    pub fn text(&self, style: Style) -> String {
-        let Outcome { failures, notes, .. } = self.outcome();
-        let totals = format!("lighter check ({} ranks): {}", self.ranks.len(), self.totals());
-        let summary = [totals].into_iter().chain(failures).chain(notes).map(render::line);
-        self.listed(false).into_iter().map(|merged| merged.text(style)).chain(summary).collect()
-    }
 }
 
 /// The place of its directive, without the column.
 fn line_of(finding: &Finding) -> Place {
     Place { column: None, ..finding.directive.clone().unwrap_or_default() }
-}
-
-impl Merged {
-    fn text(&self, style: Style) -> String {
-        let Self { finding, ranks, .. } = self;
-        let counts = format!("  count {}, in ranks {}\n", finding.count, runs_of(ranks));
-        render::heading(finding, Some(&line_of(finding)), "", style)
-            + &counts
-            + &render::body(finding, style)
-    }
-}
-
-impl Serialize for Merged {
-    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        const LEADING: [&str; 8] =
-            ["class", "severity", "message", "variable", "directive", "help", "count", "ranks"];
-        let mut fields = self.fields.clone();
-        fields.insert("count".into(), self.finding.count.into());
-        fields.insert("ranks".into(), self.ranks.iter().copied().collect());
-        let leading =
-            LEADING.map(|name| (name.to_owned(), fields.remove(name).unwrap_or_default()));
-        out.collect_map(leading.into_iter().chain(fields))
-    }
 }
