@@ -4,6 +4,7 @@ mod arena;
 mod chunk;
 mod compare;
 mod derived;
+mod failure;
 mod faults;
 mod heap;
 mod host;

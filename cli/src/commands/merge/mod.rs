@@ -1,16 +1,21 @@
 //! `lighter merge`
 
+mod checks;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
-use lighter_check::Job;
 use lighter_os::output::Output;
 use lighter_profile::report::{Merger, Report};
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+
+use self::checks::Check;
+pub use self::checks::FoundErrors;
+use crate::{verdict, warn};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,6 +25,8 @@ pub struct Args {
     /// Also write the merged profile as a page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
+    #[command(flatten)]
+    verdict: verdict::Args,
     /// What each rank's `lighter profile --json` or `lighter check --json` wrote
     #[arg(value_name = "FILE", required = true)]
     files: Vec<PathBuf>,
@@ -30,8 +37,12 @@ struct Inputs<'a> {
     profiles: Merger,
     /// The file of each rank's profile.
     sources: BTreeMap<u32, &'a Path>,
-    checks: Job,
+    checks: Vec<Check<'a>>,
+    /// The files that hold no report.
+    empty: Vec<&'a Path>,
 }
+
+const FOREIGN: &str = "it is not from `--json`";
 
 /// What tells the kinds of report apart.
 #[derive(Deserialize)]
@@ -45,30 +56,32 @@ pub fn main(args: &Args) -> Result<()> {
     for path in &args.files {
         inputs.read(path).with_context(|| format!("cannot read {path:?}"))?;
     }
-    match (inputs.sources.is_empty(), inputs.checks.ranks.is_empty()) {
-        (true, true) => bail!("there is no report to merge"),
+    match (inputs.sources.is_empty(), inputs.checks.is_empty()) {
+        (true, true) => bail!("there is no report to merge: {}", is_empty(&args.files[0])),
         (false, false) => bail!("profiles and checks cannot be merged with each other"),
         (false, true) => merge_profiles(args, inputs),
-        (true, false) => merge_checks(args, &inputs.checks),
+        (true, false) => checks::merge(args, &inputs),
     }
+}
+
+fn is_empty(path: &Path) -> String {
+    format!("{path:?} is empty: its process used no device, or was killed")
 }
 
 impl<'a> Inputs<'a> {
     /// A file holds one report, or several one after another.
     fn read(&mut self, path: &'a Path) -> Result<()> {
-        const FOREIGN: &str = "it is not from `--json`";
         let bytes = fs::read(path)?;
-        if bytes.trim_ascii().is_empty() {
-            eprintln!(
-                "lighter: warning: {path:?} is empty: its process used no device, or was killed"
-            );
-        }
+        self.empty.extend(bytes.trim_ascii().is_empty().then_some(path));
         let (mut kinds, mut start) = (serde_json::Deserializer::from_slice(&bytes).into_iter(), 0);
         while let Some(Kind { ranks, findings }) = kinds.next().transpose().context(FOREIGN)? {
             ensure!(ranks.is_none(), "it has been merged already");
             let text = &bytes[std::mem::replace(&mut start, kinds.byte_offset())..start];
             match findings {
-                Some(_) => self.checks.add(text).context(FOREIGN)?,
+                Some(_) => {
+                    let author = serde_json::from_slice(text).context(FOREIGN)?;
+                    self.checks.push(Check { path, author, text: text.into() });
+                }
                 None => self.add_profile(path, serde_json::from_slice(text).context(FOREIGN)?)?,
             }
         }
@@ -87,6 +100,8 @@ impl<'a> Inputs<'a> {
 }
 
 fn merge_profiles(args: &Args, inputs: Inputs<'_>) -> Result<()> {
+    ensure!(!args.verdict.is_given(), "only --json and --html are for profiles");
+    inputs.empty.iter().for_each(|path| warn(is_empty(path)));
     warn_of_gaps(&inputs.sources.into_keys().collect());
     let job = inputs.profiles.finish();
     if let Some(path) = &args.html {
@@ -109,15 +124,6 @@ fn save_page(path: &Path, page: &str, inputs: &[PathBuf]) -> Result<()> {
 fn holds_json(path: &Path) -> bool {
     let mut first = [0];
     File::open(path).and_then(|mut file| file.read_exact(&mut first)).is_ok() && first == *b"{"
-}
-
-fn merge_checks(args: &Args, job: &Job) -> Result<()> {
-    ensure!(args.html.is_none(), "--html is for profiles");
-    warn_of_gaps(&job.ranks);
-    print(&if args.json { serde_json::to_string(job)? + "\n" } else { job.text() })?;
-    ensure!(job.errors == 0, "the checks found errors");
-    ensure!(job.died.is_empty(), "the checks are incomplete");
-    Ok(())
 }
 
 fn warn_of_gaps(ranks: &BTreeSet<u32>) {
