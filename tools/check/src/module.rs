@@ -7,7 +7,7 @@ use lighter_core::DeviceRange;
 use lighter_device_api::{Error, Kernel, Module};
 
 use crate::shadow::Span;
-use crate::{ledger, object};
+use crate::{code, ledger};
 
 /// The fields are dropped in order: an image's destructors run in its copies.
 pub struct CheckedModule {
@@ -22,7 +22,7 @@ enum Memory {
     Variables(Mutex<Vec<Span>>),
 }
 
-/// Where an image is, and the checking copies of its functions.
+/// Where an image is, and the addresses by which its checking copies are known.
 pub struct Rewritten {
     pub extent: Span,
     pub copies: Span,
@@ -50,10 +50,7 @@ impl Drop for CheckedModule {
 
 impl Drop for Rewritten {
     fn drop(&mut self) {
-        if !object::placed().iter().any(|placed| placed.holds(self.extent.start)) {
-            // SAFETY: only the image led there, and it has gone.
-            unsafe { libc::munmap(self.copies.start as _, self.copies.len()) };
-        }
+        code::close(&self.copies);
     }
 }
 

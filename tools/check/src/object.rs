@@ -1,8 +1,6 @@
 //! What the checker needs from the file of a loaded executable, library or image.
 
-use gimli::{
-    BaseAddresses, CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer, Reader, UnwindSection,
-};
+use gimli::{BaseAddresses, EhFrame, EndianSlice, LittleEndian};
 pub use lighter_symbols::{Object, Placed, placed};
 use object::{
     Object as _, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget,
@@ -10,15 +8,6 @@ use object::{
 };
 
 use crate::shadow::{self, Span};
-
-/// A function, as the unwinding tables list it.
-pub struct Function {
-    pub code: Span,
-    /// The bytes of filling that follow it.
-    pub padding: usize,
-    /// Where exceptions enter it.
-    pub landing_pads: Vec<usize>,
-}
 
 /// The memory that never changes.
 pub fn constants(object: &Object) -> Vec<Span> {
@@ -39,62 +28,6 @@ pub fn unwinding_tables(
     let bases = BaseAddresses::default().set_eh_frame(span.start as u64);
     // SAFETY: this section is loaded with its object.
     Some((EhFrame::new(unsafe { shadow::memory(&span) }, LittleEndian), bases))
-}
-
-/// The text section, and its functions in order.
-pub fn functions(object: &Object) -> Option<(Span, Vec<Function>)> {
-    let (text, (frames, bases)) = (section(object, ".text")?, unwinding_tables(object)?);
-    let (mut entries, mut functions) = (frames.entries(&bases), Vec::new());
-    while let Some(entry) = entries.next().ok()? {
-        let CieOrFde::Fde(partial) = entry else { continue };
-        let entry = partial.parse(EhFrame::cie_from_offset).ok()?;
-        let code = entry.initial_address() as usize..entry.end_address() as usize;
-        let landing_pads = match entry.lsda() {
-            Some(Pointer::Direct(table)) => landing_pads(object, table as usize, code.start),
-            Some(Pointer::Indirect(_)) => None,
-            None => Some(Vec::new()),
-        };
-        let inside = !code.is_empty() && text.start <= code.start && code.end <= text.end;
-        let padding = padding(&code, &text);
-        functions.extend(landing_pads.filter(|_| inside).map(|landing_pads| Function {
-            code,
-            padding,
-            landing_pads,
-        }));
-    }
-    functions.sort_unstable_by_key(|function| function.code.start);
-    functions.dedup_by(|next, earlier| {
-        earlier.padding = earlier.padding.min(next.code.start.saturating_sub(earlier.code.end));
-        next.code.start < earlier.code.end
-    });
-    Some((text, functions))
-}
-
-/// Reads a function's table of call sites, in the Itanium C++ ABI's form.
-fn landing_pads(object: &Object, table: usize, function: usize) -> Option<Vec<usize>> {
-    let (segment, _) = object.placed.segments.iter().find(|(span, _)| span.contains(&table))?;
-    // SAFETY: the bytes lie in a loaded segment.
-    let mut bytes =
-        EndianSlice::new(unsafe { shadow::memory(&(table..segment.end)) }, LittleEndian);
-    let omitted = gimli::DW_EH_PE_omit.0;
-    bytes.read_u8().ok().filter(|&own_base| own_base == omitted)?;
-    if bytes.read_u8().ok()? != omitted {
-        bytes.read_uleb128().ok()?;
-    }
-    let encoding = gimli::DwEhPe(bytes.read_u8().ok()?);
-    let size = bytes.read_uleb128().ok()?;
-    let (mut sites, mut pads) = (bytes.split(size as usize).ok()?, Vec::new());
-    while !sites.is_empty() {
-        let mut field = || match encoding {
-            gimli::DW_EH_PE_uleb128 => sites.read_uleb128().ok(),
-            gimli::DW_EH_PE_udata4 | gimli::DW_EH_PE_sdata4 => sites.read_u32().ok().map(u64::from),
-            _ => None,
-        };
-        let (_start, _length, pad) = (field()?, field()?, field()?);
-        pads.push(function + pad as usize);
-        sites.read_uleb128().ok()?;
-    }
-    Some(pads)
 }
 
 /// Calls `visit` with the name and the place of each relocation of one of these types.
@@ -143,16 +76,4 @@ pub fn variables(object: &Object) -> Vec<(Span, &str)> {
             Some((object.placed.span(symbol.address(), symbol.size()), symbol.name().ok()?))
         })
         .collect()
-}
-
-/// How many bytes of `int3` or `nop` lie between a function and the next multiple of 16.
-fn padding(code: &Span, text: &Span) -> usize {
-    use iced_x86::{Decoder, Mnemonic};
-    let gap = shadow::common(&(code.end..code.end.next_multiple_of(16)), text);
-    // SAFETY: the gap lies in the text section, which is loaded.
-    let filling = Decoder::new(64, unsafe { shadow::memory(&gap) }, 0).into_iter();
-    filling
-        .take_while(|at| matches!(at.mnemonic(), Mnemonic::Nop | Mnemonic::Int3))
-        .map(|at| at.len())
-        .sum()
 }

@@ -101,6 +101,7 @@ unsafe fn watch(placed: Placed) -> Result<Span, String> {
 }
 
 pub fn library_closing(addresses: &Span) {
+    code::close(addresses);
     REWRITTEN
         .lock()
         .unwrap_or_else(PoisonError::into_inner)

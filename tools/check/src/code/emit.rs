@@ -7,8 +7,12 @@ use iced_x86::{
 
 use super::assembler::{Assembler, Built, Op, RELATIVE};
 use super::flow::{self, Live};
+use super::functions::Function;
+use super::layout::{FunctionCopy, Home, Layout};
+use super::patches::Patches;
 use super::plan::Plan;
-use super::{is_call, jump_target, operand, trap};
+use super::text::Text;
+use super::{debugger, is_call, jump_target, operand, sets_frame_pointer, trap};
 use crate::access::{self, RED_ZONE, Side, Spill, Use};
 use crate::shadow::{self, Span, device};
 
@@ -45,11 +49,13 @@ struct Detour {
 
 pub struct Emitter<'a> {
     side: Side,
-    text: Span,
+    text: &'a Text,
+    is_debugged: bool,
     constants: &'a [Span],
     code: Vec<u8>,
     /// For each byte of the text, where its instruction's copy is; zero if nowhere.
     offsets: Vec<u32>,
+    functions: Vec<FunctionCopy>,
     links: Vec<Link>,
     detours: Vec<Detour>,
     factory: InstructionInfoFactory,
@@ -57,12 +63,25 @@ pub struct Emitter<'a> {
 }
 
 impl<'a> Emitter<'a> {
-    pub fn new(side: Side, text: Span, constants: &'a [Span]) -> Self {
+    pub fn new(side: Side, text: &'a Text, constants: &'a [Span]) -> Self {
         let header = [trap::route as *const () as usize, trap::failed as *const () as usize];
-        let (code, offsets) = (header.map(usize::to_le_bytes).concat(), vec![0; text.len()]);
+        let (code, offsets) = (header.map(usize::to_le_bytes).concat(), vec![0; text.span.len()]);
         let (factory, assembler) = (InstructionInfoFactory::new(), Assembler::new());
-        let (links, detours) = Default::default();
-        Self { side, text, constants, code, offsets, links, detours, factory, assembler }
+        let (functions, links, detours) = Default::default();
+        let is_debugged = debugger::is_expected();
+        Self {
+            side,
+            text,
+            is_debugged,
+            constants,
+            code,
+            offsets,
+            functions,
+            links,
+            detours,
+            factory,
+            assembler,
+        }
     }
 
     /// The bytes that [`install`](Self::install) needs: a [`trap::Table`], the offsets, the code.
@@ -74,44 +93,52 @@ impl<'a> Emitter<'a> {
         (size_of::<trap::Table>() + size_of_val(&self.offsets[..])).next_multiple_of(64)
     }
 
-    /// Puts it all in `home`, and returns what gives the address of an instruction's copy there.
-    /// Fails if a distance is too great.
+    /// Puts it all in `home`. Fails if a distance is too great.
     ///
     /// # Safety
     /// `home` is new, writable, aligned to a page, and of [`size`](Self::size) bytes at least.
-    pub unsafe fn install(self, home: &Span) -> Option<impl Fn(usize) -> usize + use<>> {
-        let base = home.start + self.code_start();
-        let Self { text, mut code, offsets, links, .. } = self;
-        let start = home.start as *mut trap::Table;
-        // SAFETY: `home` is new, aligned and large enough for the table and the offsets.
-        let installed = unsafe {
-            start.write(trap::Table { text: text.start, size: text.len(), code: base });
-            std::slice::from_raw_parts_mut(start.add(1).cast::<u32>(), text.len())
+    pub unsafe fn install(self, home: Home) -> Option<Layout> {
+        let code = home.0.start + self.code_start()..home.0.start + self.size();
+        let Self { text, code: mut bytes, offsets, functions, links, .. } = self;
+        let (text, table) = (text.span.clone(), home.0.start as *mut trap::Table);
+        // SAFETY: `home` is new, aligned and large enough for the table, the offsets and the code.
+        let (installed, room) = unsafe {
+            table.write(trap::Table { text: text.start, size: text.len(), code: code.start });
+            let installed = std::slice::from_raw_parts_mut(table.add(1).cast(), text.len());
+            (installed, shadow::memory_mut(&code))
         };
-        let copy_of = move |offsets: &[u32], addr: usize| {
-            let offset = offsets.get(addr.wrapping_sub(text.start)).filter(|&&offset| offset != 0);
-            offset.map_or(addr, |&offset| base + offset as usize)
-        };
-        for Link { at, lead, is_copy, to } in links {
-            let (at, to) = (at as usize, if is_copy { copy_of(&offsets, to) } else { to });
-            let distance = to.wrapping_sub(base + at + usize::from(lead)).cast_signed();
-            code[at..at + 4].copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
-        }
         hand_over(offsets, installed);
-        // SAFETY: `home` is new, and has room for the code after the offsets.
-        let room = unsafe { shadow::memory_mut(&(base..base + code.len())) };
-        hand_over(code, room);
-        Some(move |addr| copy_of(installed, addr))
+        let layout = Layout { home, text: text.start, offsets: installed, code, functions };
+        for Link { at, lead, is_copy, to } in links {
+            let (at, to) =
+                (at as usize, if is_copy { layout.copy_of(to).unwrap_or(to) } else { to });
+            let distance =
+                to.wrapping_sub(layout.code.start + at + usize::from(lead)).cast_signed();
+            bytes[at..at + 4].copy_from_slice(&i32::try_from(distance).ok()?.to_le_bytes());
+        }
+        hand_over(bytes, room);
+        Some(layout)
     }
 
-    pub fn function(&mut self, code: &[Instruction], plan: &Plan) {
-        let (Some(first), Some(last)) = (code.first(), code.last()) else { return };
-        let extent = first.ip() as usize..last.next_ip() as usize;
+    pub fn function(
+        &mut self,
+        function: &Function,
+        code: &[Instruction],
+        plan: &Plan,
+        patches: &Patches,
+    ) {
+        let (extent, start) = (function.code.clone(), self.code.len());
         let live = flow::live(code, self.side, &mut self.factory);
-        let red_zone = if code.iter().any(is_call) { 0 } else { RED_ZONE };
-        let framed = code.iter().take(4).any(sets_frame_pointer);
+        let is_single = function.is_single();
+        let red_zone = if is_single && code.iter().any(is_call) { 0 } else { RED_ZONE };
+        let framed = is_single && code.iter().take(4).any(sets_frame_pointer);
         for (at, instruction) in code.iter().enumerate() {
-            self.offsets[instruction.ip() as usize - self.text.start] = self.code.len() as u32;
+            let ip = instruction.ip() as usize;
+            self.offsets[ip - self.text.span.start] = self.code.len() as u32;
+            if self.is_debugged && plan.is_way(ip) {
+                // A breakpoint may be there. The patch leads back to just after this jump.
+                self.jump(Code::Jmp_rel32_64, Target::Original(ip));
+            }
             if !self.is_harmless(instruction, framed)
                 && let Some((what, size)) = operand::classify(&code[at..], &mut self.factory)
             {
@@ -123,10 +150,12 @@ impl<'a> Emitter<'a> {
                 top.set_ip(instruction.ip());
                 self.check(&top, Use::Return, 1, live[at], RED_ZONE);
             }
-            self.relocate(instruction, plan);
+            self.relocate(instruction, patches);
         }
         self.jump(Code::Jmp_rel32_64, Target::Copy(extent.end));
+        let body = start..self.code.len();
         std::mem::take(&mut self.detours).into_iter().for_each(|detour| self.detour(&detour));
+        self.functions.push(FunctionCopy { original: extent, body, end: self.code.len() });
     }
 
     /// A constant is never wrong, and nor is a kernel's own frame.
@@ -150,7 +179,9 @@ impl<'a> Emitter<'a> {
         live: Live,
         red_zone: i32,
     ) {
-        let (register, spills) = (live.spare().unwrap_or(Register::RAX), live.spare().is_none());
+        // An unwinder may need `rbp` after its last use, and a debugger any register.
+        let spare = live.spare().filter(|&spare| spare != Register::RBP && !self.is_debugged);
+        let (register, spills) = (spare.unwrap_or(Register::RAX), spare.is_none());
         let skipped = if spills || live.flags() { red_zone } else { 0 };
         let spill =
             Spill { skips_red_zone: skipped != 0, saves_rax: spills, saves_flags: live.flags() };
@@ -210,10 +241,10 @@ impl<'a> Emitter<'a> {
         self.within(Op::Jump(Code::Jmp_rel32_64), jumps[jumps.len() - 1]);
     }
 
-    fn relocate(&mut self, instruction: &Instruction, plan: &Plan) {
+    fn relocate(&mut self, instruction: &Instruction, patches: &Patches) {
         let (ip, size) = (instruction.ip() as usize, instruction.len());
         match instruction.flow_control() {
-            _ if is_call(instruction) && plan.is_intact(ip, size) => {
+            _ if is_call(instruction) && patches.is_free(&(ip..ip + size)) => {
                 self.jump(Code::Jmp_rel32_64, Target::Original(ip))
             }
             _ if is_call(instruction) => self.imitate_call(instruction),
@@ -234,9 +265,7 @@ impl<'a> Emitter<'a> {
     }
 
     fn copy(&mut self, instruction: &Instruction) {
-        // SAFETY: the instruction was decoded from these bytes.
-        let bytes =
-            unsafe { shadow::memory(&(instruction.ip() as usize..instruction.next_ip() as usize)) };
+        let bytes = self.text.bytes(&(instruction.ip() as usize..instruction.next_ip() as usize));
         let start = self.code.len();
         self.code.extend_from_slice(bytes);
         if instruction.is_ip_rel_memory_operand() {
@@ -262,8 +291,10 @@ impl<'a> Emitter<'a> {
             pushed = self.emit(push_return);
             self.emit(Op::OnStack(Code::Jmp_rm64, -8));
         }
-        self.aim(pushed, self.code.len());
-        self.code.extend(call.next_ip().to_le_bytes());
+        // The address is the operand of an instruction that never runs, so that all of a copy decodes.
+        let holder = Instruction::with2(Code::Mov_r64_imm64, Register::RAX, call.next_ip());
+        self.assembler.append(&mut self.code, holder);
+        self.aim(pushed, self.code.len() - 8);
     }
 
     /// Pushes the target of an indirect jump or call.
@@ -341,12 +372,6 @@ fn hand_over<T: Copy>(mut list: Vec<T>, room: &mut [T]) {
         list.truncate(rest);
         list.shrink_to_fit();
     }
-}
-
-fn sets_frame_pointer(instruction: &Instruction) -> bool {
-    instruction.mnemonic() == iced_x86::Mnemonic::Mov
-        && (instruction.op0_register(), instruction.op1_register())
-            == (Register::RBP, Register::RSP)
 }
 
 /// A return, or what may be a tail call.

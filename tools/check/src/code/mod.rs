@@ -6,62 +6,104 @@
 
 mod assembler;
 pub mod copies;
+mod debugger;
+mod discover;
 mod emit;
 mod flow;
+mod frames;
+mod functions;
+mod layout;
 mod operand;
+mod patches;
 mod plan;
+mod text;
 mod trap;
+mod unwinder;
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction};
+use iced_x86::{FlowControl, Instruction};
 
+pub use self::copies::close;
+pub use self::debugger::lighter_check_finding;
 use self::emit::Emitter;
-use self::plan::Plan;
+use self::functions::Function;
+use self::patches::Patches;
+use self::plan::{Arrivals, Plan, Refusal};
+use self::text::Text;
 use crate::access::Side;
-use crate::object::{self, Function, Object};
+use crate::ledger;
+use crate::object::{self, Object};
 use crate::shadow::{self, PAGE, Span};
 
 /// The farthest that a copy may lie from the start of its original.
 const REACH: usize = 3 << 29;
 
-/// Rewrites an object. Returns where the copies are.
+/// Rewrites an object, and has the summary name what is left out. Returns the addresses to [`close`].
 ///
 /// # Safety
 /// It is loaded, and no other thread is running its code.
 pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
-    let (text, functions) = object::functions(object).ok_or("it has no unwinding tables")?;
-    // SAFETY: the text section is loaded.
-    let original = unsafe { shadow::memory(&text) }.into();
-    let mut entries: Vec<_> = functions.iter().flat_map(outward_jumps).collect();
-    entries.sort_unstable();
-    let constants = object::constants(object);
-    let mut emitter = Emitter::new(side, text.clone(), &constants);
-    let mut plans = Vec::new();
-    for function in &functions {
-        let code: Vec<_> = decode(function).collect();
-        if let Some(plan) = Plan::new(function, &code, &entries) {
-            emitter.function(&code, &plan);
-            plans.push(plan);
-        }
-    }
-    let home =
-        room_near(&object.placed.extent(), emitter.size()).ok_or("there is no room near it")?;
-    // SAFETY: `home` is new and of the size asked for. The text stays executable, is writable while
-    // it is patched, and by the caller's promise is not running.
-    unsafe {
-        let copy_of = emitter.install(&home).ok_or("its data lies too far from its code")?;
-        protect(&home, libc::PROT_READ | libc::PROT_EXEC)?;
-        protect(&text, libc::PROT_READ | libc::PROT_WRITE | libc::PROT_EXEC)?;
-        plans.iter().for_each(|plan| plan.apply(&copy_of));
-        protect(&text, libc::PROT_READ | libc::PROT_EXEC)?;
-        copies::add(text, side, original, Box::new(copy_of));
-    }
-    Ok(home)
+    let extent = object.placed.extent();
+    // SAFETY: any other object that was at these addresses has been unloaded.
+    unsafe { copies::free_at(&extent) };
+    unwinder::install();
+    // SAFETY: the caller's promise.
+    let done = unsafe { rewrite_segments(object, side) };
+    done.inspect_err(|why| not_watched(&file_name(object), why)).map(|()| extent)
 }
 
-fn decode(Function { code, .. }: &Function) -> impl Iterator<Item = Instruction> {
-    // SAFETY: a function lies in the text section, which is loaded.
-    Decoder::with_ip(64, unsafe { shadow::memory(code) }, code.start as u64, DecoderOptions::NONE)
-        .into_iter()
+/// # Safety
+/// As for [`rewrite`].
+unsafe fn rewrite_segments(object: &Object, side: Side) -> Result<(), String> {
+    let texts = Text::all(object).ok_or("its file has no table of sections")?;
+    let functions: Option<Vec<_>> = texts.iter().map(|text| functions::all(object, text)).collect();
+    let functions = functions.ok_or("its unwinding tables are damaged")?;
+    let stops = debugger::is_expected().then(|| debugger::stops(object));
+    let arrivals = Arrivals::new(texts.iter().zip(&functions), stops);
+    for (text, functions) in texts.into_iter().zip(&functions) {
+        let constants = object::constants(object);
+        let mut emitter = Emitter::new(side, &text, &constants);
+        let mut patches = Patches::new(&text.span);
+        let mut copy = |function: &Function| {
+            let code: Vec<_> = text.decode(&function.code).collect();
+            let plan = Plan::new(function, &code, &arrivals, &mut patches)?;
+            emitter.function(function, &code, &plan, &patches);
+            plan.finish(&code, &mut patches)
+        };
+        // A function with no room for its patch may find some in the next, once that is copied.
+        let mut refused: Vec<_> = functions.iter().map(|it| (it, copy(it))).collect();
+        for (function, result) in &mut refused {
+            if *result == Err(Refusal::NoRoom) {
+                *result = copy(function);
+            }
+            _ = result.map_err(|why| not_watched(&name(object, function), why.text()));
+        }
+        let home = room_near(&object.placed.extent(), emitter.size());
+        let home = layout::Home(home.ok_or("there is no room near it")?);
+        // SAFETY: `home` is new and of the size asked for. By the caller's promise the text is not
+        // running.
+        let layout = unsafe {
+            let layout = emitter.install(home).ok_or("its data lies too far from its code")?;
+            protect(&layout.home.0, libc::PROT_READ | libc::PROT_EXEC)?;
+            patches.apply(&text, &layout)?;
+            layout
+        };
+        copies::add(text, side, layout, patches.springboards());
+    }
+    Ok(())
+}
+
+fn not_watched(what: &str, why: &str) {
+    ledger::with(|ledger| ledger.reports.not_watched(what, why));
+}
+
+fn name(object: &Object, function: &Function) -> String {
+    let place = object.symbol(function.code.start);
+    place.strip_suffix("+0x0").unwrap_or(&place).into()
+}
+
+fn file_name(object: &Object) -> String {
+    let path = &object.placed.path;
+    path.canonicalize().as_ref().unwrap_or(path).display().to_string()
 }
 
 /// Where a direct jump leads.
@@ -73,13 +115,21 @@ fn jump_target(instruction: &Instruction) -> Option<usize> {
     jumps.then(|| instruction.near_branch_target() as usize)
 }
 
+/// Where a direct jump or call leads.
+fn target(instruction: &Instruction) -> Option<usize> {
+    let called = instruction.is_call_near().then(|| instruction.near_branch_target() as usize);
+    called.or_else(|| jump_target(instruction))
+}
+
 fn is_call(instruction: &Instruction) -> bool {
     instruction.is_call_near() || instruction.is_call_near_indirect()
 }
 
-/// The places in other functions that this one jumps to: their starts, or their cold parts.
-fn outward_jumps(function: &Function) -> impl Iterator<Item = usize> {
-    decode(function).filter_map(|at| jump_target(&at)).filter(|to| !function.code.contains(to))
+fn sets_frame_pointer(instruction: &Instruction) -> bool {
+    use iced_x86::{Mnemonic, Register};
+    instruction.mnemonic() == Mnemonic::Mov
+        && (instruction.op0_register(), instruction.op1_register())
+            == (Register::RBP, Register::RSP)
 }
 
 /// New memory within a 32-bit distance of an object.

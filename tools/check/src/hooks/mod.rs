@@ -59,7 +59,7 @@ pub fn bypass_stubs(own: &Object, executable: &Object) {
 }
 
 /// `replacement` gets each import's name and present address.
-fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const ()>) {
+pub fn rebind(object: &Object, replacement: impl Fn(&[u8], usize) -> Option<*const ()>) {
     let sealed = &object.placed.sealed;
     let sealed = sealed.start..shadow::page_of(sealed.end).start.max(sealed.start);
     // SAFETY: the program only reads these pages, and they stay readable.

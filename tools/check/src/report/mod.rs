@@ -224,6 +224,7 @@ impl Reports {
             self.known.insert(key, self.findings.len());
             self.findings.push(finding);
             ending::catch_crashes();
+            crate::code::lighter_check_finding();
         }
     }
 
