@@ -15,6 +15,8 @@ pub enum Op {
     Push(Register),
     Pop(Register),
     PushFlags,
+    /// In the flags just pushed. It is set while a debugger steps, and must not come back later.
+    ClearTrapFlag,
     PopFlags,
     PushNumber(i32),
     /// `lea rsp, [rsp + bytes]`, which leaves the flags alone.
@@ -41,6 +43,7 @@ impl Op {
             Self::Push(register) => Instruction::with1(Code::Push_r64, register),
             Self::Pop(register) => Instruction::with1(Code::Pop_r64, register),
             Self::PushFlags => Ok(Instruction::with(Code::Pushfq)),
+            Self::ClearTrapFlag => Instruction::with2(Code::And_rm8_imm8, stack(1), 0xfe),
             Self::PopFlags => Ok(Instruction::with(Code::Popfq)),
             Self::PushNumber(number) => Instruction::with1(Code::Pushq_imm32, number),
             Self::MoveStack(by) => Instruction::with2(Code::Lea_r64_m, Register::RSP, stack(by)),

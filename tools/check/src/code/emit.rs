@@ -12,13 +12,15 @@ use super::layout::{FunctionCopy, Home, Layout};
 use super::patches::Patches;
 use super::plan::Plan;
 use super::text::Text;
-use super::{debugger, is_call, jump_target, operand, sets_frame_pointer, trap};
+use super::{debugger, is_call, jump_target, operand, route, sets_frame_pointer, trap};
 use crate::access::{self, RED_ZONE, Side, Spill, Use};
 use crate::shadow::{self, Span, device};
 
 /// The places of the words that precede the code.
 const ROUTER: usize = 0;
 const TRAP: usize = 8;
+
+const REP_PREFIX: u8 = 0xf3;
 
 /// Where four bytes of code lead.
 #[derive(Clone, Copy)]
@@ -64,7 +66,7 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     pub fn new(side: Side, text: &'a Text, constants: &'a [Span]) -> Self {
-        let header = [trap::route as *const () as usize, trap::failed as *const () as usize];
+        let header = [route::route as *const () as usize, trap::failed as *const () as usize];
         let (code, offsets) = (header.map(usize::to_le_bytes).concat(), vec![0; text.span.len()]);
         let (factory, assembler) = (InstructionInfoFactory::new(), Assembler::new());
         let (functions, links, detours) = Default::default();
@@ -84,13 +86,13 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    /// The bytes that [`install`](Self::install) needs: a [`trap::Table`], the offsets, the code.
+    /// The bytes that [`install`](Self::install) needs: a [`route::Table`], the offsets, the code.
     pub fn size(&self) -> usize {
         self.code_start() + self.code.len()
     }
 
     fn code_start(&self) -> usize {
-        (size_of::<trap::Table>() + size_of_val(&self.offsets[..])).next_multiple_of(64)
+        (size_of::<route::Table>() + size_of_val(&self.offsets[..])).next_multiple_of(64)
     }
 
     /// Puts it all in `home`. Fails if a distance is too great.
@@ -100,10 +102,10 @@ impl<'a> Emitter<'a> {
     pub unsafe fn install(self, home: Home) -> Option<Layout> {
         let code = home.0.start + self.code_start()..home.0.start + self.size();
         let Self { text, code: mut bytes, offsets, functions, links, .. } = self;
-        let (text, table) = (text.span.clone(), home.0.start as *mut trap::Table);
+        let (text, table) = (text.span.clone(), home.0.start as *mut route::Table);
         // SAFETY: `home` is new, aligned and large enough for the table, the offsets and the code.
         let (installed, room) = unsafe {
-            table.write(trap::Table { text: text.start, size: text.len(), code: code.start });
+            table.write(route::Table { text: text.start, size: text.len(), code: code.start });
             let installed = std::slice::from_raw_parts_mut(table.add(1).cast(), text.len());
             (installed, shadow::memory_mut(&code))
         };
@@ -191,6 +193,9 @@ impl<'a> Emitter<'a> {
         }
         if live.flags() {
             self.emit(Op::PushFlags);
+            if self.is_debugged {
+                self.emit(Op::ClearTrapFlag);
+            }
         }
         self.with_operand(instruction, spill.depth(), |at| {
             Instruction::with2(Code::Lea_r64_m, register, at)
@@ -207,12 +212,31 @@ impl<'a> Emitter<'a> {
         let packed = access::pack(self.side, what, size, spill);
         self.detours.push(Detour { jumps, register, packed, pc: instruction.ip() as usize });
         if live.flags() {
-            self.emit(Op::PopFlags);
+            self.pop_flags();
         }
         if spills {
             self.emit(Op::Pop(register));
         }
         self.move_stack(skipped);
+    }
+
+    /// After a debugger has stepped over `popf`, Linux leaves the trap flag set for good. So under
+    /// one the flags come back through `rax`, which is then always saved.
+    fn pop_flags(&mut self) {
+        if !self.is_debugged {
+            self.emit(Op::PopFlags);
+            return;
+        }
+        /// The overflow flag, within the flags' second byte.
+        const OVERFLOW: i32 = 8;
+        self.emit(Op::Pop(Register::RAX));
+        let steps = [
+            Instruction::with2(Code::Xchg_rm8_r8, Register::AL, Register::AH),
+            Instruction::with2(Code::And_AL_imm8, Register::AL, OVERFLOW),
+            Instruction::with2(Code::Add_AL_imm8, Register::AL, i32::from(i8::MAX)),
+            Ok(Instruction::with(Code::Sahf)),
+        ];
+        steps.into_iter().for_each(|step| self.assembler.append(&mut self.code, step));
     }
 
     /// Compares `width` bytes of the shadow with the state that lets this side's code run on.
@@ -259,6 +283,11 @@ impl<'a> Emitter<'a> {
                 let table = self.code_start().wrapping_neg();
                 self.within(Op::Address(Register::RAX), table);
                 self.within(Op::Relative(Code::Jmp_rm64), ROUTER);
+            }
+            // gdb disregards the unwinding tables at a bare `ret`. The prefix changes nothing else.
+            FlowControl::Return if self.is_debugged && size == 1 => {
+                self.code.push(REP_PREFIX);
+                self.copy(instruction);
             }
             _ => self.copy(instruction),
         }

@@ -55,7 +55,7 @@ fn rows(code: Span, pc: usize) -> impl Iterator<Item = Row> {
         next.depth = next.depth.wrapping_add(descent(&instruction));
         match (instruction.code(), instruction.op0_register()) {
             (Code::Push_r64, Register::RAX) => next.rax = Some(next.depth),
-            (Code::Pop_r64, Register::RAX) => next.rax = None,
+            (Code::Pop_r64, Register::RAX) if row.rax == Some(row.depth) => next.rax = None,
             _ => (),
         }
         Some(row)

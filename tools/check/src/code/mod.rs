@@ -16,6 +16,7 @@ mod layout;
 mod operand;
 mod patches;
 mod plan;
+mod route;
 mod text;
 mod trap;
 mod unwinder;
