@@ -1,7 +1,9 @@
 //! `lighter check`
 
 mod cases;
+mod code;
 mod command;
+mod debugger;
 mod mutation;
 
 use std::path::{Path, PathBuf};
