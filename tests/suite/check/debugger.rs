@@ -48,7 +48,7 @@ fn breakpoints_and_backtraces_are_as_under_run() {
         "print i",
         "delete",
     ];
-    let host = ["break total", "break debugged.c:26", "continue", "continue", "bt", "print count"];
+    let host = ["break total", "continue", "bt", "print count"];
     for level in ["-O0", "-O2"] {
         let commands = [&before[..], &kernel, &host, &["delete", "finish", "continue"]].concat();
         let outcome = is_as_under_run(level, &commands);

@@ -32,6 +32,7 @@ enum Target {
 }
 
 /// A distance to fill in. A large program has millions.
+#[repr(C, packed)]
 struct Link {
     at: u32,
     /// It counts from so many bytes after `at`.

@@ -55,7 +55,7 @@ pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
 /// # Safety
 /// As for [`rewrite`].
 unsafe fn rewrite_segments(object: &Object, side: Side) -> Result<(), String> {
-    let texts = Text::all(object).ok_or("its file has no table of sections")?;
+    let texts = Text::all(object).map_err(|error| error.to_string())?;
     let functions: Option<Vec<_>> = texts.iter().map(|text| functions::all(object, text)).collect();
     let functions = functions.ok_or("its unwinding tables are damaged")?;
     let stops = debugger::is_expected().then(|| debugger::stops(object));

@@ -61,6 +61,7 @@ impl Arrivals {
         }
         targets.sort_unstable();
         targets.dedup();
+        targets.shrink_to_fit();
         Self { targets, stops }
     }
 }

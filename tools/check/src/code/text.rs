@@ -1,6 +1,11 @@
 //! An object's code as it was before a debugger or the checker changed it.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
 use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
+use object::read::elf::ElfSection64;
 use object::{Object as _, ObjectSection, SectionFlags, elf};
 
 use crate::object::Object;
@@ -19,40 +24,37 @@ pub struct Text {
 }
 
 impl Text {
-    /// `None` if the file does not say where its code is.
-    pub fn all(object: &Object) -> Option<Vec<Self>> {
-        let elf = object.elf()?;
-        elf.sections().next()?;
-        let mut sections = Vec::new();
-        for section in elf.sections().filter(is_code) {
-            let span = object.placed.span(section.address(), section.size());
-            sections.extend(
-                section.data().ok().filter(|data| !data.is_empty()).map(|data| (span, data)),
-            );
-        }
-        sections.sort_unstable_by_key(|(span, _)| span.start);
-        let within = |(segment, _): &(Span, u32)| {
-            let is_inside = |(span, _): &&(Span, _)| shadow::common(span, segment) == *span;
-            Self::join(&sections.iter().filter(is_inside).collect::<Vec<_>>())
+    pub fn all(object: &Object) -> io::Result<Vec<Self>> {
+        let elf = object.elf().filter(|elf| elf.sections().next().is_some());
+        let elf = elf.ok_or_else(|| io::Error::other("its file has no table of sections"))?;
+        let locate = |section: ElfSection64<'_, '_, _>| {
+            let (offset, size) = section.file_range().filter(|&(_, size)| size > 0)?;
+            Some((object.placed.span(section.address(), size), offset))
         };
-        let mut all: Vec<_> = object.placed.segments.iter().filter_map(within).collect();
+        let mut sections: Vec<_> = elf.sections().filter(is_code).filter_map(locate).collect();
+        sections.sort_unstable_by_key(|(span, _)| span.start);
+        let (file, mut all) = (File::open(&object.placed.path)?, Vec::new());
+        for (segment, _) in &object.placed.segments {
+            let is_inside = |(span, _): &(Span, u64)| shadow::common(span, segment) == *span;
+            let inside: Vec<_> = sections.iter().cloned().filter(is_inside).collect();
+            all.extend(Self::read(&file, &inside)?);
+        }
         for (offset, _) in elf.dynamic_relocations().into_iter().flatten() {
             all.iter_mut().for_each(|text| text.reload(&object.placed.span(offset, 8)));
         }
-        Some(all)
+        Ok(all)
     }
 
-    fn join(sections: &[&(Span, &[u8])]) -> Option<Self> {
-        let span = sections.first()?.0.start..sections.iter().map(|(span, _)| span.end).max()?;
+    /// Each section comes with its place in the file.
+    fn read(file: &File, sections: &[(Span, u64)]) -> io::Result<Option<Self>> {
+        let Some(end) = sections.iter().map(|(span, _)| span.end).max() else { return Ok(None) };
+        let span = sections[0].0.start..end;
         let mut bytes = vec![0; span.len()].into_boxed_slice();
-        for (section, data) in sections {
-            bytes[section.start - span.start..][..data.len()].copy_from_slice(data);
+        for (section, offset) in sections {
+            file.read_exact_at(&mut bytes[section.start - span.start..][..section.len()], *offset)?;
         }
-        Some(Self {
-            span,
-            sections: sections.iter().map(|(span, _)| span.clone()).collect(),
-            bytes,
-        })
+        let sections = sections.iter().map(|(span, _)| span.clone()).collect();
+        Ok(Some(Self { span, sections, bytes }))
     }
 
     /// Takes bytes from memory, where the loader has relocated them.
