@@ -1,17 +1,17 @@
 //! The code that has been rewritten, for those who need it as it was.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
 use iced_x86::Instruction;
 
 use super::debugger::{self, Announcement};
 use super::frames::{self, Row};
 use super::layout::Layout;
-use super::patches::Patch;
+use super::patches::{Patch, Patches};
 use super::text::Text;
 use crate::access::Side;
-use crate::object;
+use crate::object::{self, Placed};
 use crate::shadow::{self, Span};
 
 /// The fields are dropped in order: a debugger forgets the copies before they go.
@@ -19,6 +19,8 @@ struct Rewritten {
     text: Text,
     side: Side,
     springboards: Vec<Patch>,
+    /// Any one of its patches.
+    witness: Option<Patch>,
     _announcement: Option<Announcement>,
     layout: Layout,
 }
@@ -26,6 +28,12 @@ struct Rewritten {
 impl Rewritten {
     fn overlaps(&self, addresses: &Span) -> bool {
         !shadow::common(&self.text.span, addresses).is_empty()
+    }
+
+    /// Whether the patches are there, in an object that is loaded.
+    fn is_led_to_by(&self, object: &Placed) -> bool {
+        let destination = self.witness.and_then(|patch| patch.destination(object));
+        destination.is_some_and(|addr| self.layout.code.contains(&addr))
     }
 }
 
@@ -43,9 +51,10 @@ static ALL: RwLock<Vec<Rewritten>> = RwLock::new(Vec::new());
 static CLOSED: Mutex<Vec<Rewritten>> = Mutex::new(Vec::new());
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) fn add(text: Text, side: Side, layout: Layout, springboards: Vec<Patch>) {
+pub(super) fn add(text: Text, side: Side, layout: Layout, patches: Patches) {
+    let (witness, springboards) = (patches.first(), patches.springboards());
     let _announcement = debugger::is_expected().then(|| Announcement::new(&layout));
-    let rewritten = Rewritten { text, side, springboards, _announcement, layout };
+    let rewritten = Rewritten { text, side, springboards, witness, _announcement, layout };
     ALL.write().unwrap_or_else(PoisonError::into_inner).push(rewritten);
 }
 
@@ -60,21 +69,29 @@ fn remove(addresses: &Span) -> Vec<Rewritten> {
 /// Forgets the code at these addresses, and frees the copies of all closed code that has been
 /// unloaded by now.
 pub fn close(addresses: &Span) {
-    let lock = || CLOSED.lock().unwrap_or_else(PoisonError::into_inner);
-    let mut closed = std::mem::take(&mut *lock());
-    closed.extend(remove(addresses));
+    let mut all = std::mem::take(&mut *closed());
+    all.extend(remove(addresses));
     let loaded = object::placed();
-    closed.retain(|old| loaded.iter().any(|placed| placed.holds(old.text.span.start)));
-    lock().append(&mut closed);
+    all.retain(|old| loaded.iter().any(|placed| placed.holds(old.text.span.start)));
+    closed().append(&mut all);
 }
 
-/// Frees the copies of the code that was at these addresses.
-///
-/// # Safety
-/// None of that code runs again.
-pub(super) unsafe fn free_at(addresses: &Span) {
-    remove(addresses);
-    CLOSED.lock().unwrap_or_else(PoisonError::into_inner).retain(|old| !old.overlaps(addresses));
+/// Whether an object still has the copies that it had when it was closed. They are then in use again.
+/// Those of any other object that was at its addresses are freed.
+pub(super) fn reopen(object: &Placed) -> bool {
+    let extent = object.extent();
+    let mut old = remove(&extent);
+    old.extend(closed().extract_if(.., |old| old.overlaps(&extent)));
+    let is_same = old.iter().any(|old| old.is_led_to_by(object));
+    if is_same {
+        ALL.write().unwrap_or_else(PoisonError::into_inner).append(&mut old);
+        GENERATION.fetch_add(1, Relaxed);
+    }
+    is_same
+}
+
+fn closed() -> MutexGuard<'static, Vec<Rewritten>> {
+    CLOSED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// It changes whenever an answer of [`at`] may have become wrong.

@@ -27,6 +27,7 @@ pub use self::copies::close;
 pub use self::debugger::lighter_check_finding;
 use self::emit::Emitter;
 use self::functions::Function;
+use self::layout::{Home, Layout};
 use self::patches::Patches;
 use self::plan::{Arrivals, Plan, Refusal};
 use self::text::Text;
@@ -44,8 +45,9 @@ const REACH: usize = 3 << 29;
 /// It is loaded, and no other thread is running its code.
 pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     let extent = object.placed.extent();
-    // SAFETY: any other object that was at these addresses has been unloaded.
-    unsafe { copies::free_at(&extent) };
+    if copies::reopen(&object.placed) {
+        return Ok(extent);
+    }
     unwinder::install();
     // SAFETY: the caller's promise.
     let done = unsafe { rewrite_segments(object, side) };
@@ -64,33 +66,43 @@ unsafe fn rewrite_segments(object: &Object, side: Side) -> Result<(), String> {
         let constants = object::constants(object);
         let mut emitter = Emitter::new(side, &text, &constants);
         let mut patches = Patches::new(&text.span);
-        let mut copy = |function: &Function| {
+        copy_all(object, functions, |function| {
             let code: Vec<_> = text.decode(&function.code).collect();
             let plan = Plan::new(function, &code, &arrivals, &mut patches)?;
             emitter.function(function, &code, &plan, &patches);
             plan.finish(&code, &mut patches)
-        };
-        // A function with no room for its patch may find some in the next, once that is copied.
-        let mut refused: Vec<_> = functions.iter().map(|it| (it, copy(it))).collect();
-        for (function, result) in &mut refused {
-            if *result == Err(Refusal::NoRoom) {
-                *result = copy(function);
-            }
-            _ = result.map_err(|why| not_watched(&name(object, function), why.text()));
-        }
-        let home = room_near(&object.placed.extent(), emitter.size());
-        let home = layout::Home(home.ok_or("there is no room near it")?);
-        // SAFETY: `home` is new and of the size asked for. By the caller's promise the text is not
-        // running.
-        let layout = unsafe {
-            let layout = emitter.install(home).ok_or("its data lies too far from its code")?;
-            protect(&layout.home.0, libc::PROT_READ | libc::PROT_EXEC)?;
-            patches.apply(&text, &layout)?;
-            layout
-        };
-        copies::add(text, side, layout, patches.springboards());
+        });
+        let layout = install(object, emitter)?;
+        // SAFETY: the caller's promise.
+        unsafe { patches.apply(&text, &layout) }?;
+        copies::add(text, side, layout, patches);
     }
     Ok(())
+}
+
+/// Names the functions that `copy` refuses.
+fn copy_all(
+    object: &Object,
+    functions: &[Function],
+    mut copy: impl FnMut(&Function) -> Result<(), Refusal>,
+) {
+    let refused: Vec<_> = functions.iter().filter_map(|it| Some((it, copy(it).err()?))).collect();
+    for (function, why) in refused {
+        // One with no room for its patch may find some in the next, now that that is copied.
+        if let Err(why) = if why == Refusal::NoRoom { copy(function) } else { Err(why) } {
+            not_watched(&name(object, function), why.text());
+        }
+    }
+}
+
+fn install(object: &Object, emitter: Emitter<'_>) -> Result<Layout, String> {
+    let home =
+        room_near(&object.placed.extent(), emitter.size()).ok_or("there is no room near it")?;
+    // SAFETY: `home` is new and of the size asked for. Once filled, it is only read and run.
+    unsafe {
+        let layout = emitter.install(Home(home)).ok_or("its data lies too far from its code")?;
+        protect(&layout.home.0, libc::PROT_READ | libc::PROT_EXEC).map(|()| layout)
+    }
 }
 
 fn not_watched(what: &str, why: &str) {

@@ -3,6 +3,7 @@
 use super::layout::Layout;
 use super::text::Text;
 use super::{debugger, protect};
+use crate::object::Placed;
 use crate::shadow::{self, Span};
 
 /// The sizes of the two jumps.
@@ -17,6 +18,17 @@ const SHORT_OPCODE: u8 = 0xeb;
 pub struct Patch {
     pub way: usize,
     pub jump: usize,
+}
+
+impl Patch {
+    /// Where its long jump leads, if `object` has one there. A breakpoint may hide the opcode.
+    pub fn destination(self, object: &Placed) -> Option<usize> {
+        let operand = self.jump + 1..self.jump + LONG;
+        let is_loaded = object.holds(operand.start) && object.holds(operand.end - 1);
+        // SAFETY: the bytes lie in the object's segments.
+        let bytes = is_loaded.then(|| unsafe { shadow::memory(&operand) })?;
+        Some(operand.end.wrapping_add_signed(i32::from_le_bytes(bytes.try_into().ok()?) as isize))
+    }
 }
 
 pub struct Patches {
@@ -44,6 +56,10 @@ impl Patches {
     pub fn add(&mut self, patch: Patch) {
         self.set_free(&(patch.jump..patch.jump + LONG), false);
         self.all.push(patch);
+    }
+
+    pub fn first(&self) -> Option<Patch> {
+        self.all.first().copied()
     }
 
     pub fn count(&self) -> usize {
