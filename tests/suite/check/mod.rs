@@ -1,7 +1,9 @@
 //! `lighter check`
 
 mod cases;
+mod code;
 mod command;
+mod debugger;
 mod gate;
 mod mutation;
 
