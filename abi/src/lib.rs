@@ -19,3 +19,6 @@ mod caller;
 
 mod offload;
 mod omptarget;
+
+#[global_allocator]
+static HEAP: lighter_os::heap::Heap = lighter_os::heap::Heap;

@@ -7,6 +7,7 @@ pub mod descriptor;
 pub mod dynamic_loader;
 pub mod fork;
 pub mod got;
+pub mod heap;
 pub mod libomp;
 pub mod lock;
 pub mod log;

@@ -2,6 +2,8 @@
 
 mod cases;
 mod command;
+mod host;
+mod mpi;
 mod mutation;
 
 use std::path::{Path, PathBuf};

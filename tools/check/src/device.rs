@@ -77,6 +77,7 @@ impl Device for Checked {
     fn run(&self, batch: &Batch<'_>) -> Result<(), DeviceError> {
         let Errand { step, explicit, .. } = ERRAND.get();
         ledger::with(|ledger| {
+            ledger.spare_ended_memory();
             batch
                 .uploads
                 .iter()

@@ -47,6 +47,7 @@ fn prepare(format: settings::Form) -> Result<(), String> {
             .map_err(|error| format!("cannot write {path}: {error}"))
     });
     let output = output.transpose()?;
+    process::refuse_other_tools()?;
     shadow::reserve()?;
     ledger::survive_forks();
     lighter_tool_api::signals::reserve_stack();

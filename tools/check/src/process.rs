@@ -1,10 +1,12 @@
 //! Brings the host's side of a process under watch: its code, its libraries and its threads.
 
+mod callers;
+mod other_tools;
+
 use std::mem::MaybeUninit;
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use lighter_os::log;
-
+pub use self::other_tools::refuse_other_tools;
 use crate::access::Side;
 use crate::code;
 use crate::hooks::{self, Role};
@@ -25,66 +27,121 @@ const UNHOOKED: [&str; 9] = [
     "libclang_rt",
 ];
 const RUNTIMES: [&str; 3] = ["libomp", "libiomp", "libgomp"];
+const LANGUAGES: [&str; 5] = ["libstdc++", "libc++", "libflang", "libFortran", "libgfortran"];
 /// The most of the main thread's stack that is taken for one, when it has no limit.
 const STACK_BYTES: usize = 64 << 30;
 
 /// The addresses of the objects whose code has been rewritten.
 static REWRITTEN: Mutex<Vec<Span>> = Mutex::new(Vec::new());
 
+static HAS_LINKED_ALLOCATOR: OnceLock<bool> = OnceLock::new();
+
+/// Whether `malloc` is the executable's own.
+pub fn has_linked_allocator() -> bool {
+    HAS_LINKED_ALLOCATOR.get() == Some(&true)
+}
+
 /// The executable or library that holds `addr` is being initialized, and has device images.
 pub fn library_opening(addr: usize) {
-    note_thread();
+    note_stack();
     let objects = object::placed();
     ledger::with(|ledger| ledger.learn_code(&objects));
-    // Code that another thread may be running cannot be patched.
-    let alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
     let mut rewritten = REWRITTEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let is_own = |placed: &Placed| placed.holds(library_opening as *const () as usize);
-    let open = |placed: Option<&Placed>| Object::open(placed?.clone()).ok();
-    if let Some(executable) =
-        open(objects.first().filter(|first| first.bias == 0 && !is_own(first)))
-        && let Some(own) = open(objects.iter().find(|placed| is_own(placed)))
-    {
-        hooks::bypass_stubs(&own, &executable);
-    }
-    let has_glibc_heap = objects.iter().any(defines_malloc_as_glibc);
-    ledger::with(|ledger| ledger.has_glibc_heap = has_glibc_heap);
-    for placed in objects {
-        let is_own = is_own(&placed);
-        let known = rewritten.iter().any(|extent| placed.holds(extent.start));
-        if is_own && placed.holds(addr) {
-            log::warning(
-                "the host's accesses are not checked: link the program to lighter's shared library",
-            );
+    learn_allocator(&objects);
+    let obstacle = obstacle_to_executable();
+    for placed in &objects {
+        if is_own(placed) && placed.holds(addr) {
+            not_watched(placed, "lighter is linked into it; link it to lighter's shared library");
         }
-        if is_own
-            || known
-            || placed.is_named(&UNHOOKED)
-            || placed.path.starts_with("/proc") && !placed.is_executable
-        {
+        if is_left_alone(placed) || rewritten.iter().any(|extent| placed.holds(extent.start)) {
             continue;
         }
-        if placed.holds(addr) || placed.is_executable && alone {
-            let path = placed.path.clone();
-            // SAFETY: it is still being initialized, or this is the only thread.
-            match unsafe { watch(placed) } {
+        if placed.holds(addr) || placed.is_executable && obstacle.is_none() {
+            // SAFETY: it is not yet initialized, or this is the only thread.
+            match unsafe { watch(placed.clone()) } {
                 Ok(extent) => rewritten.push(extent),
-                Err(why) => log::warning(format_args!(
-                    "the host code of {} is not checked: {why}",
-                    path.display()
-                )),
+                Err(why) => not_watched(placed, &why),
             }
-        } else {
-            let role = if placed.is_named(&RUNTIMES) { Role::Runtime } else { Role::Helper };
-            _ = Object::open(placed).map(|object| hooks::install(&object, role));
+            continue;
         }
+        if let Some(why) = obstacle.filter(|_| placed.is_executable) {
+            not_watched(placed, why);
+            ledger::with(|ledger| ledger.has_unwatched_caller());
+        }
+        _ = Object::open(placed.clone()).map(|object| hooks::install(&object, role_of(placed)));
     }
+    drop(rewritten);
+    callers::library_opened(&objects, addr);
+}
+
+fn is_own(placed: &Placed) -> bool {
+    placed.holds(library_opening as *const () as usize)
+}
+
+fn is_left_alone(placed: &Placed) -> bool {
+    let is_image_or_allocator = placed.path.starts_with("/proc") || holds_malloc(placed);
+    is_own(placed) || placed.is_named(&UNHOOKED) || is_image_or_allocator && !placed.is_executable
+}
+
+/// That of an object which is not rewritten.
+fn role_of(placed: &Placed) -> Role {
+    match placed {
+        _ if placed.is_named(&RUNTIMES) => Role::Runtime,
+        _ if placed.is_named(&LANGUAGES) => Role::Language,
+        _ => Role::Helper,
+    }
+}
+
+/// Why an executable without device images is not to be rewritten now.
+fn obstacle_to_executable() -> Option<&'static str> {
+    // Code that another thread may be running cannot be patched.
+    let alone = std::fs::read_dir("/proc/self/task").is_ok_and(|threads| threads.count() == 1);
+    let obstacle = match is_defined(c"Py_IsInitialized") {
+        true => "it is an interpreter, whose modules read its memory unseen",
+        false if alone => return None,
+        false => "other threads were running when a library with device images was opened",
+    };
+    (!callers::is_starting()).then_some(obstacle)
+}
+
+fn is_defined(symbol: &std::ffi::CStr) -> bool {
+    // SAFETY: the name is a C string.
+    !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null()
+}
+
+fn name_of(placed: &Placed) -> String {
+    let target = placed.is_executable.then(|| placed.path.read_link().ok()).flatten();
+    target.as_ref().unwrap_or(&placed.path).file_name().unwrap_or_default().display().to_string()
+}
+
+fn not_watched(placed: &Placed, why: &str) {
+    let what = format!("the host code of {}", name_of(placed));
+    ledger::with(|ledger| ledger.reports.not_watched(&what, why));
+}
+
+fn learn_allocator(objects: &[Placed]) {
+    let Some(executable) = objects.first() else { return };
+    let open = |placed: Option<&Placed>| Object::open(placed?.clone()).ok();
+    if let Some(fixed) = open(Some(executable).filter(|it| it.bias == 0 && !is_own(it)))
+        && let Some(own) = open(objects.iter().find(|placed| is_own(placed)))
+    {
+        hooks::bypass_stubs(&own, &fixed);
+    }
+    let is_linked = *HAS_LINKED_ALLOCATOR.get_or_init(|| holds_malloc(executable));
+    ledger::with(|ledger| {
+        ledger.has_glibc_heap =
+            objects.iter().any(|it| it.is_named(&["libc.so"]) && holds_malloc(it));
+        if is_linked {
+            let why = "`malloc` is linked into the executable, so its calls are not seen";
+            ledger.reports.not_watched("the size and lifetime of heap blocks", why);
+        }
+    });
 }
 
 /// Not inlined, so that the address is read after [`hooks::bypass_stubs`] has changed it.
 #[inline(never)]
-fn defines_malloc_as_glibc(object: &Placed) -> bool {
-    object.is_named(&["libc.so"]) && object.holds(libc::malloc as *const () as usize)
+fn holds_malloc(object: &Placed) -> bool {
+    object.holds(libc::malloc as *const () as usize)
 }
 
 /// # Safety
@@ -120,8 +177,14 @@ impl Drop for Noted {
     }
 }
 
-/// Tells the ledger of the calling thread's stack, once.
+/// The calling thread has reached a construct or a routine.
 pub fn note_thread() {
+    note_stack();
+    callers::note_once();
+}
+
+/// Tells the ledger of the calling thread's stack, once.
+pub fn note_stack() {
     thread_local! {
         static NOTED: Noted = Noted(own_stack().and_then(|stack| {
             let start = stack.span.start;

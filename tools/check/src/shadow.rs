@@ -2,8 +2,12 @@
 //!
 //! Host code runs on while its bytes' state is zero, and kernels while it is [`device::VALID`].
 
+mod reserve;
+
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
+
+pub use self::reserve::{make_room, reserve};
 
 /// Addresses.
 pub type Span = Range<usize>;
@@ -63,29 +67,6 @@ static RESERVED: [AtomicBool; PIECES] = [const { AtomicBool::new(false) }; _];
 /// The bit that leads from an address to its state, and back.
 pub fn bit() -> u8 {
     BIT.load(Relaxed)
-}
-
-/// Reserves half of the address space, so that whatever is mapped later has its state in it.
-pub fn reserve() -> Result<(), String> {
-    let maps = std::fs::read_to_string("/proc/self/maps").map_err(|error| error.to_string())?;
-    let mut used = [false; PIECES];
-    used[0] = true;
-    for line in maps.lines() {
-        let mut ends = line.split(['-', ' ']).map(|word| usize::from_str_radix(word, 16));
-        if let (Some(Ok(start)), Some(Ok(end))) = (ends.next(), ends.next()) {
-            used.iter_mut().take(end.div_ceil(PIECE)).skip(start / PIECE).for_each(|u| *u = true);
-        }
-    }
-    let parts = |step: &usize| (0..PIECES).all(|piece| !(used[piece] && used[piece ^ step]));
-    let step = [64, 32, 16, 8].into_iter().find(parts).ok_or("the address space is too full")?;
-    for lower in (0..PIECES).filter(|piece| piece & step == 0) {
-        let piece = if used[lower] { lower ^ step } else { lower };
-        map(piece * PIECE + SKEW / PAGE * PAGE, PIECE, true)
-            .ok_or("there is a limit on address space (ulimit -v, vm.overcommit_memory=2)")?;
-        RESERVED[piece].store(true, Relaxed);
-    }
-    BIT.store((step * PIECE).ilog2() as u8, Relaxed);
-    Ok(())
 }
 
 /// Maps zeros that take no memory until they are written, and no room in a core dump.

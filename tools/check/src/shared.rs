@@ -12,6 +12,12 @@ pub enum Sharing {
     Pinned(usize),
 }
 
+impl Sharing {
+    pub fn is_pinned(&self) -> bool {
+        matches!(self, Self::Pinned(_))
+    }
+}
+
 /// All checked devices share the memory.
 pub struct Shared {
     /// Whether the device answers as a GPU does, which reaches no other memory of the host's.

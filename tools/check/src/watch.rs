@@ -215,6 +215,10 @@ impl Watcher for Watch {
         let reach =
             sections.filter_map(|entry| entry.begin.0.checked_sub(entry.base.0)).max().unwrap_or(0);
         ERRAND.set(Errand { reach, ..ERRAND.get() });
+        if self.directive != Directive::Exit {
+            ledger::with(|ledger| ledger.check_scopes(self.device, self.step, &entries));
+        }
+        ledger::with(|ledger| ledger.check_deferred(self.device, self.step, &entries));
         self.entries.replace(entries);
         self.note_idle_clauses(Direction::ToDevice);
     }

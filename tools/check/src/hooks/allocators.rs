@@ -1,55 +1,53 @@
-//! Hooks that learn which memory is the host's, and when it goes.
+//! Hooks that learn which blocks of the heap are the host's, and when they go.
 
-use std::arch::naked_asm;
 use std::ffi::{c_int, c_void};
 
+use super::call::with_caller;
 use super::span;
-use crate::{ledger, shadow};
+use crate::ledger::{self, Allocator};
+use crate::shadow;
 
-/// `HOST`: what is allocated is the program's own.
-pub fn allocator<const HOST: bool>(name: &[u8]) -> Option<*const ()> {
+/// `BY` is the [`Allocator`] that calls.
+pub fn allocator<const BY: u8>(name: &[u8]) -> Option<*const ()> {
     Some(match name {
-        b"malloc" => malloc::<HOST> as _,
-        b"calloc" => calloc::<HOST> as _,
-        b"aligned_alloc" | b"memalign" => memalign::<HOST> as _,
-        b"posix_memalign" => posix_memalign::<HOST> as _,
-        b"valloc" => valloc::<HOST> as _,
-        b"pvalloc" => pvalloc::<HOST> as _,
+        b"malloc" => malloc::<BY> as _,
+        b"calloc" => calloc::<BY> as _,
+        b"aligned_alloc" | b"memalign" => memalign::<BY> as _,
+        b"posix_memalign" => posix_memalign::<BY> as _,
+        b"valloc" => valloc::<BY> as _,
+        b"pvalloc" => pvalloc::<BY> as _,
         b"malloc_usable_size" => malloc_usable_size as _,
-        b"mmap" | b"mmap64" if HOST => mmap as _,
-        b"realloc" => realloc_from::<HOST> as _,
-        b"reallocarray" => reallocarray_from::<HOST> as _,
+        b"realloc" => realloc_from::<BY> as _,
+        b"reallocarray" => reallocarray_from::<BY> as _,
         b"free" => free_from as _,
-        b"munmap" => munmap_from as _,
-        b"mremap" => mremap as _,
-        b"mprotect" => mprotect as _,
         _ => return None,
     })
 }
 
-fn allocated<const HOST: bool>(block: *mut c_void, size: usize) -> *mut c_void {
+pub fn allocated<const BY: u8>(block: *mut c_void, size: usize) -> *mut c_void {
     if !block.is_null() && block != libc::MAP_FAILED && size > 0 {
-        ledger::with(|ledger| ledger.host_allocated(span(block as usize, size), HOST));
+        let by = Allocator::ALL[usize::from(BY)];
+        ledger::with(|ledger| ledger.host_allocated(span(block as usize, size), by));
     }
     block
 }
 
-unsafe extern "C" fn malloc<const HOST: bool>(size: usize) -> *mut c_void {
+unsafe extern "C" fn malloc<const BY: u8>(size: usize) -> *mut c_void {
     // SAFETY: any size may be asked for.
-    allocated::<HOST>(unsafe { libc::malloc(size) }, size)
+    allocated::<BY>(unsafe { libc::malloc(size) }, size)
 }
 
-unsafe extern "C" fn calloc<const HOST: bool>(count: usize, size: usize) -> *mut c_void {
+unsafe extern "C" fn calloc<const BY: u8>(count: usize, size: usize) -> *mut c_void {
     // SAFETY: any count and size may be asked for.
-    allocated::<HOST>(unsafe { libc::calloc(count, size) }, count.wrapping_mul(size))
+    allocated::<BY>(unsafe { libc::calloc(count, size) }, count.wrapping_mul(size))
 }
 
-unsafe extern "C" fn memalign<const HOST: bool>(align: usize, size: usize) -> *mut c_void {
+unsafe extern "C" fn memalign<const BY: u8>(align: usize, size: usize) -> *mut c_void {
     // SAFETY: it checks the alignment itself.
-    allocated::<HOST>(unsafe { libc::memalign(align, size) }, size)
+    allocated::<BY>(unsafe { libc::memalign(align, size) }, size)
 }
 
-unsafe extern "C" fn posix_memalign<const HOST: bool>(
+unsafe extern "C" fn posix_memalign<const BY: u8>(
     block: *mut *mut c_void,
     align: usize,
     size: usize,
@@ -58,19 +56,19 @@ unsafe extern "C" fn posix_memalign<const HOST: bool>(
     let error = unsafe { libc::posix_memalign(block, align, size) };
     if error == 0 {
         // SAFETY: it has just been written.
-        allocated::<HOST>(unsafe { *block }, size);
+        allocated::<BY>(unsafe { *block }, size);
     }
     error
 }
 
-unsafe extern "C" fn valloc<const HOST: bool>(size: usize) -> *mut c_void {
+unsafe extern "C" fn valloc<const BY: u8>(size: usize) -> *mut c_void {
     // SAFETY: a page is a valid alignment.
-    unsafe { memalign::<HOST>(shadow::PAGE, size) }
+    unsafe { memalign::<BY>(shadow::PAGE, size) }
 }
 
-unsafe extern "C" fn pvalloc<const HOST: bool>(size: usize) -> *mut c_void {
+unsafe extern "C" fn pvalloc<const BY: u8>(size: usize) -> *mut c_void {
     // SAFETY: any size may be asked for.
-    unsafe { valloc::<HOST>(size.checked_next_multiple_of(shadow::PAGE).unwrap_or(usize::MAX)) }
+    unsafe { valloc::<BY>(size.checked_next_multiple_of(shadow::PAGE).unwrap_or(usize::MAX)) }
 }
 
 unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
@@ -82,59 +80,9 @@ unsafe extern "C" fn malloc_usable_size(block: *mut c_void) -> usize {
     size
 }
 
-unsafe extern "C" fn mmap(
-    at: *mut c_void,
-    size: usize,
-    protection: c_int,
-    flags: c_int,
-    file: c_int,
-    offset: i64,
-) -> *mut c_void {
-    // SAFETY: these are the program's own arguments for `mmap`.
-    let block = unsafe { libc::mmap(at, size, protection, flags, file, offset) };
-    // A stack may be a kernel's, and a reservation holds whatever the program makes of it.
-    let plain = flags & libc::MAP_STACK == 0 && protection != libc::PROT_NONE;
-    if plain { allocated::<true>(block, size.next_multiple_of(shadow::PAGE)) } else { block }
-}
-
-unsafe extern "C" fn mremap(
-    old: *mut c_void,
-    old_size: usize,
-    size: usize,
-    flags: c_int,
-    to: usize,
-) -> *mut c_void {
-    ledger::with(|ledger| ledger.forget(&span(old as usize, old_size)));
-    // SAFETY: these are the program's own arguments for `mremap`.
-    let block = unsafe { libc::mremap(old, old_size, size, flags, to) };
-    if block != libc::MAP_FAILED {
-        ledger::with(|ledger| ledger.host_released(&span(old as usize, old_size), 0));
-    }
-    allocated::<true>(block, size.next_multiple_of(shadow::PAGE))
-}
-
-unsafe extern "C" fn mprotect(block: *mut c_void, size: usize, protection: c_int) -> c_int {
-    if protection & libc::PROT_READ == 0 {
-        ledger::with(|ledger| ledger.forget(&span(block as usize, size)));
-    }
-    // SAFETY: these are the program's own arguments for `mprotect`.
-    unsafe { libc::mprotect(block, size, protection) }
-}
-
-/// Declares a hook that calls `$then` with an address in its caller as the fourth argument.
-macro_rules! with_caller {
-    ($name:ident $(<const $flag:ident>)?, $then:expr) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name $(<const $flag: bool>)? () {
-            naked_asm!("mov rcx, [rsp]", "dec rcx", "jmp {}", sym $then)
-        }
-    };
-}
-
 with_caller!(free_from, free);
-with_caller!(munmap_from, munmap);
-with_caller!(realloc_from<const HOST>, realloc::<HOST>);
-with_caller!(reallocarray_from<const HOST>, reallocarray::<HOST>);
+with_caller!(realloc_from<const BY>, realloc::<BY>);
+with_caller!(reallocarray_from<const BY>, reallocarray::<BY>);
 
 unsafe extern "C" fn free(block: *mut c_void, _: usize, _: usize, pc: usize) {
     if !block.is_null() {
@@ -147,13 +95,7 @@ unsafe extern "C" fn free(block: *mut c_void, _: usize, _: usize, pc: usize) {
     unsafe { libc::free(block) }
 }
 
-unsafe extern "C" fn munmap(block: *mut c_void, size: usize, _: usize, pc: usize) -> c_int {
-    ledger::with(|ledger| ledger.host_released(&span(block as usize, size), pc));
-    // SAFETY: the program gives up these pages.
-    unsafe { libc::munmap(block, size) }
-}
-
-unsafe extern "C" fn realloc<const HOST: bool>(
+unsafe extern "C" fn realloc<const BY: u8>(
     old: *mut c_void,
     size: usize,
     _: usize,
@@ -176,15 +118,15 @@ unsafe extern "C" fn realloc<const HOST: bool>(
     if new.is_null() {
         ledger::set_errno(error.raw_os_error().unwrap_or(libc::ENOMEM));
     }
-    allocated::<HOST>(new, size)
+    allocated::<BY>(new, size)
 }
 
-unsafe extern "C" fn reallocarray<const HOST: bool>(
+unsafe extern "C" fn reallocarray<const BY: u8>(
     old: *mut c_void,
     count: usize,
     size: usize,
     pc: usize,
 ) -> *mut c_void {
     // SAFETY: `old` is the program's own. No allocator grants the size that an overflow becomes.
-    unsafe { realloc::<HOST>(old, count.saturating_mul(size), 0, pc) }
+    unsafe { realloc::<BY>(old, count.saturating_mul(size), 0, pc) }
 }

@@ -1,13 +1,21 @@
 //! Stands between the program and the C library, by changing where its imports lead.
 
 mod allocators;
+mod call;
 mod movers;
+mod mpi;
+mod pages;
+mod tasks;
 
 use std::ffi::{CString, c_int};
+use std::os::unix::ffi::OsStrExt;
 
 use self::allocators::allocator;
+pub use self::call::callers;
 use self::movers::mover;
+use self::pages::pager;
 use crate::access::Side;
+use crate::ledger::Allocator;
 use crate::object::{self, Object};
 use crate::shadow::{self, Span};
 use crate::{code, ledger};
@@ -17,7 +25,9 @@ use crate::{code, ledger};
 pub enum Role {
     /// Host code that is checked.
     Program,
-    /// Any other library, which allocates and copies for the program.
+    /// The library of a language, such as libstdc++, which allocates and copies for such code.
+    Language,
+    /// Any other library, whose own accesses are not seen.
     Helper,
     /// The OpenMP runtime. What it allocates may be meant for kernels.
     Runtime,
@@ -27,18 +37,57 @@ pub enum Role {
 
 /// Points an object's imports at the hooks.
 pub fn install(object: &Object, role: Role) {
-    rebind(object, |name, _| hook(name, role));
+    rebind(object, |name, _| {
+        let original = || definition(object, name);
+        hook(name, role).or_else(|| match role {
+            Role::Program => tasks::hook(name, original).or_else(|| mpi::hook(name, original)),
+            Role::Helper => mpi::hook(name, original),
+            _ => None,
+        })
+    });
 }
 
+/// The hooks of the C library's functions.
 fn hook(name: &[u8], role: Role) -> Option<*const ()> {
+    let host_mover = || mover::<{ Side::Host as u8 }>(name);
     match role {
         Role::Program if matches!(name, b"_exit" | b"_Exit") => Some(exit_at_once as _),
-        Role::Program | Role::Helper => {
-            allocator::<true>(name).or(mover::<{ Side::Host as u8 }>(name))
+        Role::Program | Role::Language => {
+            memory::<{ Allocator::Program as u8 }>(name).or_else(host_mover)
         }
-        Role::Runtime => allocator::<false>(name),
+        Role::Helper => memory::<{ Allocator::Library as u8 }>(name).or_else(host_mover),
+        Role::Runtime => memory::<{ Allocator::Runtime as u8 }>(name),
         Role::Image => mover::<{ Side::Device as u8 }>(name),
     }
+}
+
+/// An executable calls an allocator of its own directly. The hooks would see only some of its
+/// blocks come and go, and would take its whole heap for one array.
+fn memory<const BY: u8>(name: &[u8]) -> Option<*const ()> {
+    match crate::process::has_linked_allocator() {
+        true => pager::<{ Allocator::Runtime as u8 }>(name),
+        false => allocator::<BY>(name).or_else(|| pager::<BY>(name)),
+    }
+}
+
+/// The function of another object that an import stands for. Its slot may not be bound yet.
+fn definition(importer: &Object, name: &[u8]) -> Option<usize> {
+    let name = CString::new(name).ok()?;
+    let path = CString::new(importer.placed.path.as_os_str().as_bytes()).ok()?;
+    // SAFETY: both are C strings, and nothing new is loaded. The handle is used only while open.
+    let found = unsafe {
+        let mut found = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        // A library that was opened by itself has dependencies that no other object sees.
+        if found.is_null()
+            && let Some(own) =
+                libc::dlopen(path.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD).as_mut()
+        {
+            found = libc::dlsym(own, name.as_ptr());
+            libc::dlclose(own);
+        }
+        found as usize
+    };
+    (found != 0 && !importer.placed.holds(found)).then_some(found)
 }
 
 /// An executable at a fixed address that takes a routine's address makes its own stub stand for

@@ -2,10 +2,11 @@
 
 use std::arch::naked_asm;
 
+use super::call::Caller;
 use super::span;
-use crate::access::{Access, Frame, Side, Use};
+use crate::access::{Frame, Side};
 use crate::ledger;
-use crate::shadow::{self, device};
+use crate::shadow::Span;
 
 unsafe extern "C" {
     fn __memcpy_chk();
@@ -51,6 +52,10 @@ movers! {
     pwrite: b"pwrite" | b"pwrite64" => sends, libc::pwrite;
     fread: b"fread" => receives_items, libc::fread;
     fwrite: b"fwrite" => sends_items, libc::fwrite;
+    puts: b"puts" => reads_string, libc::puts;
+    fputs: b"fputs" => reads_string, libc::fputs;
+    strlen: b"strlen" => reads_string, libc::strlen;
+    strcmp: b"strcmp" => compares_strings, libc::strcmp;
     read_line: b"getline" => receives_line, libc::getline;
     read_until: b"getdelim" | b"__getdelim" => receives_line, getdelim;
 }
@@ -64,56 +69,64 @@ struct Call {
 }
 
 impl Call {
-    /// Checks `size` bytes at the address in an argument.
-    fn touches(&self, side: u8, what: Use, argument: usize, size: usize) {
+    fn caller(&self, side: u8) -> Caller {
         let side = if side == Side::Host as u8 { Side::Host } else { Side::Device };
-        let span = span(self.arguments[argument], size);
-        // The routine itself refuses, or faults on, what cannot be memory.
-        if span.is_empty() || span.end >> 47 != 0 || size >> 40 != 0 {
-            return;
-        }
-        // SAFETY: the routine is about to use these bytes. If they are not the program's, reading
-        // their state faults in its place.
-        let states = unsafe { shadow::state(&span) };
-        if !shadow::all(states, if side == Side::Host { 0 } else { device::VALID }) {
-            let frame =
-                Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
-            let access = Access {
-                frame: Some(frame),
-                ..Access::new(side, what, span, self.return_address - 1)
-            };
-            ledger::with(|ledger| ledger.access(&access));
-        }
+        let frame = Frame { sp: std::ptr::from_ref(self).wrapping_add(1) as usize, bp: self.bp };
+        Caller { side, pc: self.return_address - 1, frame }
+    }
+
+    /// So many bytes at the address in an argument.
+    fn buffer(&self, argument: usize, size: usize) -> Span {
+        span(self.arguments[argument], size)
+    }
+
+    fn items(&self) -> Span {
+        self.buffer(0, self.arguments[1].saturating_mul(self.arguments[2]))
     }
 }
 
 extern "C" fn copies(call: &Call, side: u8) {
-    call.touches(side, Use::Copy, 1, call.arguments[2]);
-    sets(call, side);
+    let size = call.arguments[2];
+    call.caller(side).copies(call.buffer(1, size), call.buffer(0, size));
 }
 
 extern "C" fn sets(call: &Call, side: u8) {
-    call.touches(side, Use::Write, 0, call.arguments[2]);
+    call.caller(side).writes(call.buffer(0, call.arguments[2]));
 }
 
 extern "C" fn compares(call: &Call, side: u8) {
-    (0..2).for_each(|argument| call.touches(side, Use::Copy, argument, call.arguments[2]));
+    (0..2).for_each(|at| call.caller(side).uses(call.buffer(at, call.arguments[2])));
 }
 
 extern "C" fn receives(call: &Call, side: u8) {
-    call.touches(side, Use::Write, 1, call.arguments[2]);
+    call.caller(side).writes(call.buffer(1, call.arguments[2]));
 }
 
 extern "C" fn sends(call: &Call, side: u8) {
-    call.touches(side, Use::Copy, 1, call.arguments[2]);
+    call.caller(side).uses(call.buffer(1, call.arguments[2]));
 }
 
 extern "C" fn receives_items(call: &Call, side: u8) {
-    call.touches(side, Use::Write, 0, call.arguments[1].saturating_mul(call.arguments[2]));
+    call.caller(side).writes(call.items());
 }
 
 extern "C" fn sends_items(call: &Call, side: u8) {
-    call.touches(side, Use::Copy, 0, call.arguments[1].saturating_mul(call.arguments[2]));
+    call.caller(side).uses(call.items());
+}
+
+extern "C" fn reads_string(call: &Call, side: u8) {
+    // SAFETY: the routine is about to read this string. If it is none, this faults in its place.
+    let length = unsafe { libc::strlen(call.arguments[0] as _) };
+    call.caller(side).uses(call.buffer(0, length + 1));
+}
+
+/// What follows the first difference plays no part.
+extern "C" fn compares_strings(call: &Call, side: u8) {
+    // SAFETY: the routine is about to read both strings as far as this does.
+    let byte = |string: usize, at| unsafe { *(call.arguments[string] as *const u8).add(at) };
+    let same = (0..usize::MAX).take_while(|&at| byte(0, at) == byte(1, at) && byte(0, at) != 0);
+    let size = same.count() + 1;
+    (0..2).for_each(|string| call.caller(side).uses(call.buffer(string, size)));
 }
 
 /// The routine may resize the block that its first argument leads to.

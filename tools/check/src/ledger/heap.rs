@@ -4,7 +4,7 @@ use super::Ledger;
 use super::chunk::{self, Verdict};
 use super::pairs::Watch;
 use crate::object::{self, Object, Placed};
-use crate::report::{Label, Step};
+use crate::report::{End, Label, Step};
 use crate::shadow::{self, Span, host};
 
 /// A thread's stack.
@@ -15,13 +15,32 @@ pub struct Stack {
     pub watched_from: usize,
 }
 
+/// Who asked for a block of the heap.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Allocator {
+    /// Code that is checked, or its language's library.
+    Program,
+    /// Code whose accesses are not seen.
+    Library,
+    /// The OpenMP runtime, or anyone while a kernel ran. The block may be meant for kernels.
+    Runtime,
+}
+
+impl Allocator {
+    pub const ALL: [Self; 3] = [Self::Program, Self::Library, Self::Runtime];
+
+    pub fn is_hosts(self) -> bool {
+        self != Self::Runtime
+    }
+}
+
 impl Ledger {
-    pub fn host_allocated(&mut self, block: Span, is_programs: bool) {
+    pub fn host_allocated(&mut self, block: Span, by: Allocator) {
+        self.deferred.reallocated(&block, by);
         // A block that is in the way was freed unseen.
         while self.heap.take(&block).is_some() {}
         shadow::prefer_huge_state(&block);
-        // While a kernel runs, the caller may be working for it.
-        self.heap.insert(block, is_programs && self.running.is_empty());
+        self.heap.insert(block, if self.running.is_empty() { by } else { Allocator::Runtime });
     }
 
     /// The block that `free` is given; its first byte if its size is not known.
@@ -40,8 +59,8 @@ impl Ledger {
 
     /// The program has learnt that it may use so many bytes of the block at `addr`.
     pub fn host_block_widened(&mut self, addr: usize, size: usize) {
-        if let Some(is_programs) = self.heap.remove(addr) {
-            self.host_allocated(addr..addr + size, is_programs);
+        if let Some(by) = self.heap.remove(addr) {
+            self.host_allocated(addr..addr + size, by);
         }
     }
 
@@ -59,6 +78,9 @@ impl Ledger {
     pub fn host_released(&mut self, span: &Span, pc: usize) {
         if span.is_empty() {
             return;
+        }
+        if pc != 0 {
+            self.deferred.ended(span, End::Freed(pc));
         }
         self.heap.cut(span);
         self.accessible.cut(span);
@@ -115,7 +137,7 @@ impl Ledger {
 
     /// Reports a section that runs past its allocation. Returns whether it fits.
     pub(super) fn check_extent(&mut self, label: &Label, step: Step) -> bool {
-        let on_stack = self.stacks.iter().any(|stack| stack.span.contains(&label.host.start));
+        let on_stack = self.stack_at(label.host.start).is_some();
         let declared = if on_stack { self.reports.array_size(label.name, step) } else { None };
         let local = declared.map(|size| (label.base..label.base + size, "host array"));
         let local = local.filter(|(array, _)| array.contains(&label.host.start));
@@ -182,16 +204,24 @@ impl Ledger {
         else {
             return;
         };
-        for slot in
-            (variable.start.next_multiple_of(8)..stack.watched_from.saturating_sub(7)).step_by(8)
-        {
-            // SAFETY: the word lies between a variable and the top of its stack.
+        let unmarked = variable.start..stack.watched_from;
+        stack.watched_from = stack.watched_from.min(variable.start);
+        self.mark_returns(&unmarked);
+    }
+
+    /// `frames` is a part of a live stack.
+    pub(super) fn mark_returns(&self, frames: &Span) {
+        for slot in (frames.start.next_multiple_of(8)..frames.end.saturating_sub(7)).step_by(8) {
+            // SAFETY: the word lies in a stack.
             let word = unsafe { (slot as *const usize).read_volatile() };
             if (shadow::PAGE..1 << 47).contains(&word) && self.code.at(word).is_some() {
                 shadow::replace(&(slot..slot + 1), |flags| flags == 0, host::RETURN);
             }
         }
-        stack.watched_from = stack.watched_from.min(variable.start);
+    }
+
+    pub(super) fn stack_at(&self, addr: usize) -> Option<&Stack> {
+        self.stacks.iter().find(|stack| stack.span.contains(&addr))
     }
 
     /// A function returns or jumps away, with `slot` on top of its stack.
@@ -206,6 +236,8 @@ impl Ledger {
             .find(|stack| stack.span.contains(&slot) && stack.watched_from < end);
         let from = stack.map_or(slot, |stack| std::mem::replace(&mut stack.watched_from, end));
         self.stop_watching(&(from..slot), Watch::OutOfScope);
+        self.deferred.ended(&(from..slot), End::Returned);
+        self.may_leave_checked_code(slot);
         shadow::replace(&(from..end), |flags| flags == host::RETURN, 0);
     }
 }

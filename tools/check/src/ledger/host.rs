@@ -109,6 +109,7 @@ impl Ledger {
         }
         if any {
             self.record_loss(&host, pair.subject(), pair.seen);
+            self.await_unwatched_reader(&host);
         }
     }
 

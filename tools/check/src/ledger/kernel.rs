@@ -283,7 +283,7 @@ impl Ledger {
         let stack =
             stack.map(|stack| (stack.span.clone(), stack.is_main && !self.running.is_empty()));
         let known = stack
-            .or_else(|| self.heap.at(addr).map(|(block, &is_programs)| (block, is_programs)))
+            .or_else(|| self.heap.at(addr).map(|(block, by)| (block, by.is_hosts())))
             .or_else(|| self.statics.at(addr).map(|(segment, ())| (segment, true)));
         let Some((whole, is_hosts)) = known else { return (self.gap_around(addr), false) };
         // A kernel's frames lie below its launch. A coroutine's stack may be any block or array.

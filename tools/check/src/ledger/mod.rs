@@ -3,10 +3,14 @@
 mod arena;
 mod chunk;
 mod compare;
+mod deferred;
 mod heap;
 mod host;
 mod kernel;
+mod message;
 mod pairs;
+mod reader;
+mod scope;
 mod transfer;
 
 use std::cell::Cell;
@@ -17,7 +21,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use lighter_os::spans::Spans;
 
 pub use self::arena::Owner;
-pub use self::heap::Stack;
+pub use self::heap::{Allocator, Stack};
 pub use self::kernel::{Launch, Pointer};
 pub use self::pairs::{History, Pair};
 use crate::access::{Access, Side};
@@ -45,8 +49,10 @@ pub struct Ledger {
     open: BTreeMap<usize, compare::Open>,
     /// Why bytes of host memory are spoilt.
     losses: Spans<Arc<host::Loss>>,
-    /// The host's allocations, and whether each is the program's own.
-    heap: Spans<bool>,
+    /// The host's allocations, and who asked for each.
+    heap: Spans<Allocator>,
+    deferred: deferred::Tasks,
+    readers: reader::Readers,
     /// The segments of the host's own code and data.
     statics: Spans<()>,
     /// The names of the variables in them.

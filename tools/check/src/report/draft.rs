@@ -99,7 +99,12 @@ impl Reports {
             let thread = access.and_then(|access| access.thread.as_deref());
             Finding {
                 class: class.into(),
-                severity: if class == LEAKED { "warning" } else { "error" }.into(),
+                severity: if [LEAKED, super::lifetimes::POSSIBLY_LOST].contains(&class) {
+                    "warning"
+                } else {
+                    "error"
+                }
+                .into(),
                 message,
                 variable: draft.item,
                 offset,

@@ -2,6 +2,7 @@
 
 mod draft;
 mod ending;
+mod lifetimes;
 pub mod merge;
 mod render;
 mod schema;
@@ -22,6 +23,7 @@ use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
+pub use self::lifetimes::End;
 use self::schema::{Finding, Note, Place, Unwatched};
 pub use self::suspects::SuspectId;
 use crate::ledger::History;
