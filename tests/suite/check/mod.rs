@@ -5,6 +5,8 @@ mod code;
 mod command;
 mod debugger;
 mod gate;
+mod host;
+mod mpi;
 mod mutation;
 
 use std::path::{Path, PathBuf};

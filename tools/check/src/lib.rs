@@ -59,6 +59,7 @@ fn prepare(format: settings::Form) -> Result<(), String> {
     {
         watch::Checker.no_device(DISABLED);
     }
+    process::refuse_other_tools()?;
     shadow::reserve()?;
     ledger::survive_forks();
     lighter_tool_api::signals::reserve_stack();

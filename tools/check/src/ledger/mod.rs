@@ -3,13 +3,17 @@
 mod arena;
 mod chunk;
 mod compare;
+mod deferred;
 mod derived;
 mod failure;
 mod faults;
 mod heap;
 mod host;
 mod kernel;
+mod message;
 mod pairs;
+mod reader;
+mod scope;
 mod suspects;
 mod transfer;
 
@@ -21,7 +25,7 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use lighter_os::spans::Spans;
 
 pub use self::arena::Owner;
-pub use self::heap::Stack;
+pub use self::heap::{Allocator, Stack};
 pub use self::kernel::{Launch, Pointer};
 pub use self::pairs::{History, Pair};
 pub use self::suspects::{Bad, Origin};
@@ -52,8 +56,10 @@ pub struct Ledger {
     losses: Spans<Arc<host::Loss>>,
     suspects: suspects::Suspects,
     derived: derived::Derived,
-    /// The host's allocations, and whether each is the program's own.
-    heap: Spans<bool>,
+    /// The host's allocations, and who asked for each.
+    heap: Spans<Allocator>,
+    deferred: deferred::Tasks,
+    readers: reader::Readers,
     /// The segments of the host's own code and data.
     statics: Spans<()>,
     /// The names of the variables in them.

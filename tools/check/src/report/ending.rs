@@ -36,8 +36,12 @@ impl Reports {
         if !finding.suppressed {
             self.outputs.print(&finding);
         }
+        let is_shown = !finding.suppressed;
         self.findings.push(finding);
         catch_signals();
+        if is_shown {
+            crate::code::lighter_check_finding();
+        }
         let count = self.findings.len();
         if count.is_multiple_of((count.next_power_of_two() / ALWAYS_SAVED).max(1)) {
             // The last write says so if a file cannot be written.

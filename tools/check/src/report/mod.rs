@@ -4,6 +4,7 @@ mod draft;
 mod ending;
 pub mod failure;
 pub mod formats;
+mod lifetimes;
 pub mod merge;
 pub mod outputs;
 pub mod render;
@@ -26,6 +27,7 @@ use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
+pub use self::lifetimes::End;
 use self::schema::{Finding, Note, Place, Unwatched};
 pub use self::suspects::Held;
 use crate::ledger::History;
