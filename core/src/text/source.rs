@@ -52,7 +52,8 @@ impl<'a> Variable<'a> {
                 Self { expression: second, declared: location }
             }
             Some((location, path)) => {
-                Self { expression: location.path, declared: Location { path, ..location } }
+                let (expression, path) = split_expression(text).unwrap_or((location.path, path));
+                Self { expression, declared: Location { path, ..location } }
             }
             None => Self { expression: or_unknown(text), declared: Location::UNKNOWN },
         }
@@ -66,6 +67,17 @@ fn fields(text: &[u8]) -> Option<(Location<'_>, Text<'_>)> {
     let (column, line) = (number()?, number()?);
     let (second, path) = (or_unknown(parts.next()?), or_unknown(parts.next()?));
     Some((Location { path, line, column }, second))
+}
+
+/// clang's two first fields. Its path may hold any `;`, and an expression only one in brackets.
+fn split_expression(text: &[u8]) -> Option<(Text<'_>, Text<'_>)> {
+    let both = text.strip_prefix(b";")?.rsplitn(5, |&byte| byte == b';').nth(4)?;
+    let mut depth = 0;
+    let end = both.iter().position(|byte| {
+        depth += i32::from(b"([".contains(byte)) - i32::from(b")]".contains(byte));
+        *byte == b';' && depth == 0
+    })?;
+    Some((or_unknown(&both[..end]), or_unknown(&both[end + 1..])))
 }
 
 fn or_unknown(text: &[u8]) -> Text<'_> {
@@ -127,6 +139,8 @@ mod tests {
         assert_eq!(variable(b";a[n / 2:1];<stdin>;4;9;;"), "a[n / 2:1] at <stdin>:4:9");
         assert_eq!(variable(b";heat.F90;grid%v(1:n);4;9;;"), "grid%v(1:n) at heat.F90:4:9");
         assert_eq!(variable(b";/src/common.h;u;4;9;;"), "u at common.h:4:9");
+        assert_eq!(variable(b";u;x;y/a;b.c;4;9;;"), "u at a;b.c:4:9");
+        assert_eq!(variable(b";/x;y/a.f90;u;4;9;;"), "u at a.f90:4:9");
     }
 
     #[test]

@@ -6,7 +6,7 @@
 use std::ffi::{CStr, c_char};
 
 use lighter_core::text::source::{Location, Text, UNKNOWN, Variable};
-use lighter_core::{Name, Site};
+use lighter_core::{Entry, Name, Site};
 
 use crate::tool::Entries;
 
@@ -46,16 +46,43 @@ pub unsafe fn directive(site: Site) -> Option<Location<'static>> {
     Some(if at.path.0 == b"FIRModule" { Location { path: Text(b""), ..at } } else { at })
 }
 
+/// For a variable in an included file, flang 22 gives a dump of its location.
+fn has_name(found: &Variable<'_>) -> bool {
+    found.expression != UNKNOWN && !found.expression.0.starts_with(b"loc(fused")
+}
+
+/// Whether flang has given the place of a variable in place of its name.
+///
+/// # Safety
+/// `name` is live.
+pub unsafe fn is_unspelt(name: Name) -> bool {
+    // SAFETY: the caller's promise.
+    let found = unsafe { variable(name) };
+    !has_name(&found) && found.declared.line != 0
+}
+
+/// The name that spells the data of `entry`. flang spells only the descriptor of an array, and
+/// gives the data of all components in a directive one name, so the descriptor's address decides.
+///
+/// # Safety
+/// The names of `entry` and `entries` are live.
+pub unsafe fn spelling(entry: &Entry, entries: &[Entry]) -> Option<Name> {
+    // SAFETY: it is given only those names.
+    let variable = |entry: &Entry| unsafe { variable(entry.name) };
+    let own = variable(entry);
+    let is_descriptor = |other: &&Entry| {
+        other.begin == entry.base && variable(other).declared == own.declared
+    };
+    let descriptors = entries.iter().filter(|_| own.declared.line != 0).filter(is_descriptor);
+    [entry].into_iter().chain(descriptors).find(|it| has_name(&variable(it))).map(|it| it.name)
+}
+
 /// The variable behind a name, if the compiler spelt it. flang names an array's descriptor and not
 /// its data, but declares both in one place, so another of the `entries` may have the name.
 ///
 /// # Safety
 /// `name` and the names of `entries` are live for as long as the result is used.
 pub unsafe fn named(name: Name, entries: Entries<'_>) -> Option<Variable<'static>> {
-    // For a variable in an included file, flang 22 gives a dump of its location.
-    let has_name = |found: &Variable<'_>| {
-        found.expression != UNKNOWN && !found.expression.0.starts_with(b"loc(fused")
-    };
     // SAFETY: it is given only `name` and the names of `entries`.
     let variable = |name| unsafe { variable(name) };
     let mut best = variable(name);

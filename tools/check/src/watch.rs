@@ -23,6 +23,10 @@ const SCALAR_BYTES: usize = 16;
 /// The entries that are searched for a new mapping's own. Only mappers make more.
 const SEARCHED: usize = 256;
 
+fn searched(entries: &[Entry]) -> &[Entry] {
+    &entries[..entries.len().min(SEARCHED)]
+}
+
 pub struct Checker;
 
 fn is_checked(backend: &Backend) -> bool {
@@ -38,7 +42,12 @@ fn on_errand<R>(
     work: impl FnOnce(Step) -> R,
 ) -> R {
     process::note_thread();
-    let step = ledger::with(|ledger| ledger.reports.step(what, site, caller.0)).unwrap_or_default();
+    let step = ledger::with(|ledger| {
+        let step = ledger.reports.step(what, site, caller.0);
+        ledger.reports.reached(step, caller.0, &ledger.own_stack());
+        step
+    });
+    let step = step.unwrap_or_default();
     let outer = ERRAND.replace(Errand { step, explicit, reach: 0 });
     let result = work(step);
     ERRAND.set(outer);
@@ -194,14 +203,9 @@ impl Observer for Watch {
                     && entry.map & (MapType::IMPLICIT | MapType::FROM) == MapType::IMPLICIT
             };
             let entries = self.entries.borrow();
-            let private =
-                mapping.host.size() <= SCALAR_BYTES && entries.iter().take(SEARCHED).any(by_value);
-            ledger::with(|ledger| {
-                ledger.reports.name(mapping.name, &|visit| {
-                    entries.iter().take(SEARCHED).copied().for_each(visit)
-                });
-                ledger.mapped(self.device, mapping, self.step, private);
-            });
+            let entries = searched(&entries);
+            let private = mapping.host.size() <= SCALAR_BYTES && entries.iter().any(by_value);
+            ledger::with(|ledger| ledger.mapped(self.device, mapping, entries, self.step, private));
         }
     }
 }
@@ -214,12 +218,18 @@ impl Watcher for Watch {
             .filter(|entry| !entry.map.intersects(MapType::PTR_AND_OBJ | MapType::ATTACH));
         let reach =
             sections.filter_map(|entry| entry.begin.0.checked_sub(entry.base.0)).max().unwrap_or(0);
-        ERRAND.set(Errand { reach, ..ERRAND.get() });
+        let surplus = ledger::with(|ledger| {
+            let parts = searched(&entries).iter().filter(|entry| {
+                entry.size > 0 && !entry.map.intersects(MapType::LITERAL | MapType::ATTACH)
+            });
+            parts.map(|entry| ledger.surplus(&(entry.begin.0..entry.begin.0 + entry.size))).max()
+        });
+        ERRAND.set(Errand { reach: reach.max(surplus.flatten().unwrap_or(0)), ..ERRAND.get() });
         self.entries.replace(entries);
         self.note_idle_clauses(Direction::ToDevice);
     }
 
-    fn launching(&self, _: &Launching<'_>) {
+    fn launching(&self, kernel: &Launching<'_>) {
         let entries = self.entries.borrow();
         let named = entries
             .iter()
@@ -229,6 +239,8 @@ impl Watcher for Watch {
             entry.size == 0 || entry.map.contains(MapType::LITERAL) && entry.base.0 != 0
         };
         ledger::with(|ledger| {
+            let symbol = kernel.name.to_string_lossy();
+            ledger.label_arguments(self.device, self.step, &symbol, searched(&entries));
             let pointer = |entry: &Entry| Pointer {
                 value: entry.base.0,
                 name: ledger.reports.name(entry.name, &|_| ()).unwrap_or_default(),
@@ -240,6 +252,7 @@ impl Watcher for Watch {
                 frame: self.frame(),
                 named,
                 pointers,
+                strays: Vec::new(),
             });
         });
     }

@@ -1,12 +1,19 @@
 //! From a program's addresses and symbols to the lines and names that people wrote.
 
+mod declarations;
+pub mod descriptor;
 mod dwarf;
+pub mod element;
+pub mod item;
 pub mod names;
 mod object;
 mod placed;
+pub mod types;
+pub mod unwind;
 
+pub use self::declarations::{Declaration, Declarations};
 pub use self::dwarf::Reader;
-pub use self::object::{Line, Object, has_lines, is_own};
+pub use self::object::{Frame, Line, Object, has_lines, is_own};
 pub use self::placed::{Placed, placed};
 
 /// Addresses.

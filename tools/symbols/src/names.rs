@@ -10,6 +10,12 @@ const LONGEST_NAME: usize = 1 << 16;
 /// What the symbol of every OpenMP kernel starts with.
 pub const KERNEL_PREFIX: &str = "__omp_offloading_";
 
+/// What the symbol of a function that runs one of flang's deferred constructs starts with.
+pub const TASK_PREFIX: &str = ".omp_target_task_proxy_func";
+
+/// The symbol of a Fortran main program.
+pub const FORTRAN_MAIN: &str = "_QQmain";
+
 /// A `target` region, as the symbols of its code name it.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Region<'a> {
@@ -44,6 +50,27 @@ pub fn demangle(symbol: &str) -> String {
 /// The same without a function's signature.
 pub fn short(symbol: &str) -> String {
     written(symbol, &DemangleOptions::new().no_params().no_return_type())
+}
+
+/// The function that the code of this symbol was written in: `solve` for each of its regions too.
+/// `None` for code that the compiler has made from nothing.
+pub fn function(symbol: &str) -> Option<String> {
+    let symbol = Region::of(symbol).map_or(symbol, |region| region.function);
+    symbol.split('.').next().filter(|name| !name.is_empty()).map(short)
+}
+
+/// The variable of this symbol, as a clause in its scope would name it.
+pub fn variable(symbol: &str) -> String {
+    // C's `static int n` in `main` is `main.n`, and a second one is `main.n.1`.
+    let own = symbol.rsplit('.').find(|piece| piece.parse::<u32>().is_err()).unwrap_or(symbol);
+    let name = demangle(own).replace("(anonymous namespace)::", "");
+    let is_local = own.starts_with("_ZZ") || own.starts_with("_Q");
+    name.rsplit("::").next().filter(|_| is_local).unwrap_or(&name).into()
+}
+
+/// Whether flang has made this variable for itself: a constant, or the tables of a derived type.
+pub fn is_flangs_own(symbol: &str) -> bool {
+    symbol.starts_with("_QQ") || symbol.starts_with("_Q") && symbol.contains(['.', 'X'])
 }
 
 fn written(symbol: &str, options: &DemangleOptions) -> String {
@@ -83,7 +110,17 @@ impl Write for Bounded {
 
 #[cfg(test)]
 mod tests {
-    use super::Region;
+    use super::*;
+
+    #[test]
+    fn variables_and_functions_are_named_as_in_their_scope() {
+        let symbols = ["_QMcfgEorder", "_QFsolveEorder", "main.order.1", "_ZZ4mainE5order", "order"];
+        assert_eq!(symbols.map(variable), ["order"; 5]);
+        assert_eq!(variable("_ZN3cfg5orderE"), "cfg::order");
+        let symbols = ["__omp_offloading_1_2a__Z5solvei_l7_debug__", "solve.omp_outlined", "_QPsolve..omp_par"];
+        assert_eq!(symbols.map(|symbol| function(symbol).unwrap()), ["solve"; 3]);
+        assert_eq!(function(".omp_task_entry."), None);
+    }
 
     #[test]
     fn each_function_of_a_region_names_it() {

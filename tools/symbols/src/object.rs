@@ -1,15 +1,17 @@
 //! A loaded executable, library or image, and what its file says about an address.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use addr2line::Context;
-use gimli::{Dwarf, UnitRef};
+use gimli::{Dwarf, UnitHeader, UnitRef, UnitSectionOffset};
 use lighter_core::text::source::Text;
 use lighter_image::elf;
 use object::{Object as _, ObjectSymbol, SymbolIndex, SymbolKind};
 
-use crate::{Placed, Reader, Span, dwarf, names};
+use crate::types::Unit;
+use crate::{Declarations, Placed, Reader, Span, dwarf, names};
 
 /// A place in the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,6 +31,14 @@ impl Line {
     }
 }
 
+/// A function that is running at some address, perhaps inlined in another.
+pub struct Frame {
+    /// Its symbol.
+    pub function: Option<String>,
+    /// Where it is.
+    pub line: Option<Line>,
+}
+
 /// Whether the executable or library that holds `addr` was built with `-g`. If none holds it, the
 /// answer is the executable's.
 pub fn has_lines(addr: usize) -> bool {
@@ -43,6 +53,9 @@ pub fn is_own(path: &str) -> bool {
     !path.starts_with("/usr/") && !path.contains("/include/c++/") && !path.contains("/lib/clang/")
 }
 
+/// How many functions without debug data may lie between one and the rest of its file.
+const NEAR: usize = 4096;
+
 type DebugData = (Arc<Dwarf<Reader>>, Context<Reader>);
 
 /// Its debug data is read when it is first needed, and once.
@@ -54,13 +67,14 @@ pub struct Object {
     debug: OnceCell<Option<DebugData>>,
     /// By address.
     functions: OnceCell<Vec<(Span, SymbolIndex)>>,
+    units: RefCell<HashMap<UnitSectionOffset, Option<Arc<Declarations>>>>,
 }
 
 impl Object {
     /// Maps its file.
     pub fn open(placed: Placed) -> std::io::Result<Self> {
-        let (linked, debug, functions) = Default::default();
-        Ok(Self { file: dwarf::map(&placed.path)?, placed, linked, debug, functions })
+        let (linked, debug, functions, units) = Default::default();
+        Ok(Self { file: dwarf::map(&placed.path)?, placed, linked, debug, functions, units })
     }
 
     /// The tables of its file.
@@ -95,18 +109,62 @@ impl Object {
         pc.wrapping_sub(self.placed.bias) as u64
     }
 
-    /// The line of `pc`, and that of each call that it is inlined in.
-    pub fn lines(&self, pc: usize) -> impl Iterator<Item = Line> {
-        let find = |(_, context): &DebugData| {
-            let mut frames = context.find_frames(self.offset(pc)).skip_all_loads().ok()?;
-            let places = std::iter::from_fn(|| frames.next().ok()?).filter_map(|f| f.location);
-            let line = |at: addr2line::Location<'_>| {
-                let line = at.line.filter(|&line| line > 0)?;
-                Some(Line { path: at.file?.into(), line, column: at.column.unwrap_or(0) })
-            };
-            Some(places.filter_map(line).collect::<Vec<_>>())
+    /// What the compilation unit of the code at `pc` declares.
+    pub fn declarations_at(&self, pc: usize) -> Option<Arc<Declarations>> {
+        self.declarations_of(self.unit_at(self.described(pc)?)?.header.clone())
+    }
+
+    /// What each compilation unit declares.
+    pub fn declarations(&self) -> impl Iterator<Item = Arc<Declarations>> {
+        let mut headers = self.dwarf().map(Dwarf::units);
+        std::iter::from_fn(move || headers.as_mut()?.next().ok()?)
+            .filter_map(|header| self.declarations_of(header))
+    }
+
+    fn declarations_of(&self, header: UnitHeader<Reader>) -> Option<Arc<Declarations>> {
+        let (dwarf, offset) = (self.debug()?.0.clone(), header.offset());
+        let read = || Some(Declarations::read(Unit { unit: dwarf.unit(header).ok()?, dwarf }).into());
+        self.units.borrow_mut().entry(offset).or_insert_with(read).clone()
+    }
+
+    /// The function that holds `pc`, and each that it is inlined in.
+    pub fn frames(&self, pc: usize) -> Vec<Frame> {
+        let line = |at: addr2line::Location<'_>| {
+            let line = at.line.filter(|&line| line > 0)?;
+            Some(Line { path: at.file?.into(), line, column: at.column.unwrap_or(0) })
         };
-        self.debug().and_then(find).into_iter().flatten()
+        let frame = |frame: addr2line::Frame<'_, Reader>| Frame {
+            function: frame.function.and_then(|name| Some(name.raw_name().ok()?.into())),
+            line: frame.location.and_then(line),
+        };
+        let found = self.debug().map(|(_, context)| context.find_frames(self.offset(pc)));
+        let mut frames = found.and_then(|found| found.skip_all_loads().ok());
+        std::iter::from_fn(|| frames.as_mut()?.next().ok()?).map(frame).collect()
+    }
+
+    /// The line of `pc`, and that of each call that it is inlined in.
+    pub fn lines(&self, pc: usize) -> impl Iterator<Item = Line> + use<> {
+        self.frames(pc).into_iter().filter_map(|frame| frame.line)
+    }
+
+    /// `pc`, or the nearest function of its file that has debug data. flang gives none to the
+    /// functions that run deferred constructs, and puts them after those that were written.
+    fn described(&self, pc: usize) -> Option<usize> {
+        if !self.function(pc).is_some_and(|(name, _)| name.starts_with(names::TASK_PREFIX)) {
+            return Some(pc);
+        }
+        let earlier = self.functions_up_to(pc)?.iter().rev().map(|(span, _)| span.start);
+        earlier.take(NEAR).find(|&start| self.lines(start).next().is_some())
+    }
+
+    /// The source file of the function that holds `pc`.
+    pub fn file(&self, pc: usize) -> Option<String> {
+        Some(self.lines(self.described(pc)?).last()?.path)
+    }
+
+    /// Whether it has a Fortran main program.
+    pub fn has_fortran_main(&self) -> bool {
+        self.elf().is_some_and(|elf| elf.symbol_by_name(names::FORTRAN_MAIN).is_some())
     }
 
     /// The first of those that is the user's own, or else the first.
@@ -116,14 +174,24 @@ impl Object {
 
     /// `main+0x1c`, or the file's name and an offset if no symbol holds `pc`.
     pub fn symbol(&self, pc: usize) -> String {
-        let (name, start) = self.function(pc).unwrap_or_else(|| {
+        let function = self.function(pc).map(|(name, start)| (names::short(&name), start));
+        let (name, start) = function.unwrap_or_else(|| {
             let path = self.placed.path.canonicalize().unwrap_or(self.placed.path.clone());
             (path.file_name().unwrap_or_default().to_string_lossy().into(), self.placed.bias)
         });
         format!("{}+{:#x}", Text(name.as_bytes()), pc - start)
     }
 
-    fn function(&self, pc: usize) -> Option<(String, usize)> {
+    /// The symbol of the function that holds `pc`, and its address.
+    pub fn function(&self, pc: usize) -> Option<(String, usize)> {
+        let (span, index) = self.functions_up_to(pc)?.last().filter(|(span, _)| span.contains(&pc))?;
+        let elf = elf::File::parse(&**self.debug_file()).ok()?;
+        let table = elf.symbol_table().or(elf.dynamic_symbol_table())?;
+        let symbol = object::ObjectSymbolTable::symbol_by_index(&table, *index).ok()?;
+        Some((symbol.name().ok()?.into(), span.start))
+    }
+
+    fn functions_up_to(&self, pc: usize) -> Option<&[(Span, SymbolIndex)]> {
         let elf = elf::File::parse(&**self.debug_file()).ok()?;
         let functions = self.functions.get_or_init(|| {
             let code = elf::symbols(&elf).filter(|s| s.kind() == SymbolKind::Text && s.size() > 0);
@@ -132,10 +200,6 @@ impl Object {
             all.sort_unstable_by_key(|(span, _)| span.start);
             all
         });
-        let started = &functions[..functions.partition_point(|(span, _)| span.start <= pc)];
-        let (span, index) = started.last().filter(|(span, _)| span.contains(&pc))?;
-        let table = elf.symbol_table().or(elf.dynamic_symbol_table())?;
-        let symbol = object::ObjectSymbolTable::symbol_by_index(&table, *index).ok()?;
-        Some((names::short(symbol.name().ok()?), span.start))
+        Some(&functions[..functions.partition_point(|(span, _)| span.start <= pc)])
     }
 }

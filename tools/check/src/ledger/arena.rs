@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::History;
-use crate::report::{Label, Step};
+use crate::report::{Label, StackId, Step};
 use crate::shadow::{self, Span, device};
 
 const SIZE: usize = 2 << 40;
@@ -17,6 +17,8 @@ const DISTANCE: usize = 5 << 40;
 const ROOMY: usize = 256 << 10;
 const TIGHT: usize = 64;
 const FEW: usize = 2048;
+/// The most room that is left for the rest of an array that a section is cut from.
+const FARTHEST: usize = 256 << 20;
 /// Freed slots of one size wait while they are fewer than this, and hold fewer bytes than that.
 const WAITING: usize = 256;
 const WAITING_BYTES: usize = 16 << 20;
@@ -35,6 +37,8 @@ pub struct Block {
     pub span: Span,
     pub owner: Owner,
     pub made: Step,
+    /// The calls that led there.
+    pub stack: StackId,
     pub freed: Option<Step>,
     /// The mapping that it served, once that has ended.
     pub served: Option<Box<(Label, History)>>,
@@ -79,13 +83,19 @@ impl Arena {
         self.near(addr).is_some_and(|block| block.owner == Owner::Construct)
     }
 
-    /// `reach`: how far before the block the program's index zero may lie.
+    /// The blocks that the program has allocated and not freed.
+    pub fn programs(&self) -> impl Iterator<Item = &Block> {
+        let blocks = self.slots.iter().map(|(_, block)| block);
+        blocks.filter(|block| block.owner == Owner::Program && block.freed.is_none())
+    }
+
+    /// `reach`: how far outside the block the program's array may go on.
     pub fn allocate(
         &mut self,
         layout: Layout,
         reach: usize,
         owner: Owner,
-        made: Step,
+        (made, stack): (Step, StackId),
     ) -> Option<usize> {
         if self.span.is_empty() {
             let near =
@@ -93,7 +103,8 @@ impl Arena {
             self.end = shadow::map(near, SIZE, false)?;
             self.span = self.end..self.end + SIZE;
         }
-        let least = if self.live < FEW { ROOMY.max(4 * reach.min(16 << 20)) } else { TIGHT };
+        let farthest = if self.end - self.span.start < SIZE / 4 { FARTHEST } else { FARTHEST / 16 };
+        let least = if self.live < FEW { ROOMY.max(4 * reach.min(farthest)) } else { TIGHT };
         let size = layout.size().checked_add(layout.align())?.checked_mul(4)?;
         let size = size.max(least).checked_next_power_of_two()?;
         let place = |slot: usize| (slot + (size - layout.size()) / 2) & !(layout.align() - 1);
@@ -101,6 +112,7 @@ impl Arena {
             span: start..start + layout.size(),
             owner,
             made,
+            stack,
             freed: None,
             served: None,
         };

@@ -1,8 +1,10 @@
 //! What a kernel may not do: leave its blocks, or read what is unwritten or old.
 
+use lighter_symbols::names;
+
 use super::Ledger;
 use crate::access::{Access, Use};
-use crate::report::{Label, NameId, Step, Subject};
+use crate::report::{Label, NameId, Step, Subject, Via};
 use crate::shadow::{self, Span, device, host};
 
 /// No program has memory below this, so an address here is a null pointer with an offset.
@@ -21,6 +23,8 @@ pub struct Launch {
     pub named: Vec<usize>,
     /// The pointers that it gets as they are.
     pub pointers: Vec<Pointer>,
+    /// The instructions that have left a block, each with an address in that block.
+    pub strays: Vec<(usize, usize)>,
 }
 
 #[derive(Clone, Copy)]
@@ -74,7 +78,7 @@ impl Ledger {
 
     /// The kernel that this thread works for, in code at `pc` if that is not zero. With several
     /// running, it is a guess, and one that looks up a symbol.
-    fn culprit(&self, addr: usize, pc: usize) -> Option<&Launch> {
+    pub(super) fn culprit(&self, addr: usize, pc: usize) -> Option<&Launch> {
         let here = &raw const addr as usize;
         let stack = self.stacks.iter().find(|stack| stack.span.contains(&here));
         let is_own =
@@ -129,8 +133,10 @@ impl Ledger {
             } else {
                 span.start
             };
-            let ((subject, addr), step) = (self.named_subject(outside), step(self));
-            match self.arena.near(span.start).is_some_and(|block| block.freed.is_some()) {
+            let origin = self.origin_of(access, outside);
+            let ((subject, at), step) = (self.named_subject(origin), step(self));
+            let addr = at.wrapping_add(outside.wrapping_sub(origin));
+            match self.arena.near(origin).is_some_and(|block| block.freed.is_some()) {
                 true => self.reports.use_after_free(access, addr, &subject, step),
                 false => self.reports.out_of_section(access, addr, &subject, step),
             }
@@ -194,6 +200,9 @@ impl Ledger {
         {
             (subject.label.name, subject.label.base) = (pointer.name, pointer.value);
         }
+        if subject.label.has_members() && subject.label.member_at(addr).is_none() {
+            subject.label.pointee = self.reach_of_pointer(addr).and_then(std::num::NonZero::new);
+        }
         (subject, addr)
     }
 
@@ -238,7 +247,7 @@ impl Ledger {
         let allowed =
             self.shared.at(addr).is_some() || self.accessible.overlapping(&around).next().is_some();
         // An interpreted kernel has no stack or library among the host's memory.
-        if (is_hosts || access.thread.is_some()) && !self.unified_memory && !allowed {
+        if (is_hosts || access.thread.is_some()) && !self.unified_memory && !allowed && !self.is_flangs_own(addr) {
             self.follows_host_pointer(access, &around);
         }
         let lent = shadow::common(&around, &pages_of(&access.span));
@@ -251,6 +260,11 @@ impl Ledger {
         }
     }
 
+    /// A descriptor leads flang's run-time library to the host's tables of a derived type.
+    fn is_flangs_own(&self, addr: usize) -> bool {
+        self.variables.at(addr).is_some_and(|(_, symbol)| names::is_flangs_own(symbol))
+    }
+
     fn follows_host_pointer(&mut self, access: &Access, around: &Span) {
         let addr = access.span.start;
         let Some((kernel, device)) =
@@ -259,7 +273,11 @@ impl Ledger {
             return;
         };
         let object = self.allocation_at(addr).map_or(addr..addr, |(object, _)| object);
-        let pointer = self.pointer_to(addr, if object.is_empty() { around } else { &object });
+        let within = if object.is_empty() { around } else { &object };
+        let (pointer, via) = match self.pointer_to(addr, within) {
+            Some(argument) => (Some(argument), Via::Argument),
+            None => self.holder_of(access, within).map_or((None, Via::Unknown), |it| (Some(it), Via::Member)),
+        };
         let mapped = self
             .copies
             .get(device)
@@ -272,8 +290,9 @@ impl Ledger {
             device,
             base: pointer.map_or(object.start, |pointer| pointer.value),
             host: object,
+            ..Label::default()
         };
-        self.reports.unmapped(access, &label, pointer.is_some(), mapped.as_ref(), kernel);
+        self.reports.unmapped(access, &label, via, mapped.as_ref(), kernel);
     }
 
     /// Memory around `addr` that is all the host program's, or all not known to be; and which.

@@ -1,11 +1,13 @@
 //! All that the checker knows, under one lock. Accesses that the shadow allows never come here.
 
 mod arena;
+mod blame;
 mod chunk;
 mod compare;
 mod heap;
 mod host;
 mod kernel;
+mod naming;
 mod pairs;
 mod transfer;
 

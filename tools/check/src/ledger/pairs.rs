@@ -2,10 +2,10 @@
 
 use std::alloc::Layout;
 
-use lighter_core::Mapping;
+use lighter_core::{Entry, Mapping};
 
-use super::{Ledger, Owner, Stack};
-use crate::report::{Label, NameId, Step, Subject};
+use super::{Ledger, Owner, Stack, naming};
+use crate::report::{Label, StackId, Step, Subject};
 use crate::shadow::{self, Span, device, host};
 
 /// Host memory and its copy.
@@ -40,6 +40,8 @@ pub enum Watch {
 #[derive(Clone, Copy, Default)]
 pub struct History {
     pub made: Step,
+    /// The calls that led there.
+    pub stack: StackId,
     pub uploaded: Option<Step>,
     pub downloaded: Option<Step>,
     /// The first kernel that named it since all of it was copied back, and the last two others.
@@ -134,7 +136,7 @@ impl Ledger {
         owner: Owner,
         step: Step,
     ) -> Option<usize> {
-        self.arena.allocate(layout, reach, owner, step)
+        self.arena.allocate(layout, reach, owner, (step, self.reports.stack_of(step)))
     }
 
     pub fn free(&mut self, addr: usize, step: Step) {
@@ -149,7 +151,7 @@ impl Ledger {
     }
 
     /// A construct has made a mapping in a block of its own.
-    pub fn mapped(&mut self, device: usize, mapping: &Mapping, step: Step, private: bool) {
+    pub fn mapped(&mut self, device: usize, mapping: &Mapping, entries: &[Entry], step: Step, private: bool) {
         let copy = mapping.device.0;
         let Some(block) = self.arena.near_mut(copy).filter(|block| block.freed.is_none()) else {
             return;
@@ -157,7 +159,8 @@ impl Ledger {
         // What precedes the copy only keeps its alignment.
         shadow::fill(&(block.span.start..copy), 0);
         block.span.start = copy;
-        let label = self.label(device, mapping);
+        let mut label = self.label(device, mapping, entries, step);
+        label.host.end = naming::end_of_members(mapping, entries).unwrap_or(label.host.end);
         let fits = self.check_extent(&label, step);
         self.pair(label, copy, step, if fits { Watch::Full } else { Watch::Off });
         self.pairs.at_mut(copy).into_iter().for_each(|pair| pair.private = private);
@@ -165,7 +168,7 @@ impl Ledger {
 
     /// A global, or memory that the program has associated. The copy has its values already.
     pub fn adopt(&mut self, device: usize, mapping: &Mapping, step: Step) {
-        let label = self.label(device, mapping);
+        let label = self.label(device, mapping, &[], step);
         let (host, copy) =
             (label.host.clone(), mapping.device.0..mapping.device.0 + label.host.len());
         let is_global = self.images.at(copy.start).is_some();
@@ -200,20 +203,6 @@ impl Ledger {
         }
     }
 
-    fn label(&mut self, device: usize, mapping: &Mapping) -> Label {
-        let host = mapping.host.begin.0..mapping.host.end.0;
-        let name = self
-            .reports
-            .name(mapping.name, &|_| ())
-            .unwrap_or_else(|| self.name_of_static(host.start));
-        Label { name, device, base: mapping.base.0, host }
-    }
-
-    /// The symbol at this address, for a program without debug data.
-    pub(super) fn name_of_static(&mut self, addr: usize) -> NameId {
-        self.variables.at(addr).map(|(_, name)| self.reports.symbol(name)).unwrap_or_default()
-    }
-
     fn pair(&mut self, label: Label, copy: usize, made: Step, watch: Watch) {
         self.settle();
         let host = label.host.clone();
@@ -230,7 +219,7 @@ impl Ledger {
         // Another thread may have made this mapping before the last one's block was freed.
         while self.copies[label.device].take(&host).is_some() {}
         self.copies[label.device].insert(host.clone(), copy);
-        let history = History { made, ..History::default() };
+        let history = History { made, stack: self.reports.stack_of(made), ..History::default() };
         let (seen, earlier) = (seen.unwrap_or_default(), Box::default());
         let pair = Pair { label, history, copy, seen, earlier, watch, private: false };
         self.pairs.insert(copy..copy + host.len(), Box::new(pair));
@@ -298,7 +287,7 @@ impl Ledger {
         found
     }
 
-    /// Reports the mappings that constructs made and did not end.
+    /// Reports the mappings that constructs made and did not end, and the blocks that are not freed.
     pub fn report_leaks(&mut self) {
         for pair in self.pairs.values() {
             // A `target` that is under way at the exit has not had the chance.
@@ -308,6 +297,9 @@ impl Ledger {
             {
                 self.reports.leaked(&pair.label, &pair.history);
             }
+        }
+        for block in self.arena.programs() {
+            self.reports.allocation_leaked(&block.span, block.made, block.stack);
         }
     }
 

@@ -1,6 +1,9 @@
 //! What all findings have in common: the variable, the element, the places and the history.
 
-use super::{Class, Finding, LEAKED, Note, Reports, Step, Subject};
+use lighter_symbols::element::Element;
+
+use super::wording::{self, OUT_OF_SECTION, STALE_DEVICE_READ, UNINITIALIZED};
+use super::{Class, Finding, Key, NameId, Note, Reports, StackId, Step, Subject};
 use crate::access::{Access, Side, Use};
 
 /// A finding's facts.
@@ -11,6 +14,10 @@ pub struct About<'a> {
     pub access: Option<&'a Access>,
     /// The address of the byte in question, in the subject's terms.
     pub addr: Option<usize>,
+    /// The construct of the kernel or routine that makes the access.
+    pub maker: Step,
+    /// The calls that led to the step, if it has been reached again since.
+    pub stack: Option<StackId>,
 }
 
 impl<'a> About<'a> {
@@ -25,15 +32,21 @@ impl<'a> About<'a> {
     }
 
     pub fn whole(class: Class, subject: &'a Subject, step: Step) -> Self {
-        Self { class, step, subject, access: None, addr: None }
+        Self { class, step, subject, access: None, addr: None, maker: step, stack: None }
     }
 }
 
 /// The words for them.
+#[derive(Clone)]
 pub struct Draft {
     /// The list item as it was written.
     pub item: Option<String>,
-    pub element_size: Option<usize>,
+    /// The size of what one subscript of it names.
+    pub stride: Option<usize>,
+    /// What is at the address.
+    pub element: Option<Element>,
+    /// An item for the same memory, in the names that the kernel's function has.
+    pub item_at_kernel: Option<String>,
     /// The variable, and the part of it that was accessed, as phrases.
     pub whole: String,
     pub part: String,
@@ -55,6 +68,20 @@ impl Draft {
         ))
     }
 
+    /// The same words, for what is to be written at the kernel.
+    pub fn at_kernel(&self) -> Self {
+        Self { item: self.item_at_kernel.clone().or(self.item.clone()), ..self.clone() }
+    }
+
+    /// An item for so many `bytes` that `pointer` leads to. Fortran's pointers know their bounds.
+    pub fn target_of(&self, pointer: &str, bytes: Option<usize>, stride: Option<usize>) -> String {
+        let length = bytes.zip(stride).map(|(bytes, stride)| (bytes / stride).to_string());
+        match self.is_fortran {
+            true => pointer.into(),
+            false => format!("{pointer}[0:{}]", length.as_deref().unwrap_or("length")),
+        }
+    }
+
     /// The access, and then `rest`.
     pub fn sentence(&self, rest: &str) -> String {
         format!("{} {}{rest}", self.deed, self.part)
@@ -68,45 +95,26 @@ impl Reports {
         about: About<'_>,
         say: impl FnOnce(&Draft) -> (String, String),
     ) {
-        let About { class, step, subject, access, addr } = about;
-        self.found((class, step, subject.label.name), |reports| {
+        self.found(self.cause(&about), |reports| {
+            let About { class, step, subject, access, maker, stack, .. } = about;
             let directive = reports.place_of(step);
-            let file = directive.as_ref().and_then(|place| place.file.as_deref()?.rsplit_once('.'));
-            let is_fortran = file.is_some_and(|(_, extension)| extension.starts_with(['f', 'F']));
-            let item =
-                reports.variable_of(subject.label.name).map(|variable| variable.expression.clone());
-            let element_size = reports.size_of_element(subject, step, access, is_fortran);
-            // The first byte that differs may lie anywhere in a scalar.
-            let scalar = access
-                .filter(|access| access.what == Use::Value)
-                .map_or(1, |access| access.span.len());
-            let offset = addr.map(|addr| addr.wrapping_sub(subject.label.base).cast_signed());
-            let offset =
-                offset.map(|offset| offset & -(1 << scalar.min(element_size.unwrap_or(8)).ilog2()));
-            let index = offset
-                .zip(element_size)
-                .map(|(offset, size)| offset.div_euclid(size.cast_signed()));
-            let element = index.map(|index| index + isize::from(is_fortran));
-            let whole = whole(item.as_deref(), subject);
-            let part = match (element, offset) {
-                (Some(element), _) => format!("element {element} of {whole}"),
-                (None, Some(offset)) if offset != 0 => format!("byte {offset} of {whole}"),
-                _ => whole.clone(),
-            };
-            let deed = access.map(|access| reports.deed(access, step)).unwrap_or_default();
-            let draft = Draft { item, element_size, whole, part, deed, is_fortran };
+            let is_fortran = reports.is_fortran(step, directive.as_ref());
+            let (draft, offset, element) = reports.draft(&about, is_fortran);
             let (message, help) = say(&draft);
             let thread = access.and_then(|access| access.thread.as_deref());
+            let calls = access.map(|access| reports.calls_to_access(access, maker));
             Finding {
                 class: class.into(),
-                severity: if class == LEAKED { "warning" } else { "error" }.into(),
+                severity: wording::severity(class).into(),
                 message,
                 variable: draft.item,
                 offset,
                 element,
                 directive,
                 access: access.and_then(|access| reports.place_of_access(access)),
-                stack: Vec::new(),
+                stack: calls.filter(|calls| !calls.is_empty()).unwrap_or_else(|| {
+                    reports.calls_to_step(step, stack.unwrap_or(reports.stack_of(step)))
+                }),
                 used: None,
                 team: thread.map(|thread| thread.team),
                 thread: thread.map(|thread| thread.thread),
@@ -118,21 +126,69 @@ impl Reports {
         });
     }
 
-    /// Where the debug data has no type, the size of a scalar access stands for it.
-    fn size_of_element(
-        &self,
-        subject: &Subject,
-        step: Step,
-        access: Option<&Access>,
-        is_fortran: bool,
-    ) -> Option<usize> {
-        let variable = self.variable_of(subject.label.name);
-        variable.and_then(|variable| self.element_size(variable, step)).or_else(|| {
-            let scalar =
-                access.filter(|access| matches!(access.what, Use::Value | Use::Write))?.span.len();
-            let untyped = is_fortran || variable.is_none_or(|variable| variable.line == 0);
-            (untyped && scalar <= 8 && subject.label.host.len() > scalar).then_some(scalar)
-        })
+    /// A clause that maps too little, or a copy that is missing, is one finding for all the kernels
+    /// that suffer from it. Other findings are told apart by their own directive.
+    fn cause(&self, about: &About<'_>) -> Key {
+        let Subject { label, history, .. } = about.subject;
+        let name = about.addr.and_then(|addr| label.member_at(addr)).unwrap_or(label.name);
+        let step = match about.class {
+            _ if name == NameId::default() || history.made == Step::NONE => about.step,
+            OUT_OF_SECTION => history.made,
+            UNINITIALIZED | STALE_DEVICE_READ => history.uploaded.unwrap_or(history.made),
+            _ => about.step,
+        };
+        (about.class, step, self.types.first_of_kin(name))
+    }
+
+    /// With the byte's distance from the start of its array, and the flat number of its element.
+    fn draft(&self, about: &About<'_>, is_fortran: bool) -> (Draft, Option<isize>, Option<isize>) {
+        let &About { step, subject, access, addr, maker, .. } = about;
+        let label = &subject.label;
+        let named_at = if subject.history.made == Step::NONE || subject.allocated { step } else { subject.history.made };
+        let element = addr.and_then(|addr| self.element(label, addr, named_at));
+        let item = self.item(subject, addr, element.as_ref());
+        let (offset, size) = match &element {
+            Some(element) => element.in_array.unzip(),
+            None => (None, size_of_access(subject, access)),
+        };
+        let offset = offset.or(addr.map(|addr| addr.wrapping_sub(label.base).cast_signed()));
+        // The first byte that differs may lie anywhere in a scalar.
+        let scalar = access.filter(|it| it.what == Use::Value).map_or(1, |it| it.span.len());
+        let offset = offset.map(|offset| offset & -(1 << scalar.min(size.unwrap_or(8)).ilog2()));
+        let index = offset.zip(size).map(|(offset, size)| offset.div_euclid(size.cast_signed()));
+        let index = index.map(|index| index + isize::from(is_fortran));
+        let whole = whole(item.as_deref(), subject);
+        let is_spelt = |it: &&Element| {
+            !it.members.is_empty() || it.rank.is_some_and(|rank| rank + usize::from(is_fortran) > 1)
+        };
+        let part = match (element.as_ref().filter(is_spelt), index, offset) {
+            _ if label.is_descriptor() => format!("the descriptor of {whole}"),
+            (Some(element), ..) => format!("`{}`", element.path),
+            (None, Some(index), _) => format!("element {index} of {whole}"),
+            (None, None, Some(offset)) if offset != 0 => format!("byte {offset} of {whole}"),
+            _ => whole.clone(),
+        };
+        let draft = Draft {
+            item,
+            stride: self.base(label.name, false, named_at).and_then(|base| base.stride()).or(size),
+            element,
+            item_at_kernel: self.item_at_kernel(label, maker),
+            whole,
+            part,
+            deed: access.map(|access| self.deed(access, step)).unwrap_or_default(),
+            is_fortran,
+        };
+        (draft, offset, index)
+    }
+
+    /// The list item that has mapped `addr`. Between the mapped members of a structure, it is the
+    /// one that would have.
+    fn item(&self, subject: &Subject, addr: Option<usize>, at: Option<&Element>) -> Option<String> {
+        let label = &subject.label;
+        let written = |name| self.variable_of(name).map(|variable| variable.expression.clone());
+        let left_out = at.filter(|at| label.has_members() && !at.members.is_empty());
+        let member = addr.and_then(|addr| written(label.member_at(addr)?));
+        member.or(left_out.map(|at| at.member.clone())).or_else(|| written(label.name))
     }
 
     fn deed(&self, access: &Access, step: Step) -> String {
@@ -178,6 +234,13 @@ impl Reports {
         };
         notes.into_iter().map(|(events, place)| Note { event: listed(events), place }).collect()
     }
+}
+
+/// Where the debug data has no type, the size of a scalar access stands for that of an element.
+fn size_of_access(subject: &Subject, access: Option<&Access>) -> Option<usize> {
+    let scalar = access.filter(|access| matches!(access.what, Use::Value | Use::Write))?.span.len();
+    let is_array = subject.label.host.len() > scalar && !subject.label.is_descriptor();
+    (scalar <= 8 && is_array).then_some(scalar)
 }
 
 fn whole(item: Option<&str>, subject: &Subject) -> String {

@@ -2,6 +2,7 @@
 
 mod draft;
 mod ending;
+mod kernels;
 pub mod merge;
 mod render;
 mod schema;
@@ -24,6 +25,9 @@ use rustc_hash::FxHashMap;
 
 use self::schema::{Finding, Note, Place, Unwatched};
 pub use self::suspects::SuspectId;
+pub use self::types::Layout;
+pub use self::unwind::StackId;
+pub use self::wording::Via;
 use crate::ledger::History;
 use crate::object::Object;
 use crate::shadow::{self, Span};
@@ -48,6 +52,9 @@ pub struct Label {
     /// The address of element zero.
     pub base: usize,
     pub host: Span,
+    pub layout: Option<std::sync::Arc<Layout>>,
+    /// If a report is about a pointer in it, the bytes that this leads to on the host.
+    pub pointee: Option<std::num::NonZeroUsize>,
 }
 
 /// What a finding is about.
@@ -95,7 +102,9 @@ pub struct Reports {
     pub process: u32,
     /// The objects whose code is checked.
     objects: Vec<Object>,
-    declarations: types::Declarations,
+    types: types::Types,
+    kernels: kernels::Kernels,
+    stacks: unwind::Stacks,
     origins: Vec<Origin>,
     steps: FxHashMap<(Site, usize, &'static str), Step>,
     /// An optimizer may have made several calls of one directive.
@@ -168,7 +177,7 @@ impl Reports {
         }
         // SAFETY: the runtime has just given the names, or holds them in live mappings.
         let found = unsafe { token::named(name, entries) }?;
-        let new = self.variable(found.expression.to_string(), found.declared.line);
+        let new = self.variable(source::as_written(&found), found.declared.line);
         self.names.insert(name, new);
         Some(new)
     }
@@ -192,7 +201,8 @@ impl Reports {
     pub fn add_object(&mut self, object: Object) {
         let extent = object.placed.extent();
         self.objects.retain(|old| shadow::common(&old.placed.extent(), &extent).is_empty());
-        self.declarations.forget(&extent);
+        self.types.forget();
+        self.stacks.forget();
         self.objects.push(object);
     }
 

@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use lighter_core::text::source::Text;
+use lighter_core::text::source::{Text, Variable};
 use lighter_device_api::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
-use lighter_symbols::Line;
-use lighter_symbols::names::Region;
+use lighter_symbols::names::{self, Region};
+use lighter_symbols::{Line, item};
 
 use super::{Place, Reports, Step};
 use crate::access::Access;
@@ -16,21 +16,40 @@ use crate::access::Access;
 const LINES: usize = 12;
 const LINE_BYTES: usize = 400;
 
+/// A list item as a program could write it. One without a line is a global's symbol.
+pub(super) fn as_written(Variable { expression, declared }: &Variable<'_>) -> String {
+    let item = expression.to_string();
+    match declared.line {
+        0 if !item.contains(['[', '(', '%']) => names::variable(&item),
+        _ if is_fortran(&declared.path.to_string()) => item::without_kinds(&item),
+        _ => item,
+    }
+}
+
+fn is_fortran(path: &str) -> bool {
+    path.rsplit_once('.').is_some_and(|(_, extension)| extension.starts_with(['f', 'F']))
+}
+
+pub(super) fn line_of_thread(SourceLine { file, line, column }: &SourceLine) -> Line {
+    Line { path: file.clone(), line: *line, column: column.unwrap_or(0) }
+}
+
 impl Place {
-    fn at(Line { path, line, column }: Line, lines: usize) -> Self {
+    /// Without the text of the line.
+    pub(super) fn bare(Line { path, line, column }: Line) -> Self {
         let (path, here) = (Path::new(&path), std::env::current_dir().unwrap_or_default());
         let file = Text(path.strip_prefix(here).unwrap_or(path).as_os_str().as_encoded_bytes())
             .to_string();
-        let (column, source) = ((column != 0).then_some(column), source(path, line, lines));
-        Self { file: Some(file), line: Some(line), column, source, symbol: None }
+        let column = (column != 0).then_some(column);
+        Self { file: Some(file), line: Some(line), column, ..Self::default() }
+    }
+
+    fn at(line: Line, lines: usize) -> Self {
+        Self { source: source(line.path.as_ref(), line.line, lines), ..Self::bare(line) }
     }
 
     fn of_thread(KernelThread { lines, function, .. }: &KernelThread) -> Self {
-        let line = lines.iter().map(|SourceLine { file, line, column }| Line {
-            path: file.clone(),
-            line: *line,
-            column: column.unwrap_or(0),
-        });
+        let line = lines.iter().map(line_of_thread);
         let bare =
             || Self { symbol: Some(Text(function.as_bytes()).to_string()), ..Self::default() };
         line.min_by_key(|line| !line.is_own()).map_or_else(bare, |line| Self::at(line, 1))
@@ -67,7 +86,7 @@ impl Reports {
             return Some(Place::of_thread(thread));
         }
         let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
-        let line = own(access.pc).or_else(|| self.callers(access).find_map(own));
+        let line = own(access.pc).or_else(|| self.callers(access).into_iter().find_map(own));
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 
@@ -77,20 +96,33 @@ impl Reports {
     }
 
     pub fn line_of(&self, step: Step) -> Option<u32> {
-        Some(self.origin(step)?.written.as_ref()?.line)
+        self.origin(step)?.written.as_ref().map(|at| at.line).or_else(|| self.line_in_symbol(step))
+    }
+
+    /// Where a directive is written. flang says so only of data constructs, and without the file.
+    pub(super) fn directive_at(&self, step: Step) -> Option<Line> {
+        let origin = self.origin(step)?;
+        let (pc, line) = (origin.caller, self.line_of(step)?);
+        let written = origin.written.clone().unwrap_or(Line { path: String::new(), line, column: 0 });
+        // The directive's path is as the compiler was given it. Debug data has the whole of it.
+        let name = Path::new(&written.path).file_name();
+        let is_it = |path: &Path| name.is_none() || path.file_name() == name && path.is_file();
+        let object = self.object_at(pc);
+        let call = object.into_iter().flat_map(|object| object.lines(pc)).find(|at| is_it(at.path.as_ref()));
+        let column = call.as_ref().filter(|at| at.line == line && written.column == 0);
+        let column = column.map_or(written.column, |at| at.column);
+        let path = call.map(|at| at.path).or(name.map(|_| written.path.clone()));
+        Some(Line { path: path.or_else(|| object?.file(pc))?, line, column })
     }
 
     pub(super) fn place_of(&self, step: Step) -> Option<Place> {
-        let origin = self.origin(step)?;
-        let (written, pc) = (origin.written.clone(), origin.caller);
-        let whole = written.and_then(|written| {
-            // The directive's path is as the compiler was given it. Debug data has the whole of it.
-            let name = Path::new(&written.path).file_name();
-            let is_it = |path: &Path| name.is_none() || path.file_name() == name && path.is_file();
-            let mut lines = self.object_at(pc).into_iter().flat_map(|object| object.lines(pc));
-            let path = lines.find(|line| is_it(line.path.as_ref())).map(|line| line.path);
-            Some(Line { path: path.or(name.map(|_| written.path.clone()))?, ..written })
-        });
-        whole.map(|line| Place::at(line, LINES)).or_else(|| self.place_of_code(pc))
+        let written = self.directive_at(step).map(|line| Place::at(line, LINES));
+        written.or_else(|| self.place_of_code(self.origin(step)?.caller))
+    }
+
+    /// Whether a step is written in Fortran. Without lines, its program's `main` decides.
+    pub(super) fn is_fortran(&self, step: Step, place: Option<&Place>) -> bool {
+        let by_symbols = || self.object_at(self.caller(step)).is_some_and(|it| it.has_fortran_main());
+        place.and_then(|place| place.file.as_deref()).map_or_else(by_symbols, is_fortran)
     }
 }

@@ -1,87 +1,144 @@
-//! The sizes of variables and of their elements, by the debug data.
+//! The types of the variables that clauses name.
 
 use std::cell::RefCell;
-use std::hash::BuildHasher;
+use std::sync::Arc;
 
-use gimli::{AttributeValue, UnitOffset, UnitSectionOffset};
-use lighter_symbols::Reader;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use lighter_symbols::descriptor::Descriptor;
+use lighter_symbols::element::{Base, Element, Known};
+use lighter_symbols::item::{self, Part};
+use lighter_symbols::types::Kind;
+use lighter_symbols::{Declaration, Declarations};
+use rustc_hash::FxHashMap;
 
-use super::{NameId, Reports, Step, Variable};
-use crate::object::Object;
+use super::{Label, NameId, Reports, Step, Variable};
 use crate::shadow::Span;
 
-type Unit<'a> = gimli::UnitRef<'a, Reader>;
-type Entry = gimli::DebuggingInformationEntry<Reader>;
-
-/// Damaged data could lead from type to type in circles.
-const DEEPEST: usize = 64;
-
-/// Those of an array or a pointer.
-#[derive(Clone, Copy)]
-struct Sizes {
-    element: Option<usize>,
-    /// Whether the elements are of a built-in type.
-    has_numbers: bool,
-    /// `None` for anything but an array of a fixed size.
-    array: Option<usize>,
+/// What a mapping holds, where its name and type do not tell.
+pub enum Layout {
+    /// The elements of this Fortran array.
+    Elements(Descriptor),
+    /// The descriptor of one.
+    Descriptor,
+    /// The span of a structure from one mapped member to another. The compiler names only those.
+    Members(Vec<(Span, NameId)>),
 }
 
-/// The variables of one compilation unit, by [`key`].
-type Index = FxHashMap<u64, Sizes>;
+impl Label {
+    /// The list item that has mapped `addr`, among the members of a structure.
+    pub fn member_at(&self, addr: usize) -> Option<NameId> {
+        let Layout::Members(members) = self.layout.as_deref()? else { return None };
+        members.iter().find(|(span, _)| span.contains(&addr)).map(|&(_, name)| name)
+    }
 
-/// The units that have been read, by the start of their object and their place in it.
+    pub fn has_members(&self) -> bool {
+        matches!(self.layout.as_deref(), Some(Layout::Members(_)))
+    }
+
+    pub fn is_descriptor(&self) -> bool {
+        matches!(self.layout.as_deref(), Some(Layout::Descriptor))
+    }
+}
+
+/// What has been looked up.
 #[derive(Default)]
-pub struct Declarations(RefCell<FxHashMap<(usize, UnitSectionOffset), Index>>);
-
-/// A `line` of zero stands for a global.
-fn key(name: &[u8], line: usize) -> u64 {
-    FxBuildHasher.hash_one((name, line))
+pub struct Types {
+    /// By name, and whether the structure is meant of which that is a member.
+    bases: RefCell<FxHashMap<(NameId, bool), Option<Base>>>,
+    /// The first of `cells[0].p`, `cells[1].p` and so on, by the array and the member.
+    firsts: FxHashMap<(NameId, String), NameId>,
+    /// That first name, for each of them.
+    kin: FxHashMap<NameId, NameId>,
 }
 
-impl Declarations {
-    pub fn forget(&mut self, extent: &Span) {
-        self.0.get_mut().retain(|(start, _), _| !extent.contains(start));
+impl Types {
+    /// Another object may declare what was not found.
+    pub fn forget(&mut self) {
+        self.bases.get_mut().clear();
     }
 
-    fn find(
-        &self,
-        object: &Object,
-        unit: UnitSectionOffset,
-        key: u64,
-        read: impl FnOnce() -> Index,
-    ) -> Option<Sizes> {
-        let mut units = self.0.borrow_mut();
-        units.entry((object.placed.extent().start, unit)).or_insert_with(read).get(&key).copied()
+    /// One name for the same member of all elements of an array.
+    pub(super) fn first_of_kin(&self, name: NameId) -> NameId {
+        self.kin.get(&name).copied().unwrap_or(name)
     }
+}
 
-    fn anywhere(&self, object: &Object, key: u64) -> Option<Sizes> {
-        let dwarf = object.dwarf()?;
-        let mut headers = dwarf.units();
-        std::iter::from_fn(|| headers.next().ok()?).find_map(|header| {
-            self.find(object, header.offset(), key, || {
-                dwarf.unit(header).map(|unit| index(unit.unit_ref(dwarf))).unwrap_or_default()
-            })
-        })
+/// The base of an item, if `declared` fits its first name, or is the member of `this` that follows.
+fn base_by(parts: &[Part<'_>], declared: &Declaration) -> Option<Base> {
+    match &declared.owner {
+        Some(owner) => Base::of(parts, owner.clone()).filter(|_| parts[0].name == "this"),
+        None => Base::of(parts, declared.of.clone()),
     }
 }
 
 impl Reports {
-    /// The size of an element of an array, or of what a pointer leads to.
-    pub(super) fn element_size(&self, variable: &Variable, step: Step) -> Option<usize> {
-        self.sizes(variable, step)?.element
+    /// What the unit declares that holds a step's code.
+    pub(super) fn declarations_near(&self, step: Step) -> Option<Arc<Declarations>> {
+        let pc = self.caller(step);
+        self.object_at(pc)?.declarations_at(pc)
     }
 
-    /// The same, if the elements are numbers.
+    pub(super) fn all_declarations(&self) -> impl Iterator<Item = Arc<Declarations>> {
+        self.objects.iter().flat_map(|object| object.declarations())
+    }
+
+    /// What the base address of an item belongs to. `step` is one that uses the name.
+    pub(super) fn base(&self, name: NameId, is_member: bool, step: Step) -> Option<Base> {
+        let find = || self.find_base(self.variable_of(name)?, is_member, step);
+        self.types.bases.borrow_mut().entry((name, is_member)).or_insert_with(find).clone()
+    }
+
+    fn find_base(&self, variable: &Variable, is_member: bool, step: Step) -> Option<Base> {
+        let parts = item::parts(&variable.expression)?;
+        let name = parts.iter().map(|part| part.name).find(|&name| name != "this")?;
+        let wanted = &parts[..parts.len() - usize::from(is_member && parts.len() > 1)];
+        let exact = |unit: Arc<Declarations>| {
+            let is_it = |it: &&Declaration| it.line == variable.line || variable.line == 0 && it.is_static;
+            unit.named(name).iter().filter(is_it).find_map(|it| base_by(wanted, it))
+        };
+        // The line that comes with a member may be its own or the directive's.
+        let latest = |unit: Arc<Declarations>| {
+            let limit = self.place_of(step)?.line?;
+            let fitting = unit.named(name).iter().filter_map(|it| {
+                Base::of(&parts, it.of.clone()).filter(|_| it.owner.is_none())?;
+                Some((it.line <= limit, it.line, base_by(wanted, it)?))
+            });
+            Some(fitting.max_by_key(|&(is_before, line, _)| (is_before, line))?.2)
+        };
+        let near = self.declarations_near(step);
+        (near.clone().and_then(exact))
+            .or_else(|| near.clone().filter(|_| parts.len() > 1).and_then(latest))
+            .or_else(|| self.all_declarations().find_map(exact))
+    }
+
+    /// What the source calls the byte at `addr`.
+    pub(super) fn element(&self, label: &Label, addr: usize, step: Step) -> Option<Element> {
+        let descriptor = match label.layout.as_deref() {
+            Some(Layout::Descriptor) => return None,
+            Some(Layout::Elements(descriptor)) => Some(descriptor),
+            _ => None,
+        };
+        let last = item::parts(&self.variable_of(label.name)?.expression)?.pop()?;
+        let size = last.subscripts.is_empty().then(|| label.host.len());
+        let base = self.base(label.name, label.has_members(), step)?;
+        Some(base.element(addr.wrapping_sub(label.base).cast_signed(), Known { descriptor, size }))
+    }
+
+    /// The name of the pointer or the descriptor that lies at `addr`.
+    pub fn pointer_in(&mut self, label: &Label, addr: usize, step: Step) -> Option<NameId> {
+        if label.is_descriptor() {
+            return self.variable_of(label.name).map(|_| label.name);
+        }
+        let element = self.element(label, addr, step).filter(|element| element.leads_to.is_some())?;
+        let name = self.variable(element.path, self.variable_of(label.name)?.line);
+        let first = *self.types.firsts.entry((label.name, element.members)).or_insert(name);
+        self.types.kin.insert(name, first);
+        Some(name)
+    }
+
+    /// The size of the elements of an array, if they are numbers.
     pub fn number_size(&self, name: NameId, step: Step) -> Option<usize> {
-        self.sizes(self.variable_of(name)?, step).filter(|sizes| sizes.has_numbers)?.element
-    }
-
-    fn sizes(&self, variable: &Variable, step: Step) -> Option<Sizes> {
-        let path = variable.expression.split(['[', '(']).next()?;
-        let key = key(path.rsplit(['.', '>', '%']).next()?.as_bytes(), variable.line as usize);
-        let anywhere = |object| self.declarations.anywhere(object, key);
-        self.declared_near(step, key).or_else(|| self.objects.iter().find_map(anywhere))
+        let element = self.base(name, false, step)?.element(0, Known::default());
+        element.in_array.filter(|_| element.is_number && element.members.is_empty()).map(|(_, size)| size)
     }
 
     /// The declared size of the C array that `step` maps a section of, as in `a[1:n]`.
@@ -89,102 +146,10 @@ impl Reports {
         let Variable { expression, line } = self.variable_of(name)?;
         let (name, _) =
             expression.split_once('[').filter(|(_, rest)| !rest.contains(['[', '.', '>']))?;
-        self.declared_near(step, key(name.as_bytes(), *line as usize))?.array
+        let size = |it: &Declaration| matches!(it.of.kind(), Kind::Array(_)).then(|| it.of.size())?;
+        // A template has a variable for each instance.
+        let unit = self.declarations_near(step)?;
+        let sizes = unit.named(name).iter().filter(|it| it.line == *line).map(size);
+        sizes.reduce(|one, other| Some(one?.max(other?)))?
     }
-
-    fn declared_near(&self, step: Step, key: u64) -> Option<Sizes> {
-        let pc = self.caller(step);
-        let object = self.object_at(pc)?;
-        let unit = object.unit_at(pc)?;
-        self.declarations.find(object, unit.header.offset(), key, || index(unit))
-    }
-}
-
-fn index(unit: Unit<'_>) -> Index {
-    let (mut entries, mut index, mut types) =
-        (unit.entries(), Index::default(), FxHashMap::default());
-    while let Ok(Some(entry)) = entries.next_dfs() {
-        let Some((name, line, offset)) = declaration(unit, entry) else { continue };
-        let sizes = *types.entry(offset).or_insert_with(|| sizes_of(unit, offset));
-        for line in [line].into_iter().chain(entry.has_attr(gimli::DW_AT_external).then_some(0)) {
-            // A template has a variable for each instance.
-            let all = index.entry(key(&name, line)).or_insert(sizes);
-            all.array = all.array.zip(sizes.array).map(|(one, other)| one.max(other));
-            all.has_numbers &= sizes.has_numbers;
-        }
-    }
-    index
-}
-
-/// The name, line and type of a variable, a parameter or a member.
-fn declaration(unit: Unit<'_>, entry: &Entry) -> Option<(Reader, usize, UnitOffset)> {
-    use gimli::{DW_TAG_formal_parameter, DW_TAG_member, DW_TAG_variable};
-    [DW_TAG_variable, DW_TAG_formal_parameter, DW_TAG_member]
-        .contains(&entry.tag())
-        .then_some(())?;
-    let name = unit.attr_string(entry.attr_value(gimli::DW_AT_name)?).ok()?;
-    Some((name, number(entry, gimli::DW_AT_decl_line)?, type_of(entry)?))
-}
-
-fn type_of(entry: &Entry) -> Option<UnitOffset> {
-    let AttributeValue::UnitRef(offset) = entry.attr_value(gimli::DW_AT_type)? else { return None };
-    Some(offset)
-}
-
-fn number(entry: &Entry, attribute: gimli::DwAt) -> Option<usize> {
-    Some(entry.attr_value(attribute)?.udata_value()? as usize)
-}
-
-/// A type, the type that it is made from, and so on.
-fn layers(unit: Unit<'_>, offset: UnitOffset) -> impl Iterator<Item = Entry> {
-    std::iter::successors(unit.entry(offset).ok(), move |entry| unit.entry(type_of(entry)?).ok())
-        .take(DEEPEST)
-}
-
-fn is_pointer(entry: &Entry) -> bool {
-    entry.tag() == gimli::DW_TAG_pointer_type
-}
-
-fn is_array(entry: &Entry) -> bool {
-    entry.tag() == gimli::DW_TAG_array_type
-}
-
-fn own_size(entry: &Entry) -> Option<usize> {
-    if is_pointer(entry) { Some(size_of::<usize>()) } else { number(entry, gimli::DW_AT_byte_size) }
-}
-
-fn sizes_of(unit: Unit<'_>, offset: UnitOffset) -> Sizes {
-    let element = element_type(unit, offset);
-    Sizes {
-        element: element.as_ref().and_then(own_size).filter(|&size| size > 0),
-        has_numbers: element.is_some_and(|entry| entry.tag() == gimli::DW_TAG_base_type),
-        array: array_size(unit, offset),
-    }
-}
-
-/// `None` for what is neither an array nor a pointer.
-fn element_type(unit: Unit<'_>, offset: UnitOffset) -> Option<Entry> {
-    let mut layers = layers(unit, offset);
-    layers.find(|entry| is_pointer(entry) || is_array(entry))?;
-    layers.find(|entry| own_size(entry).is_some())
-}
-
-/// `None` for anything but an array of a fixed size.
-fn array_size(unit: Unit<'_>, offset: UnitOffset) -> Option<usize> {
-    let mut count = None;
-    for entry in layers(unit, offset) {
-        if is_array(&entry) {
-            let mut tree = unit.entries_tree(Some(entry.offset())).ok()?;
-            let mut dimensions = tree.root().ok()?.children();
-            while let Some(dimension) = dimensions.next().ok()? {
-                count = Some(
-                    number(dimension.entry(), gimli::DW_AT_count)?
-                        .checked_mul(count.unwrap_or(1))?,
-                );
-            }
-        } else if let Some(size) = own_size(&entry) {
-            return size.checked_mul(count?).filter(|size| size >> 40 == 0);
-        }
-    }
-    None
 }

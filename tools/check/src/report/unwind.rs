@@ -1,42 +1,165 @@
-//! The calls that led to an access, by the unwinding tables.
+//! The calls that led to an access or to a directive.
 
-use gimli::{CfaRule, EhFrame, RegisterRule, UnwindContext, UnwindSection, X86_64};
+use std::cell::RefCell;
+use std::sync::Arc;
 
-use super::Reports;
-use crate::access::{Access, Frame};
-use crate::{object, shadow};
+use lighter_core::text::source::Text;
+use lighter_symbols::unwind::{Registers, Rule};
+use lighter_symbols::{Frame, Line, names};
+use rustc_hash::FxHashMap;
 
-const DEEPEST: usize = 32;
+use super::schema::Call;
+use super::{Place, Reports, Step};
+use crate::access::{Access, Side};
+use crate::shadow::{self, Span};
 
-impl Reports {
-    /// An address within each call, innermost first, as far as they are in checked code.
-    pub(super) fn callers(&self, access: &Access) -> impl Iterator<Item = usize> {
-        let first = access.frame.map(|frame| (access.pc, frame));
-        let frames = std::iter::successors(first, |&(pc, frame)| self.outer(pc, frame));
-        frames.skip(1).take(DEEPEST).map(|(pc, _)| pc)
+/// The most frames that are looked at, with those of lighter and of other libraries.
+const DEEPEST: usize = 96;
+
+/// The calls that once led to a step. The default is none.
+#[derive(Clone, Copy, Default)]
+pub struct StackId(u32);
+
+#[derive(Default)]
+pub struct Stacks {
+    rules: RefCell<FxHashMap<usize, Option<Rule>>>,
+    /// An address within each call, innermost first.
+    all: Vec<Arc<[usize]>>,
+    ids: FxHashMap<Arc<[usize]>, StackId>,
+    latest: FxHashMap<Step, StackId>,
+}
+
+impl Stacks {
+    /// Other code may come to lie at the same addresses.
+    pub fn forget(&mut self) {
+        self.rules.get_mut().clear();
     }
 
-    fn outer(&self, pc: usize, Frame { sp, bp }: Frame) -> Option<(usize, Frame)> {
-        let (tables, bases) = object::unwinding_tables(self.object_at(pc)?)?;
-        let mut context = UnwindContext::new();
-        let found = tables.unwind_info_for_address(
-            &bases,
-            &mut context,
-            pc as u64,
-            EhFrame::cie_from_offset,
-        );
-        let row = found.ok()?;
-        let top = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register: X86_64::RSP, offset } => (sp, offset),
-            CfaRule::RegisterAndOffset { register: X86_64::RBP, offset } => (bp, offset),
-            _ => return None,
+    /// `readable` saves asking the system about each word in it.
+    fn walk(&self, first: Registers, readable: &Span) -> Vec<usize> {
+        let word = |addr: usize| match readable.contains(&addr) && addr.is_multiple_of(8) {
+            // SAFETY: it lies in this thread's stack.
+            true => Some(unsafe { (addr as *const usize).read() }),
+            false => shadow::word(addr),
         };
-        let top = top.0.checked_add_signed(top.1 as isize).filter(|&top| top > sp)?;
-        let saved = |offset: i64| shadow::word(top.wrapping_add_signed(offset as isize));
-        let bp = match row.register(X86_64::RBP) {
-            Some(RegisterRule::Offset(offset)) => saved(offset)?,
-            _ => bp,
+        let mut rules = self.rules.borrow_mut();
+        let outer = |&now: &Registers| {
+            // SAFETY: code that this thread will return to is not unloaded.
+            (*rules.entry(now.pc).or_insert_with(|| unsafe { Rule::at(now.pc) }))?.apply(now, word)
         };
-        Some((saved(-8)?.wrapping_sub(1), Frame { sp: top, bp }))
+        std::iter::successors(Some(first), outer).take(DEEPEST).map(|now| now.pc).collect()
+    }
+
+    /// This thread's calls, from the one at `pc` outwards.
+    #[inline(never)]
+    fn walk_from_call(&self, pc: usize, readable: &Span) -> Vec<usize> {
+        let mut all = self.walk(Registers::here(), readable);
+        match all.iter().position(|call| call.abs_diff(pc) <= 1) {
+            Some(first) => all.split_off(first),
+            None => vec![pc],
+        }
+    }
+}
+
+/// A call, and whether its function is one that the compiler has cut out of that of this name.
+type Named = (Call, bool);
+
+fn named(symbol: Option<&str>, place: Place) -> Named {
+    let function = symbol.and_then(names::function);
+    let is_outlined = symbol.is_some_and(|symbol| function != Some(names::short(symbol)));
+    let function = function.map(|name| Text(name.as_bytes()).to_string());
+    (Call { function, place }, is_outlined)
+}
+
+/// Leaves out the layers that a compiler wraps a region in, and what lies beyond `main`.
+fn as_written(mut calls: Vec<Named>) -> Vec<Call> {
+    calls.dedup_by(|(outer, is_wrapper), (inner, is_region)| {
+        *is_wrapper && *is_region && outer.function == inner.function
+    });
+    let is_main = |(call, is_outlined): &Named| !is_outlined && call.function.as_deref() == Some("main");
+    calls.truncate(calls.iter().position(is_main).map_or(calls.len(), |main| main + 1));
+    let is_hidden = |call: &Call| {
+        let name = call.function.as_deref();
+        call.place.line.is_none() && name.is_none_or(|name| name.contains("Fortran::runtime::"))
+    };
+    let shown: Vec<_> = calls.iter().map(|(call, _)| call).filter(|call| !is_hidden(call)).cloned().collect();
+    if shown.is_empty() { calls.into_iter().map(|(call, _)| call).collect() } else { shown }
+}
+
+impl Reports {
+    /// Notes the calls by which this thread has reached a step. `stack` is the thread's.
+    pub fn reached(&mut self, step: Step, caller: usize, stack: &Span) {
+        let calls = self.stacks.walk_from_call(caller.saturating_sub(1), stack);
+        let Stacks { all, ids, latest, .. } = &mut self.stacks;
+        let id = ids.get(&calls[..]).copied().unwrap_or_else(|| {
+            all.push(calls.into());
+            *ids.entry(all[all.len() - 1].clone()).or_insert(StackId(all.len() as u32))
+        });
+        latest.insert(step, id);
+    }
+
+    /// The calls by which a step was last reached.
+    pub fn stack_of(&self, step: Step) -> StackId {
+        self.stacks.latest.get(&step).copied().unwrap_or_default()
+    }
+
+    /// An address within the instruction, and within each call that led there.
+    pub(super) fn callers(&self, access: &Access) -> Vec<usize> {
+        match (access.pc, access.frame) {
+            (0, _) => Vec::new(),
+            (pc, Some(at)) => self.stacks.walk(Registers { pc, sp: at.sp, bp: at.bp }, &(0..0)),
+            (pc, None) => self.stacks.walk_from_call(pc, &(0..0)),
+        }
+    }
+
+    /// The calls that led to an access. Those of a kernel go on with the ones that led to `step`.
+    pub(super) fn calls_to_access(&self, access: &Access, step: Step) -> Vec<Call> {
+        let mut callers = self.callers(access);
+        if access.side == Side::Host {
+            return as_written(self.calls_at(&callers));
+        }
+        let image = self.object_at(access.pc).map(|image| image.placed.extent()).unwrap_or_default();
+        callers.retain(|pc| image.contains(pc));
+        let mut calls = self.calls_at(&callers);
+        if let Some(thread) = &access.thread {
+            // The function is that of the last line, unless the others are calls that were made.
+            let is_known = |index| match names::Region::of(&thread.function) {
+                Some(_) => index + 1 == thread.lines.len(),
+                None => index == 0,
+            };
+            calls.extend(thread.lines.iter().enumerate().map(|(index, line)| {
+                let symbol = is_known(index).then_some(thread.function.as_str());
+                named(symbol, Place::bare(super::source::line_of_thread(line)))
+            }));
+        }
+        [as_written(calls), self.calls_to_step(step, self.stack_of(step))].concat()
+    }
+
+    /// The first is the directive, which may have been run as a task and have no line in the code.
+    pub(super) fn calls_to_step(&self, step: Step, StackId(id): StackId) -> Vec<Call> {
+        let callers = self.stacks.all.get((id as usize).wrapping_sub(1));
+        let mut calls = callers.map(|callers| self.calls_at(callers)).unwrap_or_default();
+        if let (Some((first, _)), Some(place)) = (calls.first_mut(), self.place_of(step)) {
+            first.place = Place { source: None, ..place };
+            first.function = first.function.take().or_else(|| names::function(self.kernel_symbol(step)?));
+        }
+        as_written(calls)
+    }
+
+    /// With the calls that were inlined. Code that is not checked is left out.
+    fn calls_at(&self, callers: &[usize]) -> Vec<Named> {
+        let checked = callers.iter().filter_map(|&pc| Some((pc, self.object_at(pc)?)));
+        let calls = checked.flat_map(|(pc, object)| {
+            let mut frames = object.frames(pc);
+            if frames.iter().all(|frame| frame.function.is_none()) {
+                let function = object.function(pc).map(|(symbol, _)| symbol);
+                frames = vec![Frame { function, line: frames.pop().and_then(|frame| frame.line) }];
+            }
+            let place = move |line: Option<Line>| {
+                line.map_or_else(|| Place { symbol: Some(object.symbol(pc)), ..Place::default() }, Place::bare)
+            };
+            frames.into_iter().map(move |frame| named(frame.function.as_deref(), place(frame.line)))
+        });
+        calls.collect()
     }
 }

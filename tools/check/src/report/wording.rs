@@ -1,13 +1,33 @@
 //! What each class of finding says.
 
+use lighter_symbols::descriptor::Descriptor;
+
 use super::draft::About;
-use super::{LEAKED, Label, NameId, Reports, Step, Subject};
+use super::{Class, LEAKED, Label, NameId, Reports, StackId, Step, Subject};
 use crate::access::{Access, Side, Use};
 use crate::ledger::History;
-use crate::shadow::{Span, host};
+use crate::shadow::{self, Span, host};
 
-const OUT_OF_SECTION: &str = "out-of-section";
-const UNINITIALIZED: &str = "uninitialized-device-read";
+pub(super) const OUT_OF_SECTION: Class = "out-of-section";
+pub(super) const UNINITIALIZED: Class = "uninitialized-device-read";
+pub(super) const STALE_DEVICE_READ: Class = "stale-device-read";
+const ALLOCATION_LEAKED: Class = "allocation-leaked";
+pub(super) const MISCOMPILED: Class = "miscompiled-clause";
+
+/// A warning does not fail a run.
+pub(super) fn severity(class: Class) -> &'static str {
+    if matches!(class, LEAKED | ALLOCATION_LEAKED | MISCOMPILED) { "warning" } else { "error" }
+}
+
+/// How a kernel has come by a host pointer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Via {
+    /// It is one of its own variables, which the label names.
+    Argument,
+    /// It lies in mapped memory, where the label names it.
+    Member,
+    Unknown,
+}
 
 impl Reports {
     /// `mapped`: a mapping of the same memory, which the pointer has bypassed.
@@ -15,7 +35,7 @@ impl Reports {
         &mut self,
         access: &Access,
         label: &Label,
-        is_argument: bool,
+        via: Via,
         mapped: Option<&Subject>,
         step: Step,
     ) {
@@ -25,14 +45,18 @@ impl Reports {
             subject.label = label.clone();
         }
         self.report(About::access("unmapped-host-pointer", access, addr, &subject, step), |draft| {
-            let size = draft.element_size.filter(|_| label.host.contains(&label.base));
-            let count = size.map_or("length".into(), |size| ((label.host.end - label.base) / size).to_string());
-            let section = format!("{}[0:{count}]", draft.item.as_deref().unwrap_or("pointer"));
+            let bytes = label.host.contains(&label.base).then(|| label.host.end - label.base);
+            let section = match draft.item.as_deref().filter(|_| via != Via::Unknown) {
+                Some(pointer) => draft.target_of(pointer, bytes, draft.stride),
+                None if via == Via::Argument => draft.target_of("pointer", bytes, draft.stride),
+                None => draft.target_of(if draft.is_fortran { "s%component" } else { "s.pointer" }, None, None),
+            };
+            let holders = if draft.is_fortran { "a derived type does not map what its pointers" } else { "a structure or an array of pointers does not map what they" };
             let help = match mapped {
-                Some(_) if is_argument => format!("a pointer is translated only if it points into a mapping: name the mapped section in a `map` clause here, or map `{section}`"),
-                None if is_argument => format!("map what the pointer leads to: `map(tofrom: {section})`"),
-                Some(mapped) if mapped.label.host.contains(&addr) => "this memory is mapped, but the pointer to it was copied as it is: attach it by mapping the section through that pointer, as in `map(to: s.pointer[0:length])`".into(),
-                _ => "mapping a structure or an array of pointers does not map what they lead to: add that, as in `map(tofrom: s.pointer[0:length])`".into(),
+                Some(_) if via == Via::Argument => format!("a pointer is translated only if it points into a mapping: name the mapped section in a `map` clause here, or map `{section}`"),
+                None if via == Via::Argument => format!("map what the pointer leads to: `map(tofrom: {section})`"),
+                Some(mapped) if mapped.label.host.contains(&addr) => format!("this memory is mapped, but the pointer to it was copied as it is: attach it by mapping the section through that pointer, as in `map(to: {section})`"),
+                _ => format!("mapping {holders} lead to: add that, as in `map(tofrom: {section})`"),
             };
             (draft.sentence(" through a host pointer"), help)
         });
@@ -47,8 +71,12 @@ impl Reports {
                 Some(_) => draft.sentence(", a null pointer"),
                 None => format!("{} address {:#x}, through a null pointer", draft.deed, access.span.start),
             };
-            let help = "set the pointer before the construct, and map what it leads to: `map(tofrom: pointer[0:length])`. A `declare target` pointer is null on the device until that is done";
-            (message, help.into())
+            let section = draft.target_of(draft.item.as_deref().unwrap_or("pointer"), None, None);
+            let help = match draft.is_fortran {
+                true => format!("allocate or associate it before the construct, and map it after that: `map(tofrom: {section})`. A `declare target` array has no data on the device until that is done"),
+                false => format!("set the pointer before the construct, and map what it leads to: `map(tofrom: {section})`. A `declare target` pointer is null on the device until that is done"),
+            };
+            (message, help)
         });
     }
 
@@ -59,6 +87,7 @@ impl Reports {
             let reminder = if draft.is_fortran { "" } else { "; a section is [first:length]" };
             let (held, help) = match subject.allocated {
                 true => ("allocated", "allocate more, or correct the index; omp_target_alloc takes a size in bytes".into()),
+                false if subject.label.member_at(addr).is_none() && subject.label.has_members() => ("mapped", format!("map it together with the other members, as in {}, or correct the index", draft.clause("map("))),
                 false => ("mapped", format!("widen {} to hold every element that is used, or correct the index{reminder}", draft.clause("map("))),
             };
             (draft.sentence(&format!(", {side} of the {} bytes that are {held}", section.len())), help)
@@ -71,22 +100,31 @@ impl Reports {
         self.report(about, |draft| {
             let (excess, size) = (label.host.end - block.end, block.len());
             let (whole, clause) = (&draft.whole, draft.clause("map("));
+            let reminder = if draft.is_fortran { "" } else { "; a length counts elements, not bytes" };
             (
                 format!("{whole} runs {excess} bytes past the end of its {kind} of {size} bytes"),
-                format!("shorten {clause}, or allocate more; a length counts elements, not bytes"),
+                format!("shorten {clause}, or allocate more{reminder}"),
             )
         });
     }
 
     pub fn uninitialized(&mut self, access: &Access, addr: usize, subject: &Subject, step: Step) {
         self.report(About::access(UNINITIALIZED, access, addr, subject, step), |draft| {
+            let label = &subject.label;
+            let left_out = draft.element.as_ref().filter(|_| label.has_members() && label.member_at(addr).is_none());
             let help = match subject.history.uploaded {
+                _ if let Some(member) = left_out => {
+                    let bytes = label.pointee.map(usize::from);
+                    let item = member.leads_to.map(|stride| draft.target_of(&member.path, bytes, Some(stride)));
+                    let item = item.as_ref().unwrap_or(&member.member);
+                    format!("no clause names it: add `map(to: {item})` where the other members are mapped")
+                }
                 _ if subject.allocated => {
                     "fill it first, with omp_target_memcpy or in a kernel".into()
                 }
                 Some(_) => format!(
                     "the last copy in brought no value for it: widen that, or add {}",
-                    draft.directive("update to(")
+                    draft.at_kernel().directive("update to(")
                 ),
                 None => format!(
                     "use {} or {} where it is mapped; `alloc` and `from` copy nothing in",
@@ -105,7 +143,7 @@ impl Reports {
         subject: &Subject,
         step: Step,
     ) {
-        self.report(About::access("stale-device-read", access, addr, subject, step), |draft| {
+        self.report(About::access(STALE_DEVICE_READ, access, addr, subject, step), |draft| {
             let why = match subject.history {
                 History { made: Step::NONE, .. } => {
                     "a `declare target` variable is never copied unasked: "
@@ -117,8 +155,8 @@ impl Reports {
             };
             let help = format!(
                 "{why}add {} before the kernel, or use {}",
-                draft.directive("update to("),
-                draft.clause("map(always, to: ")
+                draft.at_kernel().directive("update to("),
+                draft.at_kernel().clause("map(always, to: ")
             );
             (draft.sentence(", but the host has a newer value"), help)
         });
@@ -154,7 +192,8 @@ impl Reports {
         let History { ended, downloaded, made, .. } = subject.history;
         let step = if cause & host::LOST != 0 { ended } else { downloaded }.unwrap_or(made);
         let class = if subject.allocated { UNINITIALIZED } else { "results-lost-at-unmap" };
-        self.report(About::access(class, access, addr, subject, step), |draft| {
+        let about = About::access(class, access, addr, subject, step);
+        self.report(About { maker: self.last_launch, ..about }, |draft| {
             let (what, help) = match cause {
                 _ if subject.allocated => (
                     ", copied to it before anything had written it",
@@ -193,12 +232,16 @@ impl Reports {
             true => (draft.sentence(" after it was freed"), "call omp_target_free after the last use".into()),
             false => (
                 draft.sentence(" after it was unmapped"),
-                format!("keep it mapped while a pointer to its copy is in use, or map it again here: {}", draft.clause("map(to: ")),
+                format!("keep it mapped while a pointer to its copy is in use, or map it again here: {}", draft.at_kernel().clause("map(to: ")),
             ),
         });
     }
 
     pub fn host_dereferences(&mut self, access: &Access, addr: usize, subject: &Subject) {
+        // After `use_device_addr`, flang's own code takes an array's bounds from the device.
+        if access.what != Use::Write && Descriptor::around(access.span.start, shadow::word).is_some() {
+            return;
+        }
         let about = About::access(
             "host-dereferences-device-pointer",
             access,
@@ -208,6 +251,7 @@ impl Reports {
         );
         self.report(about, |draft| {
             let help = match subject.allocated {
+                true if draft.is_fortran => "copy with omp_target_memcpy, or make the access in a `target` with `has_device_addr`",
                 true => "copy with omp_target_memcpy, or make the access in a `target` with `is_device_ptr`",
                 false => "an address from `use_device_ptr`, `use_device_addr` or omp_get_mapped_ptr is for kernels only: use the host's own pointer here",
             };
@@ -220,7 +264,8 @@ impl Reports {
         let about = About::whole("host-freed-while-mapped", subject, subject.history.made);
         self.report(About { access: Some(&call), ..about }, |draft| {
             let help = format!(
-                "free it after its region has ended, or after {}",
+                "{} it after its region has ended, or after {}",
+                if draft.is_fortran { "deallocate" } else { "free" },
                 draft.directive("exit data map(delete: ")
             );
             (format!("the host frees {} while it is mapped", draft.whole), help)
@@ -230,12 +275,28 @@ impl Reports {
     pub fn leaked(&mut self, label: &Label, history: &History) {
         self.next_occasion();
         let subject = Subject { label: label.clone(), ..Subject::default() };
-        self.report(About::whole(LEAKED, &subject, history.made), |draft| {
+        let about = About::whole(LEAKED, &subject, history.made);
+        self.report(About { stack: Some(history.stack), ..about }, |draft| {
             let (whole, exit) = (&draft.whole, draft.directive("exit data map(release: "));
             (
                 format!("{whole} is still mapped on device {} when the program ends", label.device),
                 format!("match each `enter data` with a {exit}, or end them all with `delete`"),
             )
+        });
+    }
+
+    /// `stack` has the calls that led to `made`.
+    pub fn allocation_leaked(&mut self, block: &Span, made: Step, stack: StackId) {
+        if self.origin(made).is_none_or(|origin| origin.what != "omp_target_alloc") {
+            return;
+        }
+        self.next_occasion();
+        let label = Label { host: block.clone(), ..Label::default() };
+        let subject = Subject { label, allocated: true, ..Subject::default() };
+        let about = About::whole(ALLOCATION_LEAKED, &subject, made);
+        self.report(About { stack: Some(stack), ..about }, |draft| {
+            let help = "keep the address that omp_target_alloc returns, and give it to omp_target_free after the last use";
+            (format!("{} has not been freed when the program ends", draft.whole), help.into())
         });
     }
 }

@@ -1,0 +1,112 @@
+//! What each `target` construct calls its kernel and that kernel's variables.
+
+use lighter_core::{Entry, MapType};
+use lighter_symbols::item;
+use lighter_symbols::names::Region;
+use lighter_symbols::types::Kind;
+use lighter_tool_api::source as token;
+use rustc_hash::FxHashMap;
+
+use super::{Label, NameId, Reports, Step};
+
+/// The most entries by which flang's name for a descriptor precedes the entry of its data.
+const SPELT_WITHIN: usize = 8;
+
+#[derive(Default)]
+pub struct Kernels(FxHashMap<Step, Kernel>);
+
+struct Kernel {
+    symbol: String,
+    /// The names of its parameters, if it is flang's.
+    parameters: Vec<NameId>,
+    /// Those of its last launch.
+    arguments: Vec<Argument>,
+}
+
+/// Host memory under the name that a kernel has for it.
+#[derive(Clone, Copy)]
+pub struct Argument {
+    pub name: NameId,
+    pub base: usize,
+    pub begin: usize,
+}
+
+impl Reports {
+    /// The name that spells the data of `entry`, which may be that of one of `others`.
+    pub fn spelling(&mut self, entry: &Entry, others: &[Entry]) -> Option<NameId> {
+        self.name(entry.name, &|_| ()).or_else(|| {
+            // SAFETY: the runtime has just given the entries.
+            self.name(unsafe { token::spelling(entry, others) }?, &|_| ())
+        })
+    }
+
+    /// Notes a launch. `is_descriptor` tells whether an entry holds one and nothing else.
+    pub fn launching(
+        &mut self,
+        step: Step,
+        symbol: &str,
+        entries: &[Entry],
+        is_descriptor: impl Fn(&Entry) -> bool,
+    ) -> &[Argument] {
+        let mut kernel = self.kernels.0.remove(&step).unwrap_or_else(|| Kernel {
+            symbol: symbol.into(),
+            parameters: self.parameters(step, symbol, entries),
+            arguments: Vec::new(),
+        });
+        kernel.arguments.clear();
+        let (mut parameters, mut current) = (kernel.parameters.iter(), None);
+        for (index, entry) in entries.iter().enumerate() {
+            let is_parameter = entry.map.contains(MapType::TARGET_PARAM);
+            if is_parameter {
+                current = parameters.next().map(|&name| (entry, name));
+            }
+            let is_data = |of| entry.map.contains(MapType::PTR_AND_OBJ) && is_descriptor(of);
+            let unspelt = current.filter(|&(of, _)| is_parameter || is_data(of));
+            let earlier = &entries[index.saturating_sub(SPELT_WITHIN)..index];
+            let name = self.spelling(entry, earlier).or(unspelt.map(|(_, name)| name));
+            let name = name.filter(|_| !entry.map.intersects(MapType::LITERAL | MapType::PRIVATE));
+            let (base, begin) = (entry.base.0, entry.begin.0);
+            kernel.arguments.extend(name.map(|name| Argument { name, base, begin }));
+        }
+        &self.kernels.0.entry(step).or_insert(kernel).arguments
+    }
+
+    fn parameters(&mut self, step: Step, symbol: &str, entries: &[Entry]) -> Vec<NameId> {
+        // SAFETY: the runtime has just given the entries.
+        if !entries.iter().any(|entry| unsafe { token::is_unspelt(entry.name) }) {
+            return Vec::new();
+        }
+        let units = self.declarations_near(step).into_iter().chain(self.all_declarations());
+        let found = units.map(|unit| unit.parameters(symbol)).find(|found| !found.is_empty());
+        found.into_iter().flatten().map(|it| self.variable(it.name, it.line)).collect()
+    }
+
+    /// The symbol of a construct's kernel, once that has been launched.
+    pub(super) fn kernel_symbol(&self, step: Step) -> Option<&str> {
+        Some(&self.kernels.0.get(&step)?.symbol)
+    }
+
+    pub(super) fn line_in_symbol(&self, step: Step) -> Option<u32> {
+        Region::of(self.kernel_symbol(step)?).map(|region| region.line)
+    }
+
+    /// A list item for the same memory that compiles beside the kernel, if the label's may not.
+    pub(super) fn item_at_kernel(&self, label: &Label, kernel: Step) -> Option<String> {
+        let is_it = |it: &&Argument| label.host.contains(&it.begin) || it.base == label.base;
+        let argument = self.kernels.0.get(&kernel)?.arguments.iter().find(is_it)?;
+        let (here, there) = (self.variable_of(argument.name)?, self.variable_of(label.name)?);
+        let parts = item::parts(&here.expression)?;
+        let is_same = item::parts(&there.expression)?[0].name == parts[0].name;
+        if is_same && (here.line == there.line || there.line == 0) || label.has_members() {
+            return None;
+        }
+        let base = self.base(argument.name, false, kernel)?;
+        let is_pointer = matches!(base.of.kind(), Kind::Pointer(_)) && !base.of.is_fortran();
+        if !is_pointer || !parts.last()?.subscripts.is_empty() {
+            return Some(here.expression.clone());
+        }
+        let (stride, start) = (base.stride()?, label.host.start.max(argument.base));
+        let (first, length) = ((start - argument.base) / stride, label.host.end.checked_sub(start)? / stride);
+        Some(format!("{}[{first}:{length}]", here.expression))
+    }
+}

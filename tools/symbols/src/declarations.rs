@@ -1,0 +1,95 @@
+//! The variables and functions of one compilation unit, by name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gimli::{DW_AT_name, UnitOffset};
+
+use crate::names::KERNEL_PREFIX;
+use crate::types::{Entry, Type, Unit, number, reference};
+
+/// A variable, a parameter or a member.
+#[derive(Clone)]
+pub struct Declaration {
+    /// As it is written.
+    pub name: String,
+    /// From 1; zero if it is not known.
+    pub line: u32,
+    /// Its type.
+    pub of: Type,
+    /// The structure, if it is a member.
+    pub owner: Option<Type>,
+    /// Whether it has a symbol.
+    pub is_static: bool,
+}
+
+/// What one compilation unit declares.
+pub struct Declarations {
+    unit: Arc<Unit>,
+    variables: HashMap<String, Vec<Declaration>>,
+    kernels: HashMap<String, UnitOffset>,
+}
+
+impl Declarations {
+    pub(crate) fn read(unit: Unit) -> Self {
+        let unit = Arc::new(unit);
+        let (variables, kernels) = Default::default();
+        let mut all = Self { unit: unit.clone(), variables, kernels };
+        let (mut entries, mut scopes) = (unit.unit.entries(), Vec::new());
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            scopes.truncate(entry.depth().cast_unsigned());
+            all.add(entry, scopes.last().copied());
+            scopes.push(entry.offset());
+        }
+        all
+    }
+
+    fn add(&mut self, entry: &Entry, scope: Option<UnitOffset>) -> Option<()> {
+        let owner = match entry.tag() {
+            gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => None,
+            gimli::DW_TAG_member => Some(Type { unit: self.unit.clone(), offset: scope? }),
+            gimli::DW_TAG_subprogram => {
+                let name = self.unit.text(entry, DW_AT_name)?;
+                self.kernels.extend(name.starts_with(KERNEL_PREFIX).then(|| (name, entry.offset())));
+                return None;
+            }
+            _ => return None,
+        };
+        let found = Declaration { owner, ..self.declaration(entry)? };
+        self.variables.entry(found.name.clone()).or_default().push(found);
+        Some(())
+    }
+
+    fn declaration(&self, entry: &Entry) -> Option<Declaration> {
+        reference(entry, gimli::DW_AT_type)?;
+        let has = |attribute| entry.has_attr(attribute);
+        Some(Declaration {
+            name: self.unit.text(entry, DW_AT_name)?,
+            line: number(entry, gimli::DW_AT_decl_line).unwrap_or(0) as u32,
+            of: Type::of(&self.unit, entry)?,
+            owner: None,
+            is_static: has(gimli::DW_AT_external) || has(gimli::DW_AT_linkage_name),
+        })
+    }
+
+    /// All that have this name, in any scope.
+    pub fn named(&self, name: &str) -> &[Declaration] {
+        self.variables.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The variables that a kernel takes, in the order of its arguments. flang names them nowhere
+    /// else, unless a clause does.
+    pub fn parameters(&self, kernel: &str) -> Vec<Declaration> {
+        let children = self.kernels.get(kernel).and_then(|&offset| self.unit.children(offset));
+        let is_parameter = |entry: &&Entry| entry.tag() == gimli::DW_TAG_formal_parameter;
+        let parameters = children.iter().flatten().filter(is_parameter);
+        parameters.map_while(|entry| self.declaration(entry)).collect()
+    }
+
+    /// The major version of the compiler, if that has this name: `clang` or `flang`.
+    pub fn version_of(&self, compiler: &str) -> Option<u32> {
+        let root = self.unit.unit.entry(self.unit.unit.header.root_offset()).ok()?;
+        let producer = self.unit.text(&root, gimli::DW_AT_producer)?;
+        producer.split_once(&format!("{compiler} version "))?.1.split('.').next()?.parse().ok()
+    }
+}
