@@ -84,11 +84,16 @@ fn or_unknown(text: &[u8]) -> Text<'_> {
     if text.is_empty() { UNKNOWN } else { Text(text) }
 }
 
+/// Whether a source file is Fortran's, by its extension.
+pub fn is_fortran(path: &[u8]) -> bool {
+    let extension = path.rsplit(|&byte| byte == b'.').next().filter(|_| path.contains(&b'.'));
+    extension.is_some_and(|name| matches!(name, [b'f' | b'F', ..] | b"cuf" | b"CUF"))
+}
+
 /// Whether the first field is a Fortran file and the second is no file at all.
 fn is_flang(first: &[u8], second: &[u8]) -> bool {
-    let extension = first.rsplit(|&byte| byte == b'.').next().filter(|_| first.contains(&b'.'));
-    let fortran = extension.is_some_and(|name| matches!(name, [b'f' | b'F', ..] | b"cuf" | b"CUF"));
-    (fortran || first.starts_with(b"/")) && !second.iter().any(|byte| b"./<".contains(byte))
+    (is_fortran(first) || first.starts_with(b"/"))
+        && !second.iter().any(|byte| b"./<".contains(byte))
 }
 
 impl Display for Text<'_> {

@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, c_char};
 
-use lighter_core::text::source::{Location, Text, UNKNOWN, Variable};
+use lighter_core::text::source::{Location, Text, UNKNOWN, Variable, is_fortran};
 use lighter_core::{Entry, Name, Site};
 
 use crate::tool::Entries;
@@ -61,6 +61,15 @@ pub unsafe fn is_unspelt(name: Name) -> bool {
     !has_name(&found) && found.declared.line != 0
 }
 
+/// Whether a name is that of a Fortran variable.
+///
+/// # Safety
+/// `name` is live.
+pub unsafe fn is_flangs(name: Name) -> bool {
+    // SAFETY: the caller's promise.
+    is_fortran(unsafe { variable(name) }.declared.path.0)
+}
+
 /// The name that spells the data of `entry`. flang spells only the descriptor of an array, and
 /// gives the data of all components in a directive one name, so the descriptor's address decides.
 ///
@@ -70,9 +79,8 @@ pub unsafe fn spelling(entry: &Entry, entries: &[Entry]) -> Option<Name> {
     // SAFETY: it is given only those names.
     let variable = |entry: &Entry| unsafe { variable(entry.name) };
     let own = variable(entry);
-    let is_descriptor = |other: &&Entry| {
-        other.begin == entry.base && variable(other).declared == own.declared
-    };
+    let is_descriptor =
+        |other: &&Entry| other.begin == entry.base && variable(other).declared == own.declared;
     let descriptors = entries.iter().filter(|_| own.declared.line != 0).filter(is_descriptor);
     [entry].into_iter().chain(descriptors).find(|it| has_name(&variable(it))).map(|it| it.name)
 }

@@ -13,9 +13,9 @@ use lighter_tool_api::tool::{
 };
 
 use crate::device::{Checked, ERRAND, Errand};
-use crate::ledger::{self, Launch, Pointer};
+use crate::ledger::{self, Launch, Ledger, Pointer};
 use crate::process;
-use crate::report::Step;
+use crate::report::{Received, Step};
 
 /// The largest item that flang maps in place of passing its value.
 const SCALAR_BYTES: usize = 16;
@@ -103,8 +103,8 @@ impl Tool for Checker {
             Directive::Update => "target update",
         };
         on_errand(what, call.site, call.caller, call.directive == Directive::Update, |step| {
-            let watch =
-                Watch { step, device, directive: call.directive, entries: RefCell::default() };
+            let (entries, directive) = (RefCell::default(), call.directive);
+            let watch = Watch { step, device, directive, entries, construct };
             if proceed(Some(&watch)) {
                 watch.note_idle_clauses(Direction::ToHost);
             }
@@ -158,16 +158,35 @@ impl Tool for Checker {
 }
 
 /// One construct. It lies on the stack below the program's frames and above the kernel's.
-struct Watch {
+struct Watch<'a> {
     step: Step,
     device: usize,
     directive: Directive,
     entries: RefCell<Vec<Entry>>,
+    construct: &'a Reached<'a>,
 }
 
-impl Watch {
+impl Watch<'_> {
     fn frame(&self) -> usize {
         std::ptr::from_ref(self) as usize
+    }
+
+    /// Looks for forms that the compiler gets wrong, the first time that the directive is reached.
+    fn examine_clauses(&self, ledger: &mut Ledger, kernel: Option<&Launching<'_>>) {
+        if !ledger.reports.is_to_be_examined(self.step) {
+            return;
+        }
+        let mut given = Vec::new();
+        (self.construct.entries)(&mut |entry| given.push(entry));
+        ledger.reports.examine_clauses(
+            self.step,
+            &Received {
+                given: searched(&given),
+                contiguous: searched(&self.entries.borrow()),
+                is_for_gpu: self.construct.device.backend.component == Component::VirtualGpu,
+                threads: kernel.map_or(0, |kernel| kernel.request.threads[0]),
+            },
+        );
     }
 
     /// Remembers each `to` or `from` that has copied nothing.
@@ -195,7 +214,7 @@ impl Watch {
     }
 }
 
-impl Observer for Watch {
+impl Observer for Watch<'_> {
     fn observe(&self, event: &Event<'_>) {
         if let Event::Created { mapping, .. } = event {
             let by_value = |entry: &Entry| {
@@ -203,14 +222,14 @@ impl Observer for Watch {
                     && entry.map & (MapType::IMPLICIT | MapType::FROM) == MapType::IMPLICIT
             };
             let entries = self.entries.borrow();
-            let entries = searched(&entries);
+            let entries = &ledger::rejoined(searched(&entries));
             let private = mapping.host.size() <= SCALAR_BYTES && entries.iter().any(by_value);
             ledger::with(|ledger| ledger.mapped(self.device, mapping, entries, self.step, private));
         }
     }
 }
 
-impl Watcher for Watch {
+impl Watcher for Watch<'_> {
     fn decoded(&self, construct: &Construct<Growing>) {
         let entries: Vec<_> = construct.entries().collect();
         let sections = entries
@@ -227,6 +246,9 @@ impl Watcher for Watch {
         ERRAND.set(Errand { reach: reach.max(surplus.flatten().unwrap_or(0)), ..ERRAND.get() });
         self.entries.replace(entries);
         self.note_idle_clauses(Direction::ToDevice);
+        if self.directive != Directive::Target {
+            ledger::with(|ledger| self.examine_clauses(ledger, None));
+        }
     }
 
     fn launching(&self, kernel: &Launching<'_>) {
@@ -240,7 +262,13 @@ impl Watcher for Watch {
         };
         ledger::with(|ledger| {
             let symbol = kernel.name.to_string_lossy();
-            ledger.label_arguments(self.device, self.step, &symbol, searched(&entries));
+            ledger.label_arguments(
+                self.device,
+                self.step,
+                &symbol,
+                &ledger::rejoined(searched(&entries)),
+            );
+            self.examine_clauses(ledger, Some(kernel));
             let pointer = |entry: &Entry| Pointer {
                 value: entry.base.0,
                 name: ledger.reports.name(entry.name, &|_| ()).unwrap_or_default(),

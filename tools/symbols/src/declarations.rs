@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gimli::{DW_AT_name, UnitOffset};
 
 use crate::names::KERNEL_PREFIX;
-use crate::types::{Entry, Type, Unit, number, reference};
+use crate::types::{Entry, Type, Unit, number};
 
 /// A variable, a parameter or a member.
 #[derive(Clone)]
@@ -50,7 +50,8 @@ impl Declarations {
             gimli::DW_TAG_member => Some(Type { unit: self.unit.clone(), offset: scope? }),
             gimli::DW_TAG_subprogram => {
                 let name = self.unit.text(entry, DW_AT_name)?;
-                self.kernels.extend(name.starts_with(KERNEL_PREFIX).then(|| (name, entry.offset())));
+                self.kernels
+                    .extend(name.starts_with(KERNEL_PREFIX).then(|| (name, entry.offset())));
                 return None;
             }
             _ => return None,
@@ -61,7 +62,6 @@ impl Declarations {
     }
 
     fn declaration(&self, entry: &Entry) -> Option<Declaration> {
-        reference(entry, gimli::DW_AT_type)?;
         let has = |attribute| entry.has_attr(attribute);
         Some(Declaration {
             name: self.unit.text(entry, DW_AT_name)?,
@@ -77,13 +77,18 @@ impl Declarations {
         self.variables.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The variables that a kernel takes, in the order of its arguments. flang names them nowhere
-    /// else, unless a clause does.
-    pub fn parameters(&self, kernel: &str) -> Vec<Declaration> {
-        let children = self.kernels.get(kernel).and_then(|&offset| self.unit.children(offset));
-        let is_parameter = |entry: &&Entry| entry.tag() == gimli::DW_TAG_formal_parameter;
-        let parameters = children.iter().flatten().filter(is_parameter);
-        parameters.map_while(|entry| self.declaration(entry)).collect()
+    /// Without the first, through which a runtime passes the launch's environment.
+    pub(crate) fn parameters(&self, kernel: &str) -> Option<Vec<Declaration>> {
+        let children = self.unit.children(*self.kernels.get(kernel)?)?;
+        let parameters = children.iter().filter(|it| it.tag() == gimli::DW_TAG_formal_parameter);
+        let is_environment =
+            |it: &&Entry| self.unit.text(it, DW_AT_name).is_some_and(|name| name == "dyn_ptr");
+        Some(
+            parameters
+                .skip_while(is_environment)
+                .map_while(|entry| self.declaration(entry))
+                .collect(),
+        )
     }
 
     /// The major version of the compiler, if that has this name: `clang` or `flang`.

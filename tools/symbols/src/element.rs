@@ -54,7 +54,8 @@ fn member_named(of: &Type, name: &str, depth: usize) -> Option<Type> {
 
 /// The type of the elements, through all dimensions.
 fn innermost(of: Type) -> Type {
-    let inner = |of: &Type| if let Kind::Array(array) = of.kind() { Some(array.element) } else { None };
+    let inner =
+        |of: &Type| if let Kind::Array(array) = of.kind() { Some(array.element) } else { None };
     std::iter::successors(Some(of.clone()), inner).take(DEEPEST).last().unwrap_or(of)
 }
 
@@ -74,7 +75,8 @@ impl Base {
                 here(part.path, &of);
             }
             // Fortran follows a pointer unasked, and the bare name of C's stands for its target.
-            let is_bare = part.subscripts.is_empty() && (index + 1 == parts.len() || of.is_fortran());
+            let is_bare =
+                part.subscripts.is_empty() && (index + 1 == parts.len() || of.is_fortran());
             let steps = (part.subscripts.len() + usize::from(part.has_arrow)).max(is_bare.into());
             let (mut path, mut done) = (part.path.to_string(), 0);
             while done < steps {
@@ -89,7 +91,9 @@ impl Base {
                     }
                     _ => break,
                 };
-                path.extend(part.subscripts.iter().skip(done).take(rank).map(|at| format!("[{at}]")));
+                path.extend(
+                    part.subscripts.iter().skip(done).take(rank).map(|at| format!("[{at}]")),
+                );
                 (of, done) = (inner, done + rank);
             }
         }
@@ -135,7 +139,9 @@ struct Walk {
 impl Walk {
     fn enter(&mut self, of: &Type) -> Option<Type> {
         match of.kind() {
-            Kind::Array(array) if !array.has_descriptor => return self.subscript(array, Known::default()),
+            Kind::Array(array) if !array.has_descriptor => {
+                return self.subscript(array, Known::default());
+            }
             Kind::Structure(members) => return self.select(members, of.size()?),
             Kind::Array(Array { element: inner, .. }) | Kind::Pointer(Some(inner)) => {
                 self.element.leads_to = inner.size().filter(|&size| size > 0);
@@ -190,7 +196,8 @@ impl Walk {
     }
 
     fn write_subscripts(&mut self, dimensions: Option<Vec<Dimension>>, of: Type) -> Option<Type> {
-        let Some(dimensions) = dimensions.filter(|all| all.iter().all(|one| one.stride != 0)) else {
+        let Some(dimensions) = dimensions.filter(|all| all.iter().all(|one| one.stride != 0))
+        else {
             self.element.rank = None;
             return None;
         };

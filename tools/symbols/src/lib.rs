@@ -7,6 +7,7 @@ pub mod element;
 pub mod item;
 pub mod names;
 mod object;
+pub mod parameters;
 mod placed;
 pub mod types;
 pub mod unwind;

@@ -114,10 +114,15 @@ mod tests {
 
     #[test]
     fn variables_and_functions_are_named_as_in_their_scope() {
-        let symbols = ["_QMcfgEorder", "_QFsolveEorder", "main.order.1", "_ZZ4mainE5order", "order"];
+        let symbols =
+            ["_QMcfgEorder", "_QFsolveEorder", "main.order.1", "_ZZ4mainE5order", "order"];
         assert_eq!(symbols.map(variable), ["order"; 5]);
         assert_eq!(variable("_ZN3cfg5orderE"), "cfg::order");
-        let symbols = ["__omp_offloading_1_2a__Z5solvei_l7_debug__", "solve.omp_outlined", "_QPsolve..omp_par"];
+        let symbols = [
+            "__omp_offloading_1_2a__Z5solvei_l7_debug__",
+            "solve.omp_outlined",
+            "_QPsolve..omp_par",
+        ];
         assert_eq!(symbols.map(|symbol| function(symbol).unwrap()), ["solve"; 3]);
         assert_eq!(function(".omp_task_entry."), None);
     }

@@ -11,7 +11,7 @@ use lighter_image::elf;
 use object::{Object as _, ObjectSymbol, SymbolIndex, SymbolKind};
 
 use crate::types::Unit;
-use crate::{Declarations, Placed, Reader, Span, dwarf, names};
+use crate::{Declaration, Declarations, Placed, Reader, Span, dwarf, names};
 
 /// A place in the source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -121,9 +121,19 @@ impl Object {
             .filter_map(|header| self.declarations_of(header))
     }
 
+    /// The variables that one of an image's kernels takes, in the order of its arguments. flang
+    /// names them nowhere else, unless a clause does.
+    pub fn parameters(&self, kernel: &str) -> Option<Vec<Declaration>> {
+        let elf = self.elf()?;
+        let symbol =
+            elf.dynamic_symbols().find(|it| it.is_definition() && it.name() == Ok(kernel))?;
+        self.declarations_at(self.placed.span(symbol.address(), 0).start)?.parameters(kernel)
+    }
+
     fn declarations_of(&self, header: UnitHeader<Reader>) -> Option<Arc<Declarations>> {
         let (dwarf, offset) = (self.debug()?.0.clone(), header.offset());
-        let read = || Some(Declarations::read(Unit { unit: dwarf.unit(header).ok()?, dwarf }).into());
+        let read =
+            || Some(Declarations::read(Unit { unit: dwarf.unit(header).ok()?, dwarf }).into());
         self.units.borrow_mut().entry(offset).or_insert_with(read).clone()
     }
 
@@ -184,7 +194,8 @@ impl Object {
 
     /// The symbol of the function that holds `pc`, and its address.
     pub fn function(&self, pc: usize) -> Option<(String, usize)> {
-        let (span, index) = self.functions_up_to(pc)?.last().filter(|(span, _)| span.contains(&pc))?;
+        let (span, index) =
+            self.functions_up_to(pc)?.last().filter(|(span, _)| span.contains(&pc))?;
         let elf = elf::File::parse(&**self.debug_file()).ok()?;
         let table = elf.symbol_table().or(elf.dynamic_symbol_table())?;
         let symbol = object::ObjectSymbolTable::symbol_by_index(&table, *index).ok()?;

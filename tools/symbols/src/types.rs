@@ -177,9 +177,12 @@ impl Type {
                 return size.checked_mul(count).filter(|size| size >> 40 == 0);
             }
             match inner.kind_of(&entry)? {
-                Kind::Pointer(_) | Kind::Reference(_) => return count.checked_mul(size_of::<usize>()),
+                Kind::Pointer(_) | Kind::Reference(_) => {
+                    return count.checked_mul(size_of::<usize>());
+                }
                 Kind::Array(Array { element, bounds, has_descriptor: false }) => {
-                    count = bounds.iter().try_fold(count, |all, one| all.checked_mul(one.count?))?;
+                    count =
+                        bounds.iter().try_fold(count, |all, one| all.checked_mul(one.count?))?;
                     inner = element;
                 }
                 _ => return None,

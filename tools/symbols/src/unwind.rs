@@ -67,16 +67,19 @@ impl Rule {
         let bases = BaseAddresses::default().set_eh_frame_hdr(index.start as u64);
         let index = EhFrameHdr::new(from(index.start)?, LittleEndian).parse(&bases, 8).ok()?;
         let start = index.eh_frame_ptr().direct().ok()?;
-        let (frames, bases) = (EhFrame::new(from(start as usize)?, LittleEndian), bases.set_eh_frame(start));
+        let (frames, bases) =
+            (EhFrame::new(from(start as usize)?, LittleEndian), bases.set_eh_frame(start));
         let (table, mut context) = (index.table()?, UnwindContext::new());
         let parse = EhFrame::cie_from_offset;
-        let row = table.unwind_info_for_address(&frames, &bases, &mut context, pc as u64, parse).ok()?;
+        let row =
+            table.unwind_info_for_address(&frames, &bases, &mut context, pc as u64, parse).ok()?;
         let CfaRule::RegisterAndOffset { register, offset } = *row.cfa() else { return None };
         let saved = |register| match row.register(register) {
             Some(RegisterRule::Offset(offset)) => Some(offset as isize),
             _ => None,
         };
-        let is_usual = saved(X86_64::RA) == Some(-8) && [X86_64::RSP, X86_64::RBP].contains(&register);
+        let is_usual =
+            saved(X86_64::RA) == Some(-8) && [X86_64::RSP, X86_64::RBP].contains(&register);
         let is_from_bp = register == X86_64::RBP;
         is_usual.then(|| Self { is_from_bp, top: offset as isize, saved_bp: saved(X86_64::RBP) })
     }

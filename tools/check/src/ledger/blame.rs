@@ -25,7 +25,11 @@ impl Ledger {
     pub(super) fn origin_of(&mut self, access: &Access, addr: usize) -> usize {
         let slot = self.arena.near(addr).map(|block| block.span.clone());
         let far = slot.as_ref().is_none_or(|block| distance(block, addr) > CLOSE);
-        let Some(launch) = self.culprit(addr, access.pc).filter(|_| access.pc != 0 || access.thread.is_some()) else { return addr };
+        let Some(launch) =
+            self.culprit(addr, access.pc).filter(|_| access.pc != 0 || access.thread.is_some())
+        else {
+            return addr;
+        };
         // On the host, the same index would have stayed within the array.
         let fits_host = |&copy: &usize| {
             let pair = self.pairs.at(copy).map(|(_, pair)| pair);
@@ -34,15 +38,19 @@ impl Ledger {
                 whole.is_some_and(|(whole, _)| whole.contains(&pair.on_host(addr)))
             })
         };
-        let fitting = self.copies_of(launch).filter(fits_host).min_by_key(|copy| copy.abs_diff(addr));
+        let fitting =
+            self.copies_of(launch).filter(fits_host).min_by_key(|copy| copy.abs_diff(addr));
         let earlier = launch.strays.iter().find(|&&(pc, _)| pc == access.pc).map(|&(_, from)| from);
         let nearest = || {
             let blocks = self.copies_of(launch).chain(launch.pointers.iter().map(|it| it.value));
             blocks.filter(|&at| self.arena.holds(at)).min_by_key(|at| at.abs_diff(addr))
         };
         let is_in_freed = slot.as_ref().is_some_and(|block| block.contains(&addr));
-        let earlier = earlier.filter(|_| far || is_in_freed || access.pc != 0 && self.arena.live_near(addr).is_none());
-        let origin = fitting.or(earlier).or(slot.map(|block| block.start)).or_else(nearest).unwrap_or(addr);
+        let earlier = earlier.filter(|_| {
+            far || is_in_freed || access.pc != 0 && self.arena.live_near(addr).is_none()
+        });
+        let origin =
+            fitting.or(earlier).or(slot.map(|block| block.start)).or_else(nearest).unwrap_or(addr);
         let frame = launch.frame;
         if let Some(launch) = self.running.iter_mut().find(|launch| launch.frame == frame) {
             launch.strays.retain(|&(pc, _)| pc != access.pc);
@@ -54,13 +62,15 @@ impl Ledger {
     /// The member or element of the kernel's mappings that holds a host pointer into `object`.
     pub(super) fn holder_of(&mut self, access: &Access, object: &Span) -> Option<Pointer> {
         let (addr, launch) = (access.span.start, self.culprit(access.span.start, access.pc)?);
-        let words = self.copies_of(launch).filter_map(|copy| self.pairs.at(copy)).flat_map(|(copy, pair)| {
-            let start = copy.start.next_multiple_of(8).min(copy.end);
-            // SAFETY: a copy stays readable while its mapping lasts.
-            let bytes = unsafe { shadow::memory(&(start..copy.end.min(start + SEARCHED))) };
-            let values = bytes.as_chunks().0.iter().map(|&word| usize::from_le_bytes(word));
-            values.zip((start..).step_by(8)).map(move |(value, at)| (value, pair, at))
-        });
+        let words = self.copies_of(launch).filter_map(|copy| self.pairs.at(copy)).flat_map(
+            |(copy, pair)| {
+                let start = copy.start.next_multiple_of(8).min(copy.end);
+                // SAFETY: a copy stays readable while its mapping lasts.
+                let bytes = unsafe { shadow::memory(&(start..copy.end.min(start + SEARCHED))) };
+                let values = bytes.as_chunks().0.iter().map(|&word| usize::from_le_bytes(word));
+                values.zip((start..).step_by(8)).map(move |(value, at)| (value, pair, at))
+            },
+        );
         let into = words.filter(|(value, ..)| object.contains(value));
         let (value, pair, at) = into.min_by_key(|(value, ..)| addr.wrapping_sub(*value))?;
         let (label, at, made) = (pair.label.clone(), pair.on_host(at), pair.history.made);

@@ -247,7 +247,11 @@ impl Ledger {
         let allowed =
             self.shared.at(addr).is_some() || self.accessible.overlapping(&around).next().is_some();
         // An interpreted kernel has no stack or library among the host's memory.
-        if (is_hosts || access.thread.is_some()) && !self.unified_memory && !allowed && !self.is_flangs_own(addr) {
+        if (is_hosts || access.thread.is_some())
+            && !self.unified_memory
+            && !allowed
+            && !self.is_flangs_own(addr)
+        {
             self.follows_host_pointer(access, &around);
         }
         let lent = shadow::common(&around, &pages_of(&access.span));
@@ -276,7 +280,9 @@ impl Ledger {
         let within = if object.is_empty() { around } else { &object };
         let (pointer, via) = match self.pointer_to(addr, within) {
             Some(argument) => (Some(argument), Via::Argument),
-            None => self.holder_of(access, within).map_or((None, Via::Unknown), |it| (Some(it), Via::Member)),
+            None => self
+                .holder_of(access, within)
+                .map_or((None, Via::Unknown), |it| (Some(it), Via::Member)),
         };
         let mapped = self
             .copies

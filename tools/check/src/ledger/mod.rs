@@ -21,6 +21,7 @@ use lighter_os::spans::Spans;
 pub use self::arena::Owner;
 pub use self::heap::Stack;
 pub use self::kernel::{Launch, Pointer};
+pub use self::naming::rejoined;
 pub use self::pairs::{History, Pair};
 use crate::access::{Access, Side};
 use crate::report::Reports;

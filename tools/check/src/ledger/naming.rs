@@ -22,7 +22,8 @@ fn descriptor_at(addr: usize) -> Option<Descriptor> {
 
 /// Whether an entry leads through a pointer or a descriptor, at its `base`.
 fn is_indirect(entry: &Entry) -> bool {
-    entry.map & (MapType::PTR_AND_OBJ | MapType::LITERAL) == MapType::PTR_AND_OBJ && entry.base.0 != 0
+    entry.map & (MapType::PTR_AND_OBJ | MapType::LITERAL) == MapType::PTR_AND_OBJ
+        && entry.base.0 != 0
 }
 
 /// Whether these bytes are a descriptor and no more.
@@ -31,13 +32,36 @@ fn is_descriptor(host: &Span, entries: &[Entry]) -> bool {
         && descriptor_at(host.start).is_some_and(|found| host.end <= found.own.end)
 }
 
+/// The engine makes two items of an indirect entry: the pointer, and then its target with the
+/// pointer's value for a base. This joins them again.
+pub fn rejoined(items: &[Entry]) -> Vec<Entry> {
+    let mut entries = Vec::<Entry>::with_capacity(items.len());
+    for &item in items {
+        let is_pointer = |last: &mut Entry| {
+            item.map.contains(MapType::PTR_AND_OBJ)
+                && last.name.0 == 0
+                && last.size == size_of::<usize>()
+                && last.base == last.begin
+        };
+        let pointer = entries.pop_if(is_pointer);
+        entries.push(Entry { base: pointer.map_or(item.base, |pointer| pointer.begin), ..item });
+    }
+    entries
+}
+
 fn span_of(entry: &Entry) -> Span {
     entry.begin.0..entry.begin.0 + entry.size
 }
 
 impl Ledger {
     /// `entries` are those of the construct that has made the mapping.
-    pub(super) fn label(&mut self, device: usize, mapping: &Mapping, entries: &[Entry], step: Step) -> Label {
+    pub(super) fn label(
+        &mut self,
+        device: usize,
+        mapping: &Mapping,
+        entries: &[Entry],
+        step: Step,
+    ) -> Label {
         let host = mapping.host.begin.0..mapping.host.end.0;
         let name = self.reports.name(mapping.name, &|_| ()).unwrap_or_default();
         let mut label = Label { name, device, base: mapping.base.0, host, ..Label::default() };
@@ -95,14 +119,18 @@ impl Ledger {
         let arguments = self.reports.launching(step, kernel, entries, is_whole_descriptor).to_vec();
         for argument in arguments {
             let label = self.pair_of(device, argument.begin).map(|pair| &mut pair.label);
-            let is_it = |label: &&mut Label| label.name == NameId::default() && label.host.start == argument.begin;
+            let is_it = |label: &&mut Label| {
+                label.name == NameId::default() && label.host.start == argument.begin
+            };
             label.filter(is_it).into_iter().for_each(|label| label.name = argument.name);
         }
         for entry in entries.iter().filter(|entry| is_indirect(entry)) {
             let Some(pair) = self.pair_of(device, entry.begin.0) else { continue };
             let mut label = pair.label.clone();
             self.label_target(&mut label, entry, entries, step);
-            self.pair_of(device, entry.begin.0).into_iter().for_each(|pair| pair.label = label.clone());
+            self.pair_of(device, entry.begin.0)
+                .into_iter()
+                .for_each(|pair| pair.label = label.clone());
         }
     }
 }
@@ -114,7 +142,9 @@ pub(super) fn end_of_members(mapping: &Mapping, entries: &[Entry]) -> Option<usi
     let is_whole = |entry: &Entry| !entry.map.contains(MapType::MEMBER) && span_of(entry) == host;
     let parent = entries.iter().position(is_whole).filter(|_| mapping.base < mapping.host.begin)?;
     let moves = entries[parent].map.intersects(MapType::TO | MapType::FROM);
-    let members = entries[parent + 1..].iter().take_while(|entry| !moves && entry.map.contains(MapType::MEMBER));
+    let members = entries[parent + 1..]
+        .iter()
+        .take_while(|entry| !moves && entry.map.contains(MapType::MEMBER));
     let ends = members.map(|entry| match is_indirect(entry) {
         true => entry.base.0..entry.base.0 + size_of::<usize>(),
         false => span_of(entry),

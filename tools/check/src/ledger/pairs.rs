@@ -151,7 +151,14 @@ impl Ledger {
     }
 
     /// A construct has made a mapping in a block of its own.
-    pub fn mapped(&mut self, device: usize, mapping: &Mapping, entries: &[Entry], step: Step, private: bool) {
+    pub fn mapped(
+        &mut self,
+        device: usize,
+        mapping: &Mapping,
+        entries: &[Entry],
+        step: Step,
+        private: bool,
+    ) {
         let copy = mapping.device.0;
         let Some(block) = self.arena.near_mut(copy).filter(|block| block.freed.is_none()) else {
             return;

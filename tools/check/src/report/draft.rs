@@ -144,7 +144,11 @@ impl Reports {
     fn draft(&self, about: &About<'_>, is_fortran: bool) -> (Draft, Option<isize>, Option<isize>) {
         let &About { step, subject, access, addr, maker, .. } = about;
         let label = &subject.label;
-        let named_at = if subject.history.made == Step::NONE || subject.allocated { step } else { subject.history.made };
+        let named_at = if subject.history.made == Step::NONE || subject.allocated {
+            step
+        } else {
+            subject.history.made
+        };
         let element = addr.and_then(|addr| self.element(label, addr, named_at));
         let item = self.item(subject, addr, element.as_ref());
         let (offset, size) = match &element {

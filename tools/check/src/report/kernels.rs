@@ -1,9 +1,9 @@
 //! What each `target` construct calls its kernel and that kernel's variables.
 
 use lighter_core::{Entry, MapType};
-use lighter_symbols::item;
 use lighter_symbols::names::Region;
 use lighter_symbols::types::Kind;
+use lighter_symbols::{Declaration, item, parameters};
 use lighter_tool_api::source as token;
 use rustc_hash::FxHashMap;
 
@@ -17,8 +17,8 @@ pub struct Kernels(FxHashMap<Step, Kernel>);
 
 struct Kernel {
     symbol: String,
-    /// The names of its parameters, if it is flang's.
-    parameters: Vec<NameId>,
+    /// A name for each argument, if it is flang's.
+    parameters: Vec<Option<NameId>>,
     /// Those of its last launch.
     arguments: Vec<Argument>,
 }
@@ -50,7 +50,7 @@ impl Reports {
     ) -> &[Argument] {
         let mut kernel = self.kernels.0.remove(&step).unwrap_or_else(|| Kernel {
             symbol: symbol.into(),
-            parameters: self.parameters(step, symbol, entries),
+            parameters: self.unspelt_names(symbol, entries),
             arguments: Vec::new(),
         });
         kernel.arguments.clear();
@@ -58,7 +58,7 @@ impl Reports {
         for (index, entry) in entries.iter().enumerate() {
             let is_parameter = entry.map.contains(MapType::TARGET_PARAM);
             if is_parameter {
-                current = parameters.next().map(|&name| (entry, name));
+                current = parameters.next().and_then(|&name| Some((entry, name?)));
             }
             let is_data = |of| entry.map.contains(MapType::PTR_AND_OBJ) && is_descriptor(of);
             let unspelt = current.filter(|&(of, _)| is_parameter || is_data(of));
@@ -71,14 +71,23 @@ impl Reports {
         &self.kernels.0.entry(step).or_insert(kernel).arguments
     }
 
-    fn parameters(&mut self, step: Step, symbol: &str, entries: &[Entry]) -> Vec<NameId> {
+    fn unspelt_names(&mut self, symbol: &str, entries: &[Entry]) -> Vec<Option<NameId>> {
         // SAFETY: the runtime has just given the entries.
         if !entries.iter().any(|entry| unsafe { token::is_unspelt(entry.name) }) {
             return Vec::new();
         }
-        let units = self.declarations_near(step).into_iter().chain(self.all_declarations());
-        let found = units.map(|unit| unit.parameters(symbol)).find(|found| !found.is_empty());
-        found.into_iter().flatten().map(|it| self.variable(it.name, it.line)).collect()
+        let parameters = self.parameters(symbol, entries).into_iter();
+        parameters.map(|(_, it)| it.map(|it| self.variable(it.name, it.line))).collect()
+    }
+
+    /// The entries that are a kernel's arguments, each with its variable if that is known.
+    pub(super) fn parameters(
+        &self,
+        symbol: &str,
+        entries: &[Entry],
+    ) -> Vec<(Entry, Option<Declaration>)> {
+        let declared = self.objects.iter().rev().find_map(|image| image.parameters(symbol));
+        parameters::paired(&declared.unwrap_or_default(), entries)
     }
 
     /// The symbol of a construct's kernel, once that has been launched.
@@ -106,7 +115,8 @@ impl Reports {
             return Some(here.expression.clone());
         }
         let (stride, start) = (base.stride()?, label.host.start.max(argument.base));
-        let (first, length) = ((start - argument.base) / stride, label.host.end.checked_sub(start)? / stride);
+        let (first, length) =
+            ((start - argument.base) / stride, label.host.end.checked_sub(start)? / stride);
         Some(format!("{}[{first}:{length}]", here.expression))
     }
 }

@@ -4,6 +4,7 @@ mod draft;
 mod ending;
 mod kernels;
 pub mod merge;
+mod miscompiled;
 mod render;
 mod schema;
 mod source;
@@ -23,6 +24,7 @@ use lighter_tool_api::source as token;
 use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
+pub use self::miscompiled::Received;
 use self::schema::{Finding, Note, Place, Unwatched};
 pub use self::suspects::SuspectId;
 pub use self::types::Layout;
@@ -105,6 +107,7 @@ pub struct Reports {
     types: types::Types,
     kernels: kernels::Kernels,
     stacks: unwind::Stacks,
+    examined: miscompiled::Examined,
     origins: Vec<Origin>,
     steps: FxHashMap<(Site, usize, &'static str), Step>,
     /// An optimizer may have made several calls of one directive.

@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use lighter_core::text::source::{Text, Variable};
+use lighter_core::text::source::{Text, Variable, is_fortran};
 use lighter_device_api::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
 use lighter_symbols::names::{self, Region};
@@ -21,13 +21,9 @@ pub(super) fn as_written(Variable { expression, declared }: &Variable<'_>) -> St
     let item = expression.to_string();
     match declared.line {
         0 if !item.contains(['[', '(', '%']) => names::variable(&item),
-        _ if is_fortran(&declared.path.to_string()) => item::without_kinds(&item),
+        _ if is_fortran(declared.path.0) => item::without_kinds(&item),
         _ => item,
     }
-}
-
-fn is_fortran(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, extension)| extension.starts_with(['f', 'F']))
 }
 
 pub(super) fn line_of_thread(SourceLine { file, line, column }: &SourceLine) -> Line {
@@ -56,20 +52,23 @@ impl Place {
     }
 }
 
-fn source(path: &Path, line: u32, most: usize) -> Option<String> {
+/// The lines of a file as text, from number `first` on.
+pub(super) fn lines(path: &Path, first: u32) -> Option<impl Iterator<Item = String> + use<>> {
     let file = std::fs::File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let (mut file, mut lines) = (BufReader::with_capacity(64 << 10, file), Vec::new());
-    (1..line).try_for_each(|_| file.skip_until(b'\n').ok().filter(|&size| size > 0).map(drop))?;
-    for bytes in file.split(b'\n').take(most) {
-        let bytes = bytes.ok()?;
+    let mut file = BufReader::with_capacity(64 << 10, file);
+    (1..first).try_for_each(|_| file.skip_until(b'\n').ok().filter(|&size| size > 0).map(drop))?;
+    Some(file.split(b'\n').map_while(Result::ok).map(|bytes| {
         let text = bytes[..bytes.len().min(LINE_BYTES)].trim_ascii_end();
-        let pieces: Vec<_> =
-            text.split(|&byte| byte == b'\t').map(|piece| Text(piece).to_string()).collect();
-        lines.push(pieces.join("\t"));
-        if !matches!(text.last(), Some(b'\\' | b'&')) {
-            break;
-        }
-    }
+        let pieces = text.split(|&byte| byte == b'\t').map(|piece| Text(piece).to_string());
+        pieces.collect::<Vec<_>>().join("\t")
+    }))
+}
+
+/// A line, and those that continue it.
+fn source(path: &Path, line: u32, most: usize) -> Option<String> {
+    let mut is_wanted = true;
+    let continues = |line: &String| std::mem::replace(&mut is_wanted, line.ends_with(['\\', '&']));
+    let lines: Vec<_> = lines(path, line)?.take(most).take_while(continues).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
@@ -103,12 +102,16 @@ impl Reports {
     pub(super) fn directive_at(&self, step: Step) -> Option<Line> {
         let origin = self.origin(step)?;
         let (pc, line) = (origin.caller, self.line_of(step)?);
-        let written = origin.written.clone().unwrap_or(Line { path: String::new(), line, column: 0 });
+        let written =
+            origin.written.clone().unwrap_or(Line { path: String::new(), line, column: 0 });
         // The directive's path is as the compiler was given it. Debug data has the whole of it.
         let name = Path::new(&written.path).file_name();
         let is_it = |path: &Path| name.is_none() || path.file_name() == name && path.is_file();
         let object = self.object_at(pc);
-        let call = object.into_iter().flat_map(|object| object.lines(pc)).find(|at| is_it(at.path.as_ref()));
+        let call = object
+            .into_iter()
+            .flat_map(|object| object.lines(pc))
+            .find(|at| is_it(at.path.as_ref()));
         let column = call.as_ref().filter(|at| at.line == line && written.column == 0);
         let column = column.map_or(written.column, |at| at.column);
         let path = call.map(|at| at.path).or(name.map(|_| written.path.clone()));
@@ -122,7 +125,10 @@ impl Reports {
 
     /// Whether a step is written in Fortran. Without lines, its program's `main` decides.
     pub(super) fn is_fortran(&self, step: Step, place: Option<&Place>) -> bool {
-        let by_symbols = || self.object_at(self.caller(step)).is_some_and(|it| it.has_fortran_main());
-        place.and_then(|place| place.file.as_deref()).map_or_else(by_symbols, is_fortran)
+        let by_symbols =
+            || self.object_at(self.caller(step)).is_some_and(|it| it.has_fortran_main());
+        place
+            .and_then(|place| place.file.as_deref())
+            .map_or_else(by_symbols, |file| is_fortran(file.as_bytes()))
     }
 }

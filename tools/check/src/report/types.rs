@@ -77,7 +77,7 @@ impl Reports {
         self.object_at(pc)?.declarations_at(pc)
     }
 
-    pub(super) fn all_declarations(&self) -> impl Iterator<Item = Arc<Declarations>> {
+    fn all_declarations(&self) -> impl Iterator<Item = Arc<Declarations>> {
         self.objects.iter().flat_map(|object| object.declarations())
     }
 
@@ -92,7 +92,8 @@ impl Reports {
         let name = parts.iter().map(|part| part.name).find(|&name| name != "this")?;
         let wanted = &parts[..parts.len() - usize::from(is_member && parts.len() > 1)];
         let exact = |unit: Arc<Declarations>| {
-            let is_it = |it: &&Declaration| it.line == variable.line || variable.line == 0 && it.is_static;
+            let is_it =
+                |it: &&Declaration| it.line == variable.line || variable.line == 0 && it.is_static;
             unit.named(name).iter().filter(is_it).find_map(|it| base_by(wanted, it))
         };
         // The line that comes with a member may be its own or the directive's.
@@ -128,7 +129,8 @@ impl Reports {
         if label.is_descriptor() {
             return self.variable_of(label.name).map(|_| label.name);
         }
-        let element = self.element(label, addr, step).filter(|element| element.leads_to.is_some())?;
+        let element =
+            self.element(label, addr, step).filter(|element| element.leads_to.is_some())?;
         let name = self.variable(element.path, self.variable_of(label.name)?.line);
         let first = *self.types.firsts.entry((label.name, element.members)).or_insert(name);
         self.types.kin.insert(name, first);
@@ -138,7 +140,10 @@ impl Reports {
     /// The size of the elements of an array, if they are numbers.
     pub fn number_size(&self, name: NameId, step: Step) -> Option<usize> {
         let element = self.base(name, false, step)?.element(0, Known::default());
-        element.in_array.filter(|_| element.is_number && element.members.is_empty()).map(|(_, size)| size)
+        element
+            .in_array
+            .filter(|_| element.is_number && element.members.is_empty())
+            .map(|(_, size)| size)
     }
 
     /// The declared size of the C array that `step` maps a section of, as in `a[1:n]`.
@@ -146,7 +151,8 @@ impl Reports {
         let Variable { expression, line } = self.variable_of(name)?;
         let (name, _) =
             expression.split_once('[').filter(|(_, rest)| !rest.contains(['[', '.', '>']))?;
-        let size = |it: &Declaration| matches!(it.of.kind(), Kind::Array(_)).then(|| it.of.size())?;
+        let size =
+            |it: &Declaration| matches!(it.of.kind(), Kind::Array(_)).then(|| it.of.size())?;
         // A template has a variable for each instance.
         let unit = self.declarations_near(step)?;
         let sizes = unit.named(name).iter().filter(|it| it.line == *line).map(size);

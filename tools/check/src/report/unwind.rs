@@ -74,15 +74,21 @@ fn named(symbol: Option<&str>, place: Place) -> Named {
 /// Leaves out the layers that a compiler wraps a region in, and what lies beyond `main`.
 fn as_written(mut calls: Vec<Named>) -> Vec<Call> {
     calls.dedup_by(|(outer, is_wrapper), (inner, is_region)| {
-        *is_wrapper && *is_region && outer.function == inner.function
+        let is_layer = *is_wrapper && *is_region && outer.function == inner.function;
+        if is_layer && inner.place.line.is_none() {
+            std::mem::swap(inner, outer);
+        }
+        is_layer
     });
-    let is_main = |(call, is_outlined): &Named| !is_outlined && call.function.as_deref() == Some("main");
+    let is_main =
+        |(call, is_outlined): &Named| !is_outlined && call.function.as_deref() == Some("main");
     calls.truncate(calls.iter().position(is_main).map_or(calls.len(), |main| main + 1));
     let is_hidden = |call: &Call| {
         let name = call.function.as_deref();
         call.place.line.is_none() && name.is_none_or(|name| name.contains("Fortran::runtime::"))
     };
-    let shown: Vec<_> = calls.iter().map(|(call, _)| call).filter(|call| !is_hidden(call)).cloned().collect();
+    let shown: Vec<_> =
+        calls.iter().map(|(call, _)| call).filter(|call| !is_hidden(call)).cloned().collect();
     if shown.is_empty() { calls.into_iter().map(|(call, _)| call).collect() } else { shown }
 }
 
@@ -118,7 +124,8 @@ impl Reports {
         if access.side == Side::Host {
             return as_written(self.calls_at(&callers));
         }
-        let image = self.object_at(access.pc).map(|image| image.placed.extent()).unwrap_or_default();
+        let image =
+            self.object_at(access.pc).map(|image| image.placed.extent()).unwrap_or_default();
         callers.retain(|pc| image.contains(pc));
         let mut calls = self.calls_at(&callers);
         if let Some(thread) = &access.thread {
@@ -141,7 +148,8 @@ impl Reports {
         let mut calls = callers.map(|callers| self.calls_at(callers)).unwrap_or_default();
         if let (Some((first, _)), Some(place)) = (calls.first_mut(), self.place_of(step)) {
             first.place = Place { source: None, ..place };
-            first.function = first.function.take().or_else(|| names::function(self.kernel_symbol(step)?));
+            first.function =
+                first.function.take().or_else(|| names::function(self.kernel_symbol(step)?));
         }
         as_written(calls)
     }
@@ -156,7 +164,10 @@ impl Reports {
                 frames = vec![Frame { function, line: frames.pop().and_then(|frame| frame.line) }];
             }
             let place = move |line: Option<Line>| {
-                line.map_or_else(|| Place { symbol: Some(object.symbol(pc)), ..Place::default() }, Place::bare)
+                line.map_or_else(
+                    || Place { symbol: Some(object.symbol(pc)), ..Place::default() },
+                    Place::bare,
+                )
             };
             frames.into_iter().map(move |frame| named(frame.function.as_deref(), place(frame.line)))
         });

@@ -100,7 +100,8 @@ impl Reports {
         self.report(about, |draft| {
             let (excess, size) = (label.host.end - block.end, block.len());
             let (whole, clause) = (&draft.whole, draft.clause("map("));
-            let reminder = if draft.is_fortran { "" } else { "; a length counts elements, not bytes" };
+            let reminder =
+                if draft.is_fortran { "" } else { "; a length counts elements, not bytes" };
             (
                 format!("{whole} runs {excess} bytes past the end of its {kind} of {size} bytes"),
                 format!("shorten {clause}, or allocate more{reminder}"),
@@ -239,7 +240,9 @@ impl Reports {
 
     pub fn host_dereferences(&mut self, access: &Access, addr: usize, subject: &Subject) {
         // After `use_device_addr`, flang's own code takes an array's bounds from the device.
-        if access.what != Use::Write && Descriptor::around(access.span.start, shadow::word).is_some() {
+        if access.what != Use::Write
+            && Descriptor::around(access.span.start, shadow::word).is_some()
+        {
             return;
         }
         let about = About::access(
