@@ -14,15 +14,19 @@ use lighter_tool_api::tool::{
 };
 
 use crate::device::{Checked, ERRAND, Errand};
-use crate::ledger::{self, Launch, Pointer};
+use crate::ledger::{self, Launch, Ledger, Pointer};
 use crate::process;
-use crate::report::Step;
+use crate::report::{Received, Step};
 
 /// The largest item that flang maps in place of passing its value.
 const SCALAR_BYTES: usize = 16;
 
 /// The entries that are searched for a new mapping's own. Only mappers make more.
 const SEARCHED: usize = 256;
+
+fn searched(entries: &[Entry]) -> &[Entry] {
+    &entries[..entries.len().min(SEARCHED)]
+}
 
 pub struct Checker;
 
@@ -39,7 +43,12 @@ fn on_errand<R>(
     work: impl FnOnce(Step) -> R,
 ) -> R {
     process::note_thread();
-    let step = ledger::with(|ledger| ledger.reports.step(what, site, caller.0)).unwrap_or_default();
+    let step = ledger::with(|ledger| {
+        let step = ledger.reports.step(what, site, caller.0);
+        ledger.reports.reached(step, caller.0, &ledger.own_stack());
+        step
+    });
+    let step = step.unwrap_or_default();
     let outer = ERRAND.replace(Errand { step, explicit, reach: 0 });
     let result = work(step);
     ERRAND.set(outer);
@@ -96,8 +105,8 @@ impl Tool for Checker {
             Directive::Update => "target update",
         };
         on_errand(what, call.site, call.caller, call.directive == Directive::Update, |step| {
-            let watch =
-                Watch { step, device, directive: call.directive, entries: RefCell::default() };
+            let (entries, directive) = (RefCell::default(), call.directive);
+            let watch = Watch { step, device, directive, entries, construct };
             if proceed(Some(&watch)) {
                 watch.note_idle_clauses(Direction::ToHost);
             }
@@ -164,16 +173,35 @@ impl Tool for Checker {
 }
 
 /// One construct. It lies on the stack below the program's frames and above the kernel's.
-struct Watch {
+struct Watch<'a> {
     step: Step,
     device: usize,
     directive: Directive,
     entries: RefCell<Vec<Entry>>,
+    construct: &'a Reached<'a>,
 }
 
-impl Watch {
+impl Watch<'_> {
     fn frame(&self) -> usize {
         std::ptr::from_ref(self) as usize
+    }
+
+    /// Looks for forms that the compiler gets wrong, the first time that the directive is reached.
+    fn examine_clauses(&self, ledger: &mut Ledger, kernel: Option<&Launching<'_>>) {
+        if !ledger.reports.is_to_be_examined(self.step) {
+            return;
+        }
+        let mut given = Vec::new();
+        (self.construct.entries)(&mut |entry| given.push(entry));
+        ledger.reports.examine_clauses(
+            self.step,
+            &Received {
+                given: searched(&given),
+                contiguous: searched(&self.entries.borrow()),
+                is_for_gpu: self.construct.device.backend.component == Component::VirtualGpu,
+                threads: kernel.map_or(0, |kernel| kernel.request.threads[0]),
+            },
+        );
     }
 
     /// Remembers each `to` or `from` that has copied nothing.
@@ -201,7 +229,7 @@ impl Watch {
     }
 }
 
-impl Observer for Watch {
+impl Observer for Watch<'_> {
     fn observe(&self, event: &Event<'_>) {
         if let Event::Created { mapping, .. } = event {
             let by_value = |entry: &Entry| {
@@ -209,19 +237,14 @@ impl Observer for Watch {
                     && entry.map & (MapType::IMPLICIT | MapType::FROM) == MapType::IMPLICIT
             };
             let entries = self.entries.borrow();
-            let private =
-                mapping.host.size() <= SCALAR_BYTES && entries.iter().take(SEARCHED).any(by_value);
-            ledger::with(|ledger| {
-                ledger.reports.name(mapping.name, &|visit| {
-                    entries.iter().take(SEARCHED).copied().for_each(visit)
-                });
-                ledger.mapped(self.device, mapping, self.step, private);
-            });
+            let entries = &ledger::rejoined(searched(&entries));
+            let private = mapping.host.size() <= SCALAR_BYTES && entries.iter().any(by_value);
+            ledger::with(|ledger| ledger.mapped(self.device, mapping, entries, self.step, private));
         }
     }
 }
 
-impl Watcher for Watch {
+impl Watcher for Watch<'_> {
     fn decoded(&self, construct: &Construct<Growing>) {
         let entries: Vec<_> = construct.entries().collect();
         let sections = entries
@@ -229,16 +252,25 @@ impl Watcher for Watch {
             .filter(|entry| !entry.map.intersects(MapType::PTR_AND_OBJ | MapType::ATTACH));
         let reach =
             sections.filter_map(|entry| entry.begin.0.checked_sub(entry.base.0)).max().unwrap_or(0);
-        ERRAND.set(Errand { reach, ..ERRAND.get() });
         if self.directive != Directive::Exit {
             ledger::with(|ledger| ledger.check_scopes(self.device, self.step, &entries));
         }
         ledger::with(|ledger| ledger.check_deferred(self.device, self.step, &entries));
+        let surplus = ledger::with(|ledger| {
+            let parts = searched(&entries).iter().filter(|entry| {
+                entry.size > 0 && !entry.map.intersects(MapType::LITERAL | MapType::ATTACH)
+            });
+            parts.map(|entry| ledger.surplus(&(entry.begin.0..entry.begin.0 + entry.size))).max()
+        });
+        ERRAND.set(Errand { reach: reach.max(surplus.flatten().unwrap_or(0)), ..ERRAND.get() });
         self.entries.replace(entries);
         self.note_idle_clauses(Direction::ToDevice);
+        if self.directive != Directive::Target {
+            ledger::with(|ledger| self.examine_clauses(ledger, None));
+        }
     }
 
-    fn launching(&self, _: &Launching<'_>) {
+    fn launching(&self, kernel: &Launching<'_>) {
         let entries = self.entries.borrow();
         let named = entries
             .iter()
@@ -248,6 +280,14 @@ impl Watcher for Watch {
             entry.size == 0 || entry.map.contains(MapType::LITERAL) && entry.base.0 != 0
         };
         ledger::with(|ledger| {
+            let symbol = kernel.name.to_string_lossy();
+            ledger.label_arguments(
+                self.device,
+                self.step,
+                &symbol,
+                &ledger::rejoined(searched(&entries)),
+            );
+            self.examine_clauses(ledger, Some(kernel));
             let pointer = |entry: &Entry| Pointer {
                 value: entry.base.0,
                 name: ledger.reports.name(entry.name, &|_| ()).unwrap_or_default(),
@@ -259,6 +299,7 @@ impl Watcher for Watch {
                 frame: self.frame(),
                 named,
                 pointers,
+                strays: Vec::new(),
             });
         });
     }

@@ -1,6 +1,7 @@
 //! All that the checker knows, under one lock. Accesses that the shadow allows never come here.
 
 mod arena;
+mod blame;
 mod chunk;
 mod compare;
 mod deferred;
@@ -11,6 +12,7 @@ mod heap;
 mod host;
 mod kernel;
 mod message;
+mod naming;
 mod pairs;
 mod reader;
 mod scope;
@@ -27,6 +29,7 @@ use lighter_os::spans::Spans;
 pub use self::arena::Owner;
 pub use self::heap::{Allocator, Stack};
 pub use self::kernel::{Launch, Pointer};
+pub use self::naming::rejoined;
 pub use self::pairs::{History, Pair};
 pub use self::suspects::{Bad, Origin};
 use crate::access::{Access, Side};

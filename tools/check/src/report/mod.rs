@@ -4,8 +4,10 @@ mod draft;
 mod ending;
 pub mod failure;
 pub mod formats;
+mod kernels;
 mod lifetimes;
 pub mod merge;
+mod miscompiled;
 pub mod outputs;
 pub mod render;
 pub mod roster;
@@ -28,8 +30,12 @@ use lighter_tool_api::tool::Entries;
 use rustc_hash::FxHashMap;
 
 pub use self::lifetimes::End;
+pub use self::miscompiled::Received;
 use self::schema::{Finding, Note, Place, Unwatched};
 pub use self::suspects::Held;
+pub use self::types::Layout;
+pub use self::unwind::StackId;
+pub use self::wording::Via;
 use crate::ledger::History;
 use crate::object::Object;
 use crate::shadow::{self, Span};
@@ -54,6 +60,9 @@ pub struct Label {
     /// The address of element zero.
     pub base: usize,
     pub host: Span,
+    pub layout: Option<std::sync::Arc<Layout>>,
+    /// If a report is about a pointer in it, the bytes that this leads to on the host.
+    pub pointee: Option<std::num::NonZeroUsize>,
 }
 
 /// What a finding is about.
@@ -101,7 +110,10 @@ pub struct Reports {
     process: u32,
     /// The objects whose code is checked.
     objects: Vec<Object>,
-    declarations: types::Declarations,
+    types: types::Types,
+    kernels: kernels::Kernels,
+    stacks: unwind::Stacks,
+    examined: miscompiled::Examined,
     origins: Vec<Origin>,
     steps: FxHashMap<(Site, usize, &'static str), Step>,
     /// An optimizer may have made several calls of one directive.
@@ -188,7 +200,7 @@ impl Reports {
         }
         // SAFETY: the runtime has just given the names, or holds them in live mappings.
         let found = unsafe { token::named(name, entries) }?;
-        let new = self.variable(found.expression.to_string(), found.declared.line);
+        let new = self.variable(source::as_written(&found), found.declared.line);
         self.names.insert(name, new);
         Some(new)
     }
@@ -212,7 +224,8 @@ impl Reports {
     pub fn add_object(&mut self, object: Object) {
         let extent = object.placed.extent();
         self.objects.retain(|old| shadow::common(&old.placed.extent(), &extent).is_empty());
-        self.declarations.forget(&extent);
+        self.types.forget();
+        self.stacks.forget();
         self.objects.push(object);
     }
 
