@@ -26,8 +26,8 @@ impl Ledger {
         self.settle();
         let step = self.reports.step(routine, Default::default(), pc + 1);
         let frame = &raw const step as usize;
-        let (named, pointers) = Default::default();
-        self.running.push(Launch { step, device: 0, frame, named, pointers });
+        let (named, pointers, strays) = Default::default();
+        self.running.push(Launch { step, device: 0, frame, named, pointers, strays });
         runs.iter().for_each(|run| self.access(&Access::new(Side::Device, what, run.clone(), 0)));
         self.running.pop();
     }

@@ -56,6 +56,12 @@ impl Ledger {
     pub(super) fn label_of_entry(&mut self, device: usize, entry: &Entry, all: &[Entry]) -> Label {
         let name = self.reports.name(entry.name, &|visit| all.iter().copied().for_each(visit));
         let host = entry.begin.0..entry.begin.0.saturating_add(entry.size);
-        Label { name: name.unwrap_or_default(), device, base: entry.base.0, host }
+        Label {
+            name: name.unwrap_or_default(),
+            device,
+            base: entry.base.0,
+            host,
+            ..Label::default()
+        }
     }
 }

@@ -3,6 +3,7 @@
 use lighter_symbols::descriptor::Descriptor;
 
 use super::draft::About;
+use super::lifetimes::POSSIBLY_LOST;
 use super::{Class, LEAKED, Label, NameId, Reports, StackId, Step, Subject};
 use crate::access::{Access, Side, Use};
 use crate::ledger::History;
@@ -16,7 +17,8 @@ pub(super) const MISCOMPILED: Class = "miscompiled-clause";
 
 /// A warning does not fail a run.
 pub(super) fn severity(class: Class) -> &'static str {
-    if matches!(class, LEAKED | ALLOCATION_LEAKED | MISCOMPILED) { "warning" } else { "error" }
+    let is_warning = matches!(class, LEAKED | ALLOCATION_LEAKED | MISCOMPILED | POSSIBLY_LOST);
+    if is_warning { "warning" } else { "error" }
 }
 
 /// How a kernel has come by a host pointer.

@@ -121,7 +121,7 @@ fn misplaced(item: &Item, version: u32) -> Option<Fault> {
         ..=22 if outer.iter().any(is_offset) => {
             (format!("multiplies the first row of `{text}` by its step"), IN_A_LOOP.into())
         }
-        22..=23 if outer.iter().any(|it| is_plain(it) && !is(it, 0)) => {
+        22 | 23 if outer.iter().any(|it| is_plain(it) && !is(it, 0)) => {
             let section =
                 |it: &&str| if is_plain(it) { format!("[{it}:1]") } else { format!("[{it}]") };
             let fixed: String = all.iter().map(section).collect();
