@@ -12,38 +12,6 @@ use crate::track::{self, Machine, Registers, XSAVE_BYTES};
 /// The room that [`suspend`] leaves above the registers, for the address at which the thread goes on.
 const SLACK: usize = 192;
 
-/// What [`route`] needs to know of an object. A 32-bit offset into the code follows for each byte
-/// of the text.
-#[repr(C)]
-pub struct Table {
-    pub text: usize,
-    pub size: usize,
-    pub code: usize,
-}
-
-/// Ends an indirect jump, at the copy of its target if there is one. `rax` leads to the [`Table`];
-/// the stack holds the program's `rax`, the target and a red zone.
-#[unsafe(naked)]
-pub unsafe extern "C" fn route() {
-    naked_asm!(
-        "push rcx",
-        "pushfq",
-        "mov rcx, [rsp + 24]",
-        "sub rcx, [rax]",
-        "cmp rcx, [rax + 8]",
-        "jae 2f",
-        "mov ecx, [rax + 4 * rcx + 24]",
-        "jrcxz 2f",
-        "add rcx, [rax + 16]",
-        "mov [rsp + 24], rcx",
-        "2:",
-        "popfq",
-        "pop rcx",
-        "pop rax",
-        "ret 128",
-    )
-}
-
 /// Follows a failed check, and may change the flags. Above the return address are the distance
 /// from it to the original instruction, the packed access, and the address with its bit flipped.
 ///

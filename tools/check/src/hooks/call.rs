@@ -67,10 +67,11 @@ pub fn needs_ledger(side: Side, span: &Span) -> bool {
     !shadow::all(states, if side == Side::Host { 0 } else { device::VALID })
 }
 
-type Visit = unsafe extern "C" fn(*mut c_void, *mut Vec<(usize, Frame)>) -> c_int;
+type Calls = Vec<(usize, Frame)>;
+type Visit = unsafe extern "C" fn(*mut c_void, *mut c_void) -> c_int;
 
 unsafe extern "C" {
-    fn _Unwind_Backtrace(visit: Visit, calls: *mut Vec<(usize, Frame)>) -> c_int;
+    fn _Unwind_Backtrace(visit: Visit, calls: *mut c_void) -> c_int;
     fn _Unwind_GetIP(context: *mut c_void) -> usize;
     fn _Unwind_GetCFA(context: *mut c_void) -> usize;
     fn _Unwind_GetGR(context: *mut c_void, register: c_int) -> usize;
@@ -78,19 +79,20 @@ unsafe extern "C" {
 
 /// An address within each of this thread's calls, innermost first, through any library. It may
 /// take the loader's lock, so it is not for use under the ledger's.
-pub fn callers() -> Vec<(usize, Frame)> {
+pub fn callers() -> Calls {
     const DEEPEST: usize = 256;
-    unsafe extern "C" fn visit(context: *mut c_void, calls: *mut Vec<(usize, Frame)>) -> c_int {
+    unsafe extern "C" fn visit(context: *mut c_void, calls: *mut c_void) -> c_int {
         // SAFETY: the unwinder gives a live context, and passes on the list that it was given.
         unsafe {
+            let calls = calls.cast::<Calls>();
             let bp = _Unwind_GetGR(context, gimli::X86_64::RBP.0.into());
             let frame = Frame { sp: _Unwind_GetCFA(context), bp };
             (*calls).push((_Unwind_GetIP(context).wrapping_sub(1), frame));
             ((*calls).len() == DEEPEST).into()
         }
     }
-    let mut calls = Vec::new();
+    let mut calls = Calls::new();
     // SAFETY: `visit` takes such a list.
-    unsafe { _Unwind_Backtrace(visit, &raw mut calls) };
+    unsafe { _Unwind_Backtrace(visit, (&raw mut calls).cast()) };
     calls
 }
