@@ -127,7 +127,9 @@ impl Tracker {
             used(&origin, machine, at);
             self.taints.forget(&origin);
         }
-        self.taints.pass_branch();
+        if at.original.is_jcc_short_or_near() {
+            self.taints.pass_branch();
+        }
         at.target(machine)
     }
 
