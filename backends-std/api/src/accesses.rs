@@ -33,7 +33,11 @@ pub enum Purpose {
         before: u16,
         /// How many may lie after them.
         after: u16,
+        /// The register that holds them, if all that reads it is one [`Paste`](Self::Paste).
+        through: Option<u16>,
     },
+    /// They are written with the thread's last [`Copy`](Self::Copy) through this register.
+    Paste(u16),
     /// They are several values. Each mask has a bit for each, from the lowest address.
     Vector {
         /// How many there are.
@@ -45,6 +49,13 @@ pub enum Purpose {
     },
     /// Only some of them may count, as in the word around a `char` that is updated atomically.
     Part,
+}
+
+impl Purpose {
+    /// Whether the bytes are stored, and not loaded.
+    pub fn is_store(self) -> bool {
+        matches!(self, Self::Write | Self::Paste(_))
+    }
 }
 
 /// One thread's access.

@@ -140,12 +140,9 @@ fn fortran() {
             "stale-host-read",
             r"^error\[stale-host-read\]: the host reads .*`u.*(\n .*)+\| +print \*, u$",
         ),
-        ("implicit", r"^error\[out-of-section\]: a kernel reads element 1001 of (`v|a variable)"),
-        ("out-of-section", r"^error\[out-of-section\]: a kernel writes element 1000 of `u"),
-        (
-            "uninitialized",
-            r"^error\[uninitialized-device-read\]: a kernel reads element 5 of `small",
-        ),
+        ("implicit", r"^error\[out-of-section\]: a kernel reads `v\(1001\)`"),
+        ("out-of-section", r"^error\[out-of-section\]: a kernel writes `u\(1000\)`"),
+        ("uninitialized", r"^error\[uninitialized-device-read\]: a kernel reads `small\(5\)`"),
     ] {
         check(&[], &program).arg(name).finish().exits(1).prints(report).prints(" 1 error and 0 ");
     }
@@ -157,7 +154,7 @@ fn an_access_in_a_template_is_shown_at_the_users_call() {
         #pragma omp target map(to: p[:9])\np[3] = 1;\n\
         USE(std::accumulate(v.begin(), v.end(), 0));\n}\n\
         CASE(copy) {\nstd::vector<int> v(9);\nint *p = &v[0];\n\
-        #pragma omp target map(to: p[:9])\np[3] = 1;\nauto w = v;\n}\n";
+        #pragma omp target map(to: p[:9])\np[3] = 1;\nauto w = v;\nUSE(w[3]);\n}\n";
     let program = build_cases("templates.cpp", text, "-O0");
     check(&[], &program).arg("sum").finish().exits(1).prints(r"access is at .*templates.cpp:9:");
     check(&[], &program).arg("copy").finish().exits(1).prints(r"access is at .*templates.cpp:16:");

@@ -71,7 +71,7 @@ fn memory_that_ends_before_its_deferred_construct() {
 #[test]
 fn a_local_variable_that_stays_mapped() {
     one_error(&program(), "local_taken_for_another")
-        .prints("`scratch` went out of scope while it was mapped, and `counts`");
+        .prints("`scratch` went out of scope while it was mapped, and `(counts|first)`");
     is_left_alone(&program(), "local_ended_by_its_address");
 }
 

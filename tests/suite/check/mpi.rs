@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 
-use lighter_tests::{Build, Finish, built, command, scratch, source};
+use lighter_tests::{Build, Case, Finish, built, command, scratch, source};
 use serde_json::Value;
 
 const MPICH: [&str; 2] = ["-I/usr/include/x86_64-linux-gnu/mpich", "-lmpich"];
@@ -45,5 +45,5 @@ fn in_c() {
 #[test]
 fn in_fortran() {
     let file = "fixtures/check/messages.f90";
-    reports_what_is_marked(file, Build::new(file).flags(["-lmpichfort"]).flags(MPICH));
+    reports_what_is_marked(file, Case::read(file).build().flags(["-lmpichfort"]).flags(MPICH));
 }

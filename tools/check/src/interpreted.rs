@@ -4,20 +4,21 @@
 use lighter_device_api::accesses::{AccessObserver, KernelAccess, Purpose};
 
 use crate::access::{Access, Side, Use};
-use crate::ledger;
+use crate::ledger::{self, Carrier};
 use crate::shadow::{self, Span, device};
 
 pub struct Observer;
 
 impl AccessObserver for Observer {
     fn allows(&self, bytes: Span, purpose: Purpose) -> bool {
-        if !shadow::covers(&bytes) {
+        let is_move = matches!(purpose, Purpose::Copy { through: Some(_), .. } | Purpose::Paste(_));
+        if !shadow::covers(&bytes) || is_move && ledger::is_any_in_transit() {
             return false;
         }
         // SAFETY: they have a state, and nothing below takes it again.
         let states = unsafe { shadow::state_mut(&bytes) };
         let common = states.iter().fold(u8::MAX, |common, state| common & state);
-        let makes_valid = purpose == Purpose::Write && common & device::WRITABLE != 0;
+        let makes_valid = purpose.is_store() && common & device::WRITABLE != 0;
         if makes_valid && common != device::VALID {
             states.fill(device::VALID);
         }
@@ -25,21 +26,34 @@ impl AccessObserver for Observer {
     }
 
     fn judge(&self, KernelAccess { bytes, purpose, thread }: &KernelAccess) -> bool {
-        let judge = |what, span| {
+        let access = |what, span| {
             let thread = Some(Box::new(thread.clone()));
-            let access = Access { thread, ..Access::new(Side::Device, what, span, 0) };
-            ledger::with(|ledger| ledger.interpreted_access(&access)).unwrap_or(false)
+            Access { thread, ..Access::new(Side::Device, what, span, 0) }
         };
+        let judge = |what, span| {
+            ledger::with(|ledger| ledger.interpreted_access(&access(what, span))).unwrap_or(false)
+        };
+        let carrier = |register| Carrier { team: thread.team, thread: thread.thread, register };
         let is_number = || ledger::with(|ledger| ledger.is_number(bytes)).unwrap_or(false);
         match *purpose {
             Purpose::Merge if is_number() => judge(Use::Value, bytes.clone()),
             Purpose::Write | Purpose::Merge => judge(Use::Write, bytes.clone()),
             Purpose::Value => judge(Use::Value, bytes.clone()),
             Purpose::Part => judge(Use::Pick, bytes.clone()),
-            Purpose::Copy { before, after } => {
+            Purpose::Copy { before, after, through } => {
                 let start = bytes.start.saturating_sub(before.into());
-                let whole = start..bytes.end.saturating_add(after.into());
-                is_padding(bytes, &whole) || judge(Use::Value, bytes.clone())
+                let is_padding =
+                    is_padding(bytes, &(start..bytes.end.saturating_add(after.into())));
+                let load = (!is_padding).then(|| access(Use::Value, bytes.clone()));
+                let is_carried = through.and_then(|register| {
+                    ledger::with(|ledger| ledger.pick_up(carrier(register), load.as_ref()))
+                });
+                is_padding || is_carried == Some(true) || judge(Use::Value, bytes.clone())
+            }
+            Purpose::Paste(register) => {
+                let can_be_made = judge(Use::Write, bytes.clone());
+                ledger::with(|ledger| ledger.put_down(carrier(register), bytes));
+                can_be_made
             }
             Purpose::Vector { count, used, read } => {
                 elements(bytes, count).all(|(bit, element)| {

@@ -28,6 +28,9 @@ const UNHOOKED: [&str; 9] = [
 ];
 const RUNTIMES: [&str; 3] = ["libomp", "libiomp", "libgomp"];
 const LANGUAGES: [&str; 5] = ["libstdc++", "libc++", "libflang", "libFortran", "libgfortran"];
+/// Libraries that the compiler links by itself, and that read no array of the program's.
+const IMPLIED: [&str; 6] =
+    ["libm.so", "libmvec", "libgcc_s", "libatomic", "libdl.so", "libpthread"];
 /// The most of the main thread's stack that is taken for one, when it has no limit.
 const STACK_BYTES: usize = 64 << 30;
 
@@ -67,6 +70,9 @@ pub fn library_opening(addr: usize) {
         if let Some(why) = obstacle.filter(|_| placed.is_executable) {
             not_watched(placed, why);
             ledger::with(|ledger| ledger.has_unwatched_caller());
+        }
+        if role_of(placed) == Role::Helper && !placed.is_named(&IMPLIED) {
+            ledger::with(|ledger| ledger.has_unwatched_library());
         }
         _ = Object::open(placed.clone()).map(|object| hooks::install(&object, role_of(placed)));
     }

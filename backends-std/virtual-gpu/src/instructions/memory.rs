@@ -30,7 +30,7 @@ pub fn site(
         CACHE_HINTS.contains(&name) || name.starts_with("L1::") || name.starts_with("L2::")
     };
     while at.take(|name| is_hint(name).then_some(())).is_some() {}
-    let is_partial = size == 4 && purpose != Purpose::Write && at.is_partial(operand);
+    let is_partial = size == 4 && !purpose.is_store() && at.is_partial(operand);
     let purpose = if is_partial { Purpose::Part } else { purpose };
     let (address, line) = (at.address(operand, space)?, at.line);
     let site = Site { address, size: size as u32, purpose, writes, entry: line as u8, line };
@@ -182,7 +182,7 @@ fn emit_access<T, E: Shared + Copy>(
 
 pub fn store(at: &mut Lowering<'_>) -> Result {
     let (ty, elements) = elements(at, 1)?;
-    let site = site(at, 0, ty.size() * elements.len(), Purpose::Write, true)?;
+    let site = site(at, 0, ty.size() * elements.len(), at.purpose_of_store(), true)?;
     synchronise(at, site);
     match ty.size() {
         1 => store_as::<u8>(at, site, ty, elements),

@@ -259,6 +259,11 @@ impl<'a> Lowering<'a> {
         purpose::Load::purpose(self.usage, self.position, size)
     }
 
+    /// The same for the store at hand.
+    pub fn purpose_of_store(&self) -> lighter_device_api::accesses::Purpose {
+        purpose::of_store(self.usage, self.position)
+    }
+
     /// Whether the instruction's address is that of a word which holds something smaller.
     pub fn is_partial(&self, address: &Operand) -> bool {
         self.usage.rounded_from(address).is_some()

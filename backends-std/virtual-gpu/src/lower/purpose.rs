@@ -4,6 +4,7 @@ use lighter_device_api::accesses::Purpose;
 
 use super::names::{Instruction, Name, Operand};
 use super::usage::{Usage, instructions, registers_in, split};
+use crate::ptx::Type;
 
 /// How many instructions are searched on either side of a load.
 const REACH: usize = 64;
@@ -19,6 +20,24 @@ fn is_branch(instruction: &Instruction<'_>) -> bool {
 
 fn is_address(operand: &Operand) -> bool {
     matches!(operand, Operand::Address(..))
+}
+
+/// The first register of a value that one load gives to one store of the same type, and to nothing else.
+fn passes_through(usage: &Usage<'_>, value: &Operand) -> Option<u16> {
+    let (first, last) = usage.only_mentions(value)?;
+    let (load, store) =
+        (usage.instructions_from(first).next()?, usage.instructions_from(last).next()?);
+    let bits = |at: &Instruction<'_>| Type::named(at.opcode.rsplit('.').next()?).map(Type::size);
+    let is_pair = (load.mnemonic(), store.mnemonic()) == ("ld", "st")
+        && (load.operands.first(), store.operands.get(1)) == (Some(value), Some(value))
+        && bits(load) == bits(store);
+    registers_in(value).next().filter(|_| is_pair)?.try_into().ok()
+}
+
+/// The purpose of the store at `position`.
+pub fn of_store(usage: &Usage<'_>, position: usize) -> Purpose {
+    let value = usage.instructions_from(position).next().and_then(|store| store.operands.get(1));
+    value.and_then(|value| passes_through(usage, value)).map_or(Purpose::Write, Purpose::Paste)
 }
 
 pub struct Load<'a> {
@@ -112,12 +131,13 @@ impl<'a> Load<'a> {
 
     /// The loads nearby that have the same base are taken for other pieces of one structure.
     fn copy(&self) -> Purpose {
+        let through = passes_through(self.usage, self.loaded);
         if self.is_in_copy_loop() {
-            return Purpose::Copy { before: LARGE_STRUCTURE, after: LARGE_STRUCTURE };
+            return Purpose::Copy { before: LARGE_STRUCTURE, after: LARGE_STRUCTURE, through };
         }
         let pieces = self.preceding().chain(self.following()).filter_map(|at| self.distance_to(at));
         let (first, last) = pieces.fold((0, 0), |(first, last), at| (at.min(first), at.max(last)));
-        Purpose::Copy { before: first.unsigned_abs(), after: last.unsigned_abs() }
+        Purpose::Copy { before: first.unsigned_abs(), after: last.unsigned_abs(), through }
     }
 
     fn is_in_copy_loop(&self) -> bool {

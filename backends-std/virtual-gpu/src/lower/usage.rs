@@ -25,6 +25,8 @@ struct Register {
     rounded_from: Option<usize>,
     /// How many instructions write it.
     definitions: u32,
+    /// How many read it.
+    readers: u32,
     /// Whether its value does not depend on the block, so a kernel's prologue can compute it.
     is_invariant: bool,
     /// The variable and the offset whose address it always holds, if it does.
@@ -142,6 +144,7 @@ impl<'a> Usage<'a> {
             for register in registers_in(operand) {
                 let register = self.mention(register, position, false, last_label);
                 register.first_read.get_or_insert(position);
+                register.readers += 1;
                 register.is_computed_on |= !is_stored;
             }
         }
@@ -212,6 +215,17 @@ impl<'a> Usage<'a> {
     /// The position of the first instruction that reads a register of an operand.
     pub(super) fn first_read(&self, operand: &Operand) -> Option<usize> {
         registers_in(operand).filter_map(|index| self.registers[index].first_read).min()
+    }
+
+    /// The positions of the one instruction that writes an operand and the one that reads it, if
+    /// there are no others.
+    pub(super) fn only_mentions(&self, operand: &Operand) -> Option<(usize, usize)> {
+        let mut all = registers_in(operand).map(|index| {
+            let Register { span, definitions, readers, .. } = self.registers[index];
+            span.filter(|_| (definitions, readers) == (1, 1))
+        });
+        let first = all.next()?;
+        first.filter(|_| all.all(|other| other == first))
     }
 
     /// The register that was rounded down to give this address, if one was.

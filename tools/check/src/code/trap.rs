@@ -75,21 +75,30 @@ pub unsafe extern "C" fn failed() {
         device_flags = const u32::from_le_bytes([device::WRITABLE; 4]),
         skew = const shadow::SKEW,
         judge = sym judge,
-        suspend = sym suspend,
+        suspend = sym suspend::<0>,
     )
 }
 
 /// Follows an instruction that ran on its own. The stack holds the next one's address and a red zone.
 #[unsafe(naked)]
 pub unsafe extern "C" fn stepped() {
-    naked_asm!("push rax", "lea rax, [rip + {step}]", "jmp {suspend}", step = sym step, suspend = sym suspend)
+    naked_asm!("push rax", "lea rax, [rip + {step}]", "jmp {suspend}", step = sym step, suspend = sym suspend::<RED_ZONE>)
 }
 
 /// Calls the handler in `rax` with the thread's [`Registers`], its vector registers, and the words
 /// on the stack above the program's `rax`. The thread then goes on as the handler has left those.
+///
+/// To a debugger, the caller is at the address in the first of those words, and its stack begins
+/// `SKIPPED` bytes above that word.
 #[unsafe(naked)]
-unsafe extern "C" fn suspend() {
+unsafe extern "C" fn suspend<const SKIPPED: i32>() {
     naked_asm!(
+        ".cfi_startproc",
+        // After a step, that address is no return address.
+        ".if {skipped}",
+        ".cfi_signal_frame",
+        ".endif",
+        ".cfi_undefined rip",
         "lea rsp, [rsp - {slack} - 8]",
         "pushfq",
         ".irp register, r15, r14, r13, r12, r11, r10, r9, r8, rdi, rsi, rbp, rsp, rbx, rdx, rcx",
@@ -117,7 +126,15 @@ unsafe extern "C" fn suspend() {
         "mov rdi, rbp",
         "lea rsi, [rsp + 64]",
         "lea rdx, [rbp + {above} + 8]",
+        ".cfi_def_cfa rbp, {above} + 16 + {skipped}",
+        ".cfi_offset rip, -8 - {skipped}",
+        ".set .Lsaved, -{above} - 16 - {skipped}",
+        ".irp register, rax, rcx, rdx, rbx, rbp, rbp, rsi, rdi, r8, r9, r10, r11, r12, r13, r14, r15",
+        ".cfi_offset \\register, .Lsaved",
+        ".set .Lsaved, .Lsaved + 8",
+        ".endr",
         "call rbx",
+        ".cfi_undefined rip",
         "mov eax, 0xe7",
         "xor edx, edx",
         "xrstor64 [rsp + 64]",
@@ -129,6 +146,8 @@ unsafe extern "C" fn suspend() {
         "popfq",
         "pop rsp",
         "ret {red_zone}",
+        ".cfi_endproc",
+        skipped = const SKIPPED,
         slack = const SLACK,
         above = const size_of::<Registers>() + SLACK,
         xsave_bytes = const XSAVE_BYTES,

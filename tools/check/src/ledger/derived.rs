@@ -113,6 +113,13 @@ impl Ledger {
         self.derived.0.extract_if(whole_words, |_, word| is_meant(&word.origin)).for_each(drop);
     }
 
+    /// The bad value from which most words of this host memory have been computed, if there is one.
+    pub(super) fn main_source_of(&self, host: &Span) -> Option<Origin> {
+        let words = self.derived.0.range(host.start & !(WORD - 1)..host.end);
+        let mut origins = words.map(|(_, word)| word.origin).filter(Origin::is_likely_used);
+        origins.nth(host.len() / WORD / 2)
+    }
+
     /// A transfer has copied `from` to the address `to`, and has set the states there.
     pub(super) fn carry_derived(&mut self, from: &Span, to: usize) {
         self.review_derived(from);

@@ -68,6 +68,9 @@ impl Ledger {
 
     /// The kernel that was launched with this frame has ended.
     pub fn land(&mut self, frame: usize) {
+        if self.running.len() == 1 {
+            self.end_transit();
+        }
         self.running.retain(|launch| launch.frame != frame);
         self.reports.next_occasion();
         self.lent

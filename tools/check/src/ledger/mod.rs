@@ -18,6 +18,7 @@ mod reader;
 mod scope;
 mod suspects;
 mod transfer;
+mod transit;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -32,6 +33,7 @@ pub use self::kernel::{Launch, Pointer};
 pub use self::naming::rejoined;
 pub use self::pairs::{History, Pair};
 pub use self::suspects::{Bad, Origin};
+pub use self::transit::{Carrier, is_any_in_transit};
 use crate::access::{Access, Side};
 use crate::report::Reports;
 use crate::shadow::Span;
@@ -59,6 +61,7 @@ pub struct Ledger {
     losses: Spans<Arc<host::Loss>>,
     suspects: suspects::Suspects,
     derived: derived::Derived,
+    transit: transit::Transit,
     /// The host's allocations, and who asked for each.
     heap: Spans<Allocator>,
     deferred: deferred::Tasks,

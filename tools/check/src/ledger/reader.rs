@@ -4,12 +4,15 @@
 //! code returns to it, and none for memory that the checked code owns or has since written.
 
 use super::{Allocator, Ledger};
+use crate::access::WIDEST;
 use crate::shadow::{self, Span, host};
 
 #[derive(Default)]
 pub struct Readers {
     /// Whether the checked code is a library that unchecked code calls.
     are_unwatched: bool,
+    /// Whether it has a library of its own to give results to, such as BLAS or HDF5.
+    has_library: bool,
     /// Such losses, each with the start of the stack of the thread that is yet to return.
     awaited: Vec<(Span, usize)>,
 }
@@ -17,6 +20,21 @@ pub struct Readers {
 impl Ledger {
     pub fn has_unwatched_caller(&mut self) {
         self.readers.are_unwatched = true;
+    }
+
+    pub fn has_unwatched_library(&mut self) {
+        self.readers.has_library = true;
+    }
+
+    /// Results of a bad value have been copied back to `host`. Where their use may never be seen,
+    /// that is their use, unless they are only the fringe of an array.
+    pub(super) fn deliver_results(&mut self, host: &Span) {
+        let is_array_for_library = self.readers.has_library && host.len() > WIDEST;
+        if (is_array_for_library || self.reader_is_unwatched(host))
+            && let Some(origin) = self.main_source_of(host)
+        {
+            self.confirm(&origin, None);
+        }
     }
 
     /// Whether this host memory belongs to code whose reads are not seen.

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::Ledger;
 use super::faults::{Charge, Fault, Kind, Source, is_bad};
 use crate::access::{Access, Use, WIDEST};
-use crate::report::{Held, Key, NameId, Step};
+use crate::report::{Held, Key, NameId, Occasions, Step};
 use crate::shadow::{self, Span, device, host};
 
 /// For how many instructions the loads of one class, construct and variable are followed.
@@ -62,6 +62,7 @@ struct Suspect {
 #[derive(Default)]
 struct Cause {
     spent: u64,
+    loads: Occasions,
     /// Whether results that were computed from it have been stored.
     has_results: bool,
 }
@@ -149,6 +150,9 @@ impl Ledger {
     fn spend(&mut self, origin: &Origin, fault: &Fault, effort: u64, budget: u64) -> bool {
         let held = &self.suspects.all[origin.suspect as usize].held;
         let cause = &mut self.suspects.causes[origin.cause as usize];
+        if matches!(fault.source, Source::Own(_)) {
+            self.reports.count_occasion(&mut cause.loads);
+        }
         let was_within = cause.spent <= budget;
         cause.spent += effort * u64::from(was_within);
         let (is_within, has_results) = (cause.spent <= budget, cause.has_results);
@@ -213,7 +217,11 @@ impl Ledger {
     pub fn confirm(&mut self, origin: &Origin, user: Option<&Access>) {
         let Suspect { charge, load, held, .. } = &self.suspects.all[origin.suspect as usize];
         let addr = charge.subject.label.base.wrapping_add(origin.offset);
-        self.reports
-            .confirm(held, user, |reports| Charge { addr, ..charge.clone() }.report(reports, load));
+        self.reports.confirm(
+            held,
+            self.suspects.causes[origin.cause as usize].loads,
+            user,
+            |reports| Charge { addr, ..charge.clone() }.report(reports, load),
+        );
     }
 }

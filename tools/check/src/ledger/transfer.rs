@@ -151,6 +151,7 @@ impl Ledger {
             return self.losses.cut(host);
         }
         self.carry_derived(&source, host.start);
+        self.deliver_results(host);
         super::faults::notice_unchecked_writes(&source);
         // SAFETY: the download has just written it.
         let arrived = unsafe { shadow::memory(host) };

@@ -32,7 +32,7 @@ use rustc_hash::FxHashMap;
 pub use self::lifetimes::End;
 pub use self::miscompiled::Received;
 use self::schema::{Finding, Note, Place, Unwatched};
-pub use self::suspects::Held;
+pub use self::suspects::{Held, Occasions};
 pub use self::types::Layout;
 pub use self::unwind::StackId;
 pub use self::wording::Via;

@@ -3,6 +3,13 @@
 use super::{Finding, Key, Place, Reports};
 use crate::access::Access;
 
+/// During or after how many constructs a bad value has been loaded.
+#[derive(Clone, Copy, Default)]
+pub struct Occasions {
+    count: u64,
+    last: u64,
+}
+
 /// A finding that has been described, and not shown.
 #[derive(Clone)]
 pub struct Held {
@@ -23,13 +30,23 @@ impl Reports {
         self.holding = Some(Some(Held { key, finding: describe(self) }));
     }
 
+    pub fn count_occasion(&self, Occasions { count, last }: &mut Occasions) {
+        *count += u64::from(std::mem::replace(last, self.occasion) != self.occasion || *count == 0);
+    }
+
     pub fn has_shown(&self, held: &Held) -> bool {
         self.known.contains_key(&held.key)
     }
 
     /// Shows or counts a held finding, now that `user` uses the value. `report` makes it again for
     /// the very element; only the first description saw the stack of the load.
-    pub fn confirm(&mut self, held: &Held, user: Option<&Access>, report: impl FnOnce(&mut Self)) {
+    pub fn confirm(
+        &mut self,
+        held: &Held,
+        loads: Occasions,
+        user: Option<&Access>,
+        report: impl FnOnce(&mut Self),
+    ) {
         let again = if self.has_shown(held) { None } else { self.hold(report) };
         self.found(held.key, |reports| {
             let line = |place: &Place| (place.file.clone(), place.line);
@@ -38,7 +55,14 @@ impl Reports {
                 used.filter(|used| Some(line(used)) != held.finding.access.as_ref().map(line));
             let Finding { access, stack, .. } = held.finding.clone();
             let finding = again.map_or_else(|| held.finding.clone(), |again| again.finding);
-            Finding { access, stack, used, occasion: reports.occasion, ..finding }
+            Finding {
+                access,
+                stack,
+                used,
+                count: loads.count.max(1),
+                occasion: reports.occasion,
+                ..finding
+            }
         });
     }
 

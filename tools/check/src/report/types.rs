@@ -155,7 +155,10 @@ impl Reports {
             |it: &Declaration| matches!(it.of.kind(), Kind::Array(_)).then(|| it.of.size())?;
         // A template has a variable for each instance.
         let unit = self.declarations_near(step)?;
-        let sizes = unit.named(name).iter().filter(|it| it.line == *line).map(size);
+        // Each region that uses it has a reference of the same name and line.
+        let is_it =
+            |it: &&Declaration| it.line == *line && !matches!(it.of.kind(), Kind::Reference(_));
+        let sizes = unit.named(name).iter().filter(is_it).map(size);
         sizes.reduce(|one, other| Some(one?.max(other?)))?
     }
 }

@@ -45,6 +45,7 @@ pub struct Stepped {
     pub operands: Vec<Operand>,
     /// Code that runs it on a set of values; `None` if it cannot be run so.
     pub trial: Option<usize>,
+    pub is_arithmetic: bool,
     /// Whether it is the `mov al, 2` that comes before a variadic call.
     pub counts_vector_arguments: bool,
 }
@@ -86,7 +87,7 @@ impl Memory {
         let access = factory.info(instruction).op_access(index);
         let is_whole = operand::classify(instruction, factory).is_some();
         let reading = (is_whole && reads(access)).then(|| operand::reading(instruction));
-        (access != OpAccess::NoMemAccess).then_some(Self {
+        (reads(access) || writes(access)).then_some(Self {
             of: *instruction,
             reading,
             writes: writes(access),
@@ -222,6 +223,13 @@ pub fn control(instruction: &Instruction) -> Option<Control> {
         _ if instruction.code() == Code::Retnq => Control::Return,
         _ => Control::Unknown,
     })
+}
+
+/// Adding zero or multiplying by one would pass a trial for a move.
+pub fn is_arithmetic(instruction: &Instruction) -> bool {
+    let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
+    let stems = ["add", "sub", "mul", "div", "imul", "fm", "fnm", "padd", "psub", "pmul"];
+    stems.iter().any(|stem| name.trim_start_matches('v').starts_with(stem))
 }
 
 pub fn counts_vector_arguments(instruction: &Instruction) -> bool {

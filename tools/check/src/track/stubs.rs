@@ -85,6 +85,7 @@ fn prepare(
         memory,
         operands,
         trial,
+        is_arithmetic: instruction::is_arithmetic(&original),
         counts_vector_arguments,
     })
 }

@@ -232,7 +232,7 @@ fn tried(
     let is_saved = at.original.is_stack_instruction();
     let output = |index: usize, width: usize, is_flags: bool| {
         let from = source.or(inputs[index]).filter(|_| changed.0[index] != [0; WIDEST])?;
-        let is_computed = is_flags || computed.0[index] != [0; WIDEST];
+        let is_computed = is_flags || at.is_arithmetic || computed.0[index] != [0; WIDEST];
         let new = Taint::new(
             Bad { bits: changed.0[index], origin: from.bad.origin.computed_if(is_computed) },
             width,
