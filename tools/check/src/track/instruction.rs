@@ -86,7 +86,7 @@ impl Memory {
         let access = factory.info(instruction).op_access(index);
         let is_whole = operand::classify(instruction, factory).is_some();
         let reading = (is_whole && reads(access)).then(|| operand::reading(instruction));
-        (access != OpAccess::NoMemAccess).then_some(Self {
+        (reads(access) || writes(access)).then_some(Self {
             of: *instruction,
             reading,
             writes: writes(access),
