@@ -8,6 +8,7 @@ mod gate;
 mod host;
 mod mpi;
 mod mutation;
+mod names;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -213,3 +213,8 @@ fn own_stack() -> Option<Stack> {
     }
     Some(Stack { watched_from: span.end, span, is_main })
 }
+
+pub fn this_thread() -> libc::pthread_t {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::pthread_self() }
+}

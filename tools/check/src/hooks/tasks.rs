@@ -57,10 +57,14 @@ unsafe extern "C" fn submit<const WHICH: usize>() {
     look_and_jump!(submitting::<WHICH>)
 }
 
-/// Stands in for the routine of a task that has captured pointers.
+/// Stands in for the routine of a deferred task.
 #[unsafe(naked)]
 unsafe extern "C" fn start() {
     look_and_jump!(starting)
+}
+
+fn address_of(slot: &usize) -> usize {
+    std::ptr::from_ref(slot) as usize
 }
 
 /// `slot` holds the return address.
@@ -68,27 +72,31 @@ extern "C" fn submitting<const WHICH: usize>(
     _location: usize,
     _thread: i32,
     task: &mut Task,
-    slot: usize,
+    slot: &usize,
 ) -> usize {
     let addr = std::ptr::from_mut(task) as usize;
-    if task.shareds > addr {
-        process::note_stack();
-        let privates = addr + size_of::<Task>()..task.shareds.min(addr + SEARCHED);
-        // SAFETY: they lie within the task, which no other thread has yet.
-        let words = unsafe { crate::shadow::memory(&privates) }.as_chunks().0;
-        let words = words.iter().map(|word| usize::from_le_bytes(*word));
-        if ledger::with(|ledger| ledger.task_deferred(addr, task.routine, words, slot))
-            == Some(true)
-        {
-            task.routine = start as *const () as usize;
-        }
+    process::note_stack();
+    let own = addr + size_of::<Task>();
+    let privates = own..task.shareds.clamp(own, addr + SEARCHED);
+    // SAFETY: they lie within the task, which no other thread has yet.
+    let words = unsafe { crate::shadow::memory(&privates) }.as_chunks().0;
+    let words = words.iter().map(|word| usize::from_le_bytes(*word));
+    let noted = ledger::with(|ledger| {
+        ledger.reports.task_deferred(addr, *slot, &ledger.own_stack());
+        ledger.task_deferred(addr, task.routine, words, address_of(slot));
+    });
+    if noted.is_some() {
+        task.routine = start as *const () as usize;
     }
     ORIGINALS[WHICH].load(Relaxed)
 }
 
-extern "C" fn starting(_thread: i32, task: &mut Task, _: usize, slot: usize) -> usize {
+extern "C" fn starting(_thread: i32, task: &mut Task, _: usize, slot: &usize) -> usize {
     let addr = std::ptr::from_mut(task) as usize;
-    let routine = ledger::with(|ledger| ledger.task_starts(addr, slot)).flatten();
-    task.routine = routine.expect("only a task that the ledger knows starts here");
+    let routine = ledger::with(|ledger| {
+        ledger.reports.task_starts(addr, address_of(slot), *slot);
+        ledger.task_starts(addr, address_of(slot))
+    });
+    task.routine = routine.flatten().expect("only a task that the ledger knows starts here");
     task.routine
 }

@@ -185,6 +185,7 @@ impl Ledger {
             }
             sides.host_wrote(wrote.iter().copied(), device::SUPERSEDED);
         }
+        pair.history.host_wrote |= found;
         found
     }
 
@@ -217,6 +218,7 @@ impl Ledger {
             let rewritten = flags.as_deref().unwrap_or(now).iter().zip(now);
             let rewritten = rewritten.map(|(then, now)| then & !now & host::BEHIND != 0);
             sides.host_wrote(changed.zip(rewritten).map(|(one, other)| one | other), stale);
+            pair.history.host_wrote = true;
         }
         open.values().for_each(|open| arm(&open.host));
     }

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::pairs::Watch;
 use super::{Allocator, Ledger};
+use crate::process::this_thread;
 use crate::report::{End, Step};
 use crate::shadow::{self, Span};
 
@@ -52,11 +53,6 @@ impl Dangling {
     }
 }
 
-fn this_thread() -> libc::pthread_t {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() }
-}
-
 impl Tasks {
     pub fn ended(&mut self, memory: &Span, end: End) {
         let pointers = (memory.start, 0)..(memory.end.max(memory.start), 0);
@@ -82,30 +78,26 @@ impl Tasks {
 }
 
 impl Ledger {
-    /// The code whose stack ends at `sp` defers a task that holds these words. Returns whether any
-    /// points to memory that can end. If so, [`Self::task_starts`] must follow.
+    /// The code whose stack ends at `sp` defers a task that holds these words.
+    /// [`Self::task_starts`] must follow.
     pub fn task_deferred(
         &mut self,
         task: usize,
         routine: usize,
         words: impl Iterator<Item = usize>,
         sp: usize,
-    ) -> bool {
+    ) {
         // One that was cancelled has never started.
         self.deferred.take(task);
         let frames = self.stack_at(sp).map_or(0..0, |stack| sp..stack.span.end);
         let in_heap = |word: &usize| self.heap.at(*word).is_some_and(|(_, by)| by.is_hosts());
         let pointers: Vec<_> =
             words.filter(|word| frames.contains(word) || in_heap(word)).collect();
-        if pointers.is_empty() {
-            return false;
-        }
         for &pointer in &pointers {
             self.watch_frame(&(pointer..pointer));
             self.deferred.captured.insert((pointer, task));
         }
         self.deferred.waiting.insert(task, Waiting { routine, pointers, ended: Vec::new() });
-        true
     }
 
     /// Its return address is at `slot`. Returns its routine.

@@ -67,8 +67,7 @@ impl Ledger {
         let mut label = Label { name, device, base: mapping.base.0, host, ..Label::default() };
         match entries.iter().find(|entry| is_indirect(entry) && entry.begin == mapping.host.begin) {
             Some(entry) => self.label_target(&mut label, entry, entries, step),
-            None if name == NameId::default() => self.label_members(&mut label, entries),
-            None => {}
+            None => self.label_members(&mut label, entries),
         }
         if is_descriptor(&label.host, entries) {
             label.layout = Some(Arc::new(Layout::Descriptor));
@@ -102,7 +101,15 @@ impl Ledger {
             let name = is_inside.then(|| self.reports.name(entry.name, &|_| ())).flatten();
             members.extend(name.map(|name| (span, name)));
         }
-        if let Some(&(_, first)) = members.first() {
+        // A compiler may give the span from the first member to the last the structure's name.
+        let reaches = |edge: fn(&Span) -> usize| {
+            members.iter().any(|(span, _)| edge(span) == edge(&label.host))
+        };
+        let is_span = label.name == NameId::default()
+            || reaches(|span| span.start)
+                && reaches(|span| span.end)
+                && members.iter().all(|&(_, name)| name != label.name);
+        if let Some(&(_, first)) = members.first().filter(|_| is_span) {
             (label.name, label.layout) = (first, Some(Arc::new(Layout::Members(members))));
         }
     }

@@ -50,6 +50,8 @@ pub struct History {
     pub idle_to: Option<Step>,
     pub idle_from: Option<Step>,
     pub ended: Option<Step>,
+    /// Whether the host has written to it since it was mapped.
+    pub host_wrote: bool,
 }
 
 impl History {

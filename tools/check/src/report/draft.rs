@@ -82,6 +82,11 @@ impl Draft {
         }
     }
 
+    /// Whether the item is no section, so that it cannot be widened.
+    pub fn is_whole_variable(&self) -> bool {
+        self.item.as_ref().is_some_and(|item| !item.ends_with([']', ')']))
+    }
+
     /// The access, and then `rest`.
     pub fn sentence(&self, rest: &str) -> String {
         format!("{} {}{rest}", self.deed, self.part)
@@ -138,7 +143,9 @@ impl Reports {
             UNINITIALIZED | STALE_DEVICE_READ => history.uploaded.unwrap_or(history.made),
             _ => about.step,
         };
-        (about.class, step, self.types.first_of_kin(name))
+        // A buffer whose update is missing has no value at first, and an old one after that.
+        let class = if about.class == UNINITIALIZED { STALE_DEVICE_READ } else { about.class };
+        (class, step, self.types.first_of_kin(name))
     }
 
     /// With the byte's distance from the start of its array, and the flat number of its element.

@@ -1,16 +1,20 @@
 //! What each `target` construct calls its kernel and that kernel's variables.
 
 use lighter_core::{Entry, MapType};
+use lighter_symbols::element::{Element, Known};
 use lighter_symbols::names::Region;
 use lighter_symbols::types::Kind;
 use lighter_symbols::{Declaration, item, parameters};
 use lighter_tool_api::source as token;
 use rustc_hash::FxHashMap;
 
-use super::{Label, NameId, Reports, Step};
+use super::{Label, NameId, Reports, Step, source};
+use crate::shadow;
 
 /// The most entries by which flang's name for a descriptor precedes the entry of its data.
 const SPELT_WITHIN: usize = 8;
+/// The bytes of a structure that are searched for a pointer.
+const SEARCHED: usize = 16 << 10;
 
 #[derive(Default)]
 pub struct Kernels(FxHashMap<Step, Kernel>);
@@ -60,7 +64,11 @@ impl Reports {
             if is_parameter {
                 current = parameters.next().and_then(|&name| Some((entry, name?)));
             }
-            let is_data = |of| entry.map.contains(MapType::PTR_AND_OBJ) && is_descriptor(of);
+            let is_data = |of: &Entry| {
+                entry.map.contains(MapType::PTR_AND_OBJ)
+                    && entry.base == of.begin
+                    && is_descriptor(of)
+            };
             let unspelt = current.filter(|&(of, _)| is_parameter || is_data(of));
             let earlier = &entries[index.saturating_sub(SPELT_WITHIN)..index];
             let name = self.spelling(entry, earlier).or(unspelt.map(|(_, name)| name));
@@ -77,7 +85,10 @@ impl Reports {
             return Vec::new();
         }
         let parameters = self.parameters(symbol, entries).into_iter();
-        parameters.map(|(_, it)| it.map(|it| self.variable(it.name, it.line))).collect()
+        let found = parameters.map(|(entry, declared)| {
+            declared.map(|it| (it.name, it.line)).or_else(|| source::name_at_declaration(&entry))
+        });
+        found.map(|it| it.map(|(name, line)| self.variable(name, line))).collect()
     }
 
     /// The entries that are a kernel's arguments, each with its variable if that is known.
@@ -101,22 +112,54 @@ impl Reports {
 
     /// A list item for the same memory that compiles beside the kernel, if the label's may not.
     pub(super) fn item_at_kernel(&self, label: &Label, kernel: Step) -> Option<String> {
+        let arguments = &self.kernels.0.get(&kernel).filter(|_| !label.has_members())?.arguments;
+        let there = self.variable_of(label.name)?;
+        let written = item::parts(&there.expression)?;
+        if let Some(member) = arguments.iter().find_map(|it| self.member_to(label, it, kernel)) {
+            let path = member.path.replace("[0].", "->");
+            return match member.leads_to {
+                _ if path == written.last()?.path => None,
+                Some(stride) if !self.declared_in_fortran(label.name, kernel) => {
+                    section(&path, label, label.base, stride)
+                }
+                _ => Some(path),
+            };
+        }
         let is_it = |it: &&Argument| label.host.contains(&it.begin) || it.base == label.base;
-        let argument = self.kernels.0.get(&kernel)?.arguments.iter().find(is_it)?;
-        let (here, there) = (self.variable_of(argument.name)?, self.variable_of(label.name)?);
-        let parts = item::parts(&here.expression)?;
-        let is_same = item::parts(&there.expression)?[0].name == parts[0].name;
-        if is_same && (here.line == there.line || there.line == 0) || label.has_members() {
+        let argument = arguments.iter().find(is_it)?;
+        let here = self.variable_of(argument.name)?;
+        let is_same = item::parts(&here.expression)?[0].name == written[0].name;
+        if is_same && (here.line == there.line || there.line == 0) {
             return None;
         }
         let base = self.base(argument.name, false, kernel)?;
         let is_pointer = matches!(base.of.kind(), Kind::Pointer(_)) && !base.of.is_fortran();
-        if !is_pointer || !parts.last()?.subscripts.is_empty() {
-            return Some(here.expression.clone());
+        match is_pointer && base.path == here.expression {
+            true => section(&base.path, label, argument.base, base.stride()?),
+            false => Some(here.expression.clone()),
         }
-        let (stride, start) = (base.stride()?, label.host.start.max(argument.base));
-        let (first, length) =
-            ((start - argument.base) / stride, label.host.end.checked_sub(start)? / stride);
-        Some(format!("{}[{first}:{length}]", here.expression))
     }
+
+    fn declared_in_fortran(&self, name: NameId, step: Step) -> bool {
+        self.base(name, false, step).is_some_and(|base| base.of.is_fortran())
+    }
+
+    /// The pointer or the allocatable in a kernel's structure that leads to the label's memory.
+    fn member_to(&self, label: &Label, argument: &Argument, kernel: Step) -> Option<Element> {
+        let base = self.base(argument.name, false, kernel)?;
+        let size = base.stride().or(base.of.size())?.min(SEARCHED);
+        let leads_there =
+            |&offset: &usize| shadow::word(argument.base + offset) == Some(label.base);
+        let offsets = (0..size).step_by(size_of::<usize>()).filter(leads_there);
+        let mut members =
+            offsets.map(|offset| base.element(offset.cast_signed(), Known::default()));
+        members.find(|member| member.leads_to.is_some() && !member.members.is_empty())
+    }
+}
+
+/// The label's memory as a section of a C pointer whose value is `base`.
+fn section(pointer: &str, label: &Label, base: usize, stride: usize) -> Option<String> {
+    let start = label.host.start.max(base);
+    let (first, length) = ((start - base) / stride, label.host.end.checked_sub(start)? / stride);
+    Some(format!("{pointer}[{first}:{length}]"))
 }

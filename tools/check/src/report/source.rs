@@ -1,13 +1,17 @@
 //! From addresses and directives to source lines.
 
+use std::ffi::OsStr;
 use std::io::{BufRead, BufReader};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use lighter_core::Entry;
 use lighter_core::text::source::{Text, Variable, is_fortran};
 use lighter_device_api::accesses::KernelThread;
 use lighter_image::lines::SourceLine;
 use lighter_symbols::names::{self, Region};
 use lighter_symbols::{Line, item};
+use lighter_tool_api::source as token;
 
 use super::{Place, Reports, Step};
 use crate::access::Access;
@@ -24,6 +28,17 @@ pub(super) fn as_written(Variable { expression, declared }: &Variable<'_>) -> St
         _ if is_fortran(declared.path.0) => item::without_kinds(&item),
         _ => item,
     }
+}
+
+/// The name that is written where flang says that an entry's variable is declared, and that line.
+/// For some dummy arguments flang gives the start of a statement, which has no such name.
+pub(super) fn name_at_declaration(entry: &Entry) -> Option<(String, u32)> {
+    // SAFETY: the runtime has just given the entry.
+    let at = unsafe { token::variable(entry.name) }.declared;
+    let line = lines(Path::new(OsStr::from_bytes(at.path.0)), at.line)?.next()?;
+    let (before, rest) = line.split_at_checked((at.column as usize).checked_sub(1)?)?;
+    let name = rest.split(|c| !item::is_in_name(c)).next().filter(|name| !name.is_empty())?;
+    before.contains("::").then(|| (name.to_lowercase(), at.line))
 }
 
 pub(super) fn line_of_thread(SourceLine { file, line, column }: &SourceLine) -> Line {

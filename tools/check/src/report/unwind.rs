@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 use super::schema::Call;
 use super::{Place, Reports, Step};
 use crate::access::{Access, Side};
+use crate::process::this_thread;
 use crate::shadow::{self, Span};
 
 /// The most frames that are looked at, with those of lighter and of other libraries.
@@ -27,6 +28,18 @@ pub struct Stacks {
     all: Vec<Arc<[usize]>>,
     ids: FxHashMap<Arc<[usize]>, StackId>,
     latest: FxHashMap<Step, StackId>,
+    /// The calls that deferred each task that waits, by the task's address.
+    waiting: FxHashMap<usize, Vec<usize>>,
+    /// The tasks that each thread has started, outermost first. Some may have ended.
+    started: FxHashMap<libc::pthread_t, Vec<Task>>,
+}
+
+struct Task {
+    /// Where its return address is, and what that is.
+    slot: usize,
+    returns_to: usize,
+    /// The calls that deferred it.
+    calls: Vec<usize>,
 }
 
 impl Stacks {
@@ -36,7 +49,7 @@ impl Stacks {
     }
 
     /// `readable` saves asking the system about each word in it.
-    fn walk(&self, first: Registers, readable: &Span) -> Vec<usize> {
+    fn walk(&self, first: Registers, readable: &Span) -> Vec<Registers> {
         let word = |addr: usize| match readable.contains(&addr) && addr.is_multiple_of(8) {
             // SAFETY: it lies in this thread's stack.
             true => Some(unsafe { (addr as *const usize).read() }),
@@ -47,17 +60,31 @@ impl Stacks {
             // SAFETY: code that this thread will return to is not unloaded.
             (*rules.entry(now.pc).or_insert_with(|| unsafe { Rule::at(now.pc) }))?.apply(now, word)
         };
-        std::iter::successors(Some(first), outer).take(DEEPEST).map(|now| now.pc).collect()
+        std::iter::successors(Some(first), outer).take(DEEPEST).collect()
     }
 
-    /// This thread's calls, from the one at `pc` outwards.
+    /// This thread's calls, from the one at `pc` outwards. In a deferred task, they go on with those
+    /// that deferred it.
     #[inline(never)]
     fn walk_from_call(&self, pc: usize, readable: &Span) -> Vec<usize> {
-        let mut all = self.walk(Registers::here(), readable);
-        match all.iter().position(|call| call.abs_diff(pc) <= 1) {
-            Some(first) => all.split_off(first),
+        let mut frames = self.walk(Registers::here(), readable);
+        match frames.iter().position(|frame| frame.pc.abs_diff(pc) <= 1) {
+            Some(first) => self.through_task(&frames.split_off(first)),
             None => vec![pc],
         }
+    }
+
+    fn through_task(&self, frames: &[Registers]) -> Vec<usize> {
+        let started = self.started.get(&this_thread()).map_or(&[][..], Vec::as_slice);
+        let task_called_by = |frame: &Registers| {
+            started.iter().rfind(|task| {
+                frame.sp == task.slot + size_of::<usize>()
+                    && frame.pc.abs_diff(task.returns_to) <= 1
+            })
+        };
+        let own = frames.iter().take_while(|frame| task_called_by(frame).is_none());
+        let earlier = frames.iter().find_map(task_called_by).map_or(&[][..], |task| &task.calls);
+        own.map(|frame| frame.pc).chain(earlier.iter().copied()).take(DEEPEST).collect()
     }
 }
 
@@ -104,6 +131,20 @@ impl Reports {
         latest.insert(step, id);
     }
 
+    /// This thread defers a task, by the call that returns to `caller`. `stack` is the thread's.
+    pub fn task_deferred(&mut self, task: usize, caller: usize, stack: &Span) {
+        let calls = self.stacks.walk_from_call(caller.saturating_sub(1), stack);
+        self.stacks.waiting.insert(task, calls);
+    }
+
+    /// This thread starts that task, whose return address is at `slot`.
+    pub fn task_starts(&mut self, task: usize, slot: usize, returns_to: usize) {
+        let calls = self.stacks.waiting.remove(&task).unwrap_or_default();
+        let started = self.stacks.started.entry(this_thread()).or_default();
+        started.truncate(started.partition_point(|outer| outer.slot > slot));
+        started.push(Task { slot, returns_to, calls });
+    }
+
     /// The calls by which a step was last reached.
     pub fn stack_of(&self, step: Step) -> StackId {
         self.stacks.latest.get(&step).copied().unwrap_or_default()
@@ -113,7 +154,10 @@ impl Reports {
     pub(super) fn callers(&self, access: &Access) -> Vec<usize> {
         match (access.pc, access.frame) {
             (0, _) => Vec::new(),
-            (pc, Some(at)) => self.stacks.walk(Registers { pc, sp: at.sp, bp: at.bp }, &(0..0)),
+            (pc, Some(at)) => {
+                let first = Registers { pc, sp: at.sp, bp: at.bp };
+                self.stacks.through_task(&self.stacks.walk(first, &(0..0)))
+            }
             (pc, None) => self.stacks.walk_from_call(pc, &(0..0)),
         }
     }

@@ -90,6 +90,7 @@ impl Reports {
             let (held, help) = match subject.allocated {
                 true => ("allocated", "allocate more, or correct the index; omp_target_alloc takes a size in bytes".into()),
                 false if subject.label.member_at(addr).is_none() && subject.label.has_members() => ("mapped", format!("map it together with the other members, as in {}, or correct the index", draft.clause("map("))),
+                false if draft.is_whole_variable() => ("mapped", format!("all of {} is mapped: correct the index, or make the array larger", draft.whole)),
                 false => ("mapped", format!("widen {} to hold every element that is used, or correct the index{reminder}", draft.clause("map("))),
             };
             (draft.sentence(&format!(", {side} of the {} bytes that are {held}", section.len())), help)
@@ -125,6 +126,10 @@ impl Reports {
                 _ if subject.allocated => {
                     "fill it first, with omp_target_memcpy or in a kernel".into()
                 }
+                None if subject.history.host_wrote => format!(
+                    "the host has written it since it was mapped: add {} before the kernel",
+                    draft.at_kernel().directive("update to(")
+                ),
                 Some(_) => format!(
                     "the last copy in brought no value for it: widen that, or add {}",
                     draft.at_kernel().directive("update to(")

@@ -30,7 +30,14 @@ pub fn faults(
     let inner = region.iter().filter_map(|statement| text::as_directive(statement));
     let schedules = [directive.text.as_str()].into_iter().chain(inner.clone()).flat_map(schedules);
     let nested = received.is_for_gpu.then(|| nested_loop(&directive.text, inner)).flatten();
-    presences.chain(characters).chain(limits).chain(schedules).chain(nested).collect()
+    let counters = loop_variables(directive);
+    presences
+        .chain(characters)
+        .chain(limits)
+        .chain(schedules)
+        .chain(counters)
+        .chain(nested)
+        .collect()
 }
 
 fn presence(Declaration { name, of, .. }: &Declaration) -> Option<Fault> {
@@ -91,6 +98,21 @@ fn thread_limit(
             "drops `thread_limit({limit})` beside `num_threads`, since it is not a constant"
         ),
         help: "compile with `-fopenmp-version=52`".into(),
+    })
+}
+
+/// The variables of `loop` constructs that a clause asks to have back.
+fn loop_variables(directive: &Directive) -> impl Iterator<Item = Fault> {
+    let region = directive.region();
+    let before = region.iter().map(|statement| text::as_directive(statement));
+    let before = [Some(directive.text.as_str())].into_iter().chain(before);
+    let loops =
+        before.zip(region).filter(|(it, _)| it.is_some_and(|it| text::has_word(it, "loop")));
+    let names = loops.filter_map(|(_, statement)| assigned_by(statement.strip_prefix("do ")?));
+    names.filter(|name| directive.copied_back().any(|item| item == *name)).map(|name| Fault {
+        item: name.into(),
+        effect: format!("does not store the last value of `{name}`, the variable of a `loop`"),
+        help: format!("assign that value to `{name}` after the loop"),
     })
 }
 

@@ -18,6 +18,8 @@ pub struct Item {
     is_contiguous: bool,
     /// That of a Fortran array.
     descriptor: Option<Descriptor>,
+    /// Whether it is in `use_device_addr`, and its descriptor has a symbol.
+    is_static_address: bool,
 }
 
 /// The name before the last subscripts, and those.
@@ -53,6 +55,9 @@ impl Reports {
                 line: variable.line,
                 is_contiguous: received.contiguous.iter().any(|other| other.name == entry.name),
                 descriptor: is_data.then(|| Descriptor::read(entry.base.0, shadow::word)).flatten(),
+                is_static_address: is_data
+                    && entry.map.contains(MapType::RETURN_PARAM)
+                    && self.object_at(entry.base.0).is_some(),
             });
         }
         items
@@ -174,5 +179,14 @@ pub fn strided(update: &Directive) -> impl Iterator<Item = Fault> {
                 all.iter().map(plain).collect::<Vec<_>>().join(", ")
             ),
         })
+    })
+}
+
+/// flang takes the address that the runtime returns for the data for that of the descriptor.
+pub fn static_addresses(items: &[Item]) -> impl Iterator<Item = Fault> {
+    items.iter().filter(|item| item.is_static_address).map(|Item { text, .. }| Fault {
+        item: text.clone(),
+        effect: format!("takes the first elements of `{text}` for its address and bounds in this region, since it is saved or in a module"),
+        help: format!("pass `{text}` to a procedure, and put the construct there"),
     })
 }

@@ -90,6 +90,16 @@ impl Directive {
             .flat_map(|list| item::split(list, ','))
     }
 
+    /// The list items of the `map` clauses that copy to the host.
+    pub fn copied_back(&self) -> impl Iterator<Item = &str> {
+        let lists =
+            arguments(&self.text, "map").filter_map(|list| match item::split(list, ':')[..] {
+                [kind, items] => kind.ends_with("from").then_some(items),
+                _ => Some(list),
+            });
+        lists.flat_map(|list| item::split(list, ','))
+    }
+
     /// The statements of a Fortran `target` region.
     pub fn region(&self) -> &[String] {
         let is_loop =
