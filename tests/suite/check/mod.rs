@@ -8,6 +8,7 @@ mod gate;
 mod host;
 mod mpi;
 mod mutation;
+mod names;
 mod uses;
 
 use std::path::{Path, PathBuf};
