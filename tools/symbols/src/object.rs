@@ -152,6 +152,15 @@ impl Object {
         std::iter::from_fn(|| frames.as_mut()?.next().ok()?).map(frame).collect()
     }
 
+    /// `pc`, or the next instruction that has a line if the optimizer has left it none. That is
+    /// usually the one that takes what a load has loaded.
+    pub fn with_line(&self, pc: usize) -> usize {
+        let start = self.offset(pc);
+        let rows = self.debug().and_then(|(_, it)| it.find_location_range(start, start + 64).ok());
+        let next = rows.into_iter().flatten().find(|(.., at)| at.line.is_some_and(|line| line > 0));
+        pc + next.map_or(0, |(address, ..)| address.saturating_sub(start) as usize)
+    }
+
     /// The line of `pc`, and that of each call that it is inlined in.
     pub fn lines(&self, pc: usize) -> impl Iterator<Item = Line> + use<> {
         self.frames(pc).into_iter().filter_map(|frame| frame.line)

@@ -94,13 +94,19 @@ impl Reports {
         Some(object.line(pc).map_or_else(bare, |line| Place::at(line, 1)))
     }
 
+    /// The instruction whose line stands for an access. A call without one is left without.
+    pub(super) fn pc_with_line(&self, access: &Access) -> usize {
+        let object = self.object_at(access.pc).filter(|_| access.frame.is_some());
+        object.map_or(access.pc, |object| object.with_line(access.pc))
+    }
+
     /// The user's own line, also where that has called a template or Fortran's run-time library.
     pub(super) fn place_of_access(&self, access: &Access) -> Option<Place> {
         if let Some(thread) = &access.thread {
             return Some(Place::of_thread(thread));
         }
         let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
-        let line = own(access.pc).or_else(|| self.callers(access).into_iter().find_map(own));
+        let line = own(self.pc_with_line(access)).or_else(|| self.callers(access).into_iter().find_map(own));
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 

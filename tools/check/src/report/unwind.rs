@@ -165,6 +165,7 @@ impl Reports {
     /// The calls that led to an access. Those of a kernel go on with the ones that led to `step`.
     pub(super) fn calls_to_access(&self, access: &Access, step: Step) -> Vec<Call> {
         let mut callers = self.callers(access);
+        callers.iter_mut().take(1).for_each(|first| *first = self.pc_with_line(access));
         if access.side == Side::Host {
             return as_written(self.calls_at(&callers));
         }

@@ -239,6 +239,19 @@ pub fn counts_vector_arguments(instruction: &Instruction) -> bool {
 }
 
 impl Stepped {
+    /// A conditional move counts, since it may leave the register as it is.
+    pub fn may_read(&self, holder: Holder) -> bool {
+        let is_conditional = self.original.condition_code() != ConditionCode::None;
+        let is_read = |operand: &Operand| is_conditional || !operand.read.is_empty();
+        let address = [self.original.memory_base(), self.original.memory_index()];
+        self.operands.iter().any(|operand| operand.holder == holder && is_read(operand))
+            || address.map(Holder::of).contains(&holder)
+    }
+
+    pub fn writes(&self, holder: Holder) -> bool {
+        self.operands.iter().any(|operand| operand.holder == holder && operand.written > 0)
+    }
+
     /// The bits that decide where a branch leads.
     pub fn deciders(&self) -> impl Iterator<Item = (Holder, u64)> {
         let target = Some(self.original.op0_register()).filter(|register| register.is_gpr());

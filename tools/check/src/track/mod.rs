@@ -29,6 +29,8 @@ const IDLE: u64 = 200;
 const LONGEST: u64 = 5000;
 /// A value that yields so many stores until then would go on yielding them.
 const MANY_STORES: u64 = 16;
+/// How many instructions of a branch's other arm are searched for a use of a value.
+const LOOKAHEAD: usize = 32;
 /// How far above the stack pointer a function's own variables may lie.
 const FRAME_BYTES: usize = 1 << 20;
 
@@ -127,10 +129,34 @@ impl Tracker {
             used(&origin, machine, at);
             self.taints.forget(&origin);
         }
+        let target = at.target(machine);
         if at.original.is_jcc_short_or_near() {
-            self.taints.pass_branch();
+            let arms = [at.original.next_ip(), at.original.near_branch_target()];
+            let other = arms[usize::from(target == Some(arms[0] as usize))] as usize;
+            for holder in self.taints.awaiting() {
+                if !self.drops(other, holder) {
+                    self.taints.get(holder).into_iter().for_each(|taint| taint.is_speculated = true);
+                }
+            }
         }
-        at.target(machine)
+        target
+    }
+
+    /// Whether the code at `pc` is sure not to read what a register holds.
+    fn drops(&mut self, mut pc: usize, holder: Holder) -> bool {
+        for _ in 0..LOOKAHEAD {
+            let Some(at) = self.instruction(pc).filter(|at| !at.may_read(holder)) else { break };
+            pc = match at.control {
+                Control::Next(_) if at.writes(holder) => return true,
+                Control::Next(_) => at.original.next_ip() as usize,
+                Control::Jump if at.original.is_jmp_short_or_near() => {
+                    at.original.near_branch_target() as usize
+                }
+                Control::Return => return !holder.holds_results(),
+                _ => break,
+            };
+        }
+        false
     }
 
     /// Does to the stack what a call or a return does.

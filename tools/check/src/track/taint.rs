@@ -26,6 +26,10 @@ impl Holder {
         Self::Register(register.full_register())
     }
 
+    pub fn holds_results(self) -> bool {
+        [Register::RAX, Register::RDX, Register::XMM0, Register::XMM1].map(Self::of).contains(&self)
+    }
+
     pub fn survives_calls(self) -> bool {
         use Register::{R12, R13, R14, R15, RBP, RBX};
         matches!(self, Self::Register(RBX | RBP | R12 | R13 | R14 | R15))
@@ -39,13 +43,13 @@ pub struct Taint {
     pub width: usize,
     /// Whether nothing has read it yet. A compiler makes a value for a purpose, so it is to come.
     pub is_unread: bool,
-    /// Whether there has been no branch since it was written. One from before may be speculated.
-    pub is_recent: bool,
+    /// Whether it may have been loaded early, for the arm of a branch that was not taken.
+    pub is_speculated: bool,
 }
 
 impl Taint {
     pub fn new(bad: Bad, width: usize) -> Self {
-        Self { bad, width, is_unread: true, is_recent: true }
+        Self { bad, width, is_unread: true, is_speculated: false }
     }
 
     pub fn touches(&self, bytes: Range<usize>) -> bool {
@@ -64,7 +68,7 @@ impl Taint {
 
     /// Whether a call that follows gets it on purpose, if it is in one of the registers for that.
     fn is_handed_over(&self) -> bool {
-        self.is_unread && (self.is_recent || self.bad.origin.is_computed) && self.is_bad_scalar()
+        self.is_unread && (!self.is_speculated || self.bad.origin.is_computed) && self.is_bad_scalar()
     }
 }
 
@@ -111,8 +115,11 @@ impl Taints {
         self.frame.retain(|(_, taint)| !taint.bad.origin.shares_cause(origin));
     }
 
-    pub fn pass_branch(&mut self) {
-        self.registers.iter_mut().for_each(|(_, taint)| taint.is_recent = false);
+    /// The registers whose values have been loaded for a purpose that is still to come.
+    pub fn awaiting(&self) -> Vec<Holder> {
+        let awaits = |taint: &Taint| taint.is_unread && !taint.is_speculated;
+        let found = self.registers.iter().filter(|(_, taint)| awaits(taint));
+        found.map(|(holder, _)| *holder).filter(|holder| *holder != Holder::Flags).collect()
     }
 
     pub fn read_frame(&mut self, span: &Span) -> Option<Taint> {
@@ -149,14 +156,9 @@ impl Taints {
         let is_dead =
             |piece: &Span| sp.wrapping_sub(piece.start) <= super::FRAME_BYTES && piece.start != sp;
         self.frame.retain(|(piece, _)| !is_dead(piece));
-        let is_result = |holder| {
-            [Register::RAX, Register::RDX, Register::XMM0, Register::XMM1]
-                .map(Holder::of)
-                .contains(&holder)
-        };
         // GCC may keep a value in any register across a call of its own, so none is dropped.
         for (holder, taint) in &mut self.registers {
-            taint.is_unread &= holder.survives_calls() || is_result(*holder);
+            taint.is_unread &= holder.survives_calls() || holder.holds_results();
         }
     }
 
