@@ -99,13 +99,12 @@ fn the_manuals_examples() {
     let manual = read_to_string(source("../docs/check.md")).unwrap();
     let examples: Vec<_> = manual
         .split("\n### ")
-        .skip(1)
-        .map(|section| {
-            let diff = section.split("```diff\n").nth(1).unwrap().split("```").next().unwrap();
-            (section.lines().next().unwrap(), diff)
+        .filter_map(|section| {
+            let diff = section.split("```diff\n").nth(1)?.split("```").next()?;
+            Some((section.lines().next()?, diff))
         })
         .collect();
-    assert_eq!(examples.len(), 11);
+    assert_eq!(examples.len(), 13);
     let mut text = String::new();
     for (at, (_, diff)) in examples.iter().enumerate() {
         for (name, other) in [("wrong", '+'), ("right", '-')] {
@@ -120,7 +119,7 @@ fn the_manuals_examples() {
     }
     let program = build_cases("manual.c", &text, "-O1");
     for (at, (class, _)) in examples.iter().enumerate() {
-        let status = i32::from(*class != "mapping-leaked");
+        let status = i32::from(!class.ends_with("-leaked"));
         check(&[], &program)
             .arg(format!("wrong{at}"))
             .finish()
