@@ -18,9 +18,7 @@ fn the_mini_applications_check_their_own_results() {
 #[test]
 fn the_workloads_compile_without_warnings() {
     let flags = ["-c", "-fopenmp", "-fopenmp-version=52", "-fopenmp-extensions"];
-    for name in
-        ["clauses", "compute", "further", "grid", "libraries", "overhead", "routines", "scale"]
-    {
+    for name in "clauses compute further grid libraries overhead routines scale sweeps".split(' ') {
         assert!(Build::plain(format!("bench/{name}.c")).flags(flags).compile().exists());
     }
     assert!(Build::plain("bench/objects.cpp").flags(flags).compile().exists());

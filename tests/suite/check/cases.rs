@@ -8,7 +8,8 @@ use super::{build_cases, check};
 
 const BUGS: &str = "fixtures/check/bugs.cpp";
 const CORRECT: &str = "fixtures/check/clean.cpp";
-const CLEAN: &str = "^lighter check: 0 errors and 0 warnings";
+/// The summary, with nothing after it that could not be watched.
+const CLEAN: &str = r"^lighter check: 0 errors and 0 warnings.*\n(  warning: no construct .*\n)?\z";
 
 /// Each case's name, the line above it, and the number of its line that is marked `HERE`.
 fn cases(file: &str) -> Vec<(String, String, Option<usize>)> {
@@ -172,4 +173,10 @@ fn a_finding_names_its_own_kernel_while_another_runs() {
 fn a_finding_does_not_shorten_a_copy_of_the_programs_own_memory() {
     let program = Build::new("fixtures/check/neighbours.c").compile();
     check(&[], &program).finish().exits(1).prints("out-of-section").prints("^sum 72$");
+}
+
+#[test]
+fn fortran_with_its_whole_library_in_the_image() {
+    let program = Case::read("fixtures/check/temporary.f90").build().flags(["-O0"]).compile();
+    check(&[], &program).finish().succeeds().prints(CLEAN);
 }

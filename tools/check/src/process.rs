@@ -115,13 +115,8 @@ fn is_defined(symbol: &std::ffi::CStr) -> bool {
     !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null()
 }
 
-fn name_of(placed: &Placed) -> String {
-    let target = placed.is_executable.then(|| placed.path.read_link().ok()).flatten();
-    target.as_ref().unwrap_or(&placed.path).file_name().unwrap_or_default().display().to_string()
-}
-
 fn not_watched(placed: &Placed, why: &str) {
-    let what = format!("the host code of {}", name_of(placed));
+    let what = format!("the host code of {}", placed.file_name());
     ledger::with(|ledger| ledger.reports.not_watched(&what, why));
 }
 

@@ -194,10 +194,7 @@ impl Object {
     /// `main+0x1c`, or the file's name and an offset if no symbol holds `pc`.
     pub fn symbol(&self, pc: usize) -> String {
         let function = self.function(pc).map(|(name, start)| (names::short(&name), start));
-        let (name, start) = function.unwrap_or_else(|| {
-            let path = self.placed.path.canonicalize().unwrap_or(self.placed.path.clone());
-            (path.file_name().unwrap_or_default().to_string_lossy().into(), self.placed.bias)
-        });
+        let (name, start) = function.unwrap_or_else(|| (self.placed.file_name(), self.placed.bias));
         format!("{}+{:#x}", Text(name.as_bytes()), pc - start)
     }
 

@@ -60,6 +60,15 @@ impl Placed {
         start..start + size as usize
     }
 
+    /// What a report calls it. An image has no file of its own.
+    pub fn file_name(&self) -> String {
+        if self.path.starts_with("/proc") && !self.is_executable {
+            return "image".into();
+        }
+        let target = self.is_executable.then(|| self.path.read_link().ok()).flatten();
+        target.as_ref().unwrap_or(&self.path).file_name().unwrap_or_default().display().to_string()
+    }
+
     /// Whether its file's name starts with any of these.
     pub fn is_named(&self, prefixes: &[&str]) -> bool {
         let name = self.path.file_name().unwrap_or_default().as_bytes();

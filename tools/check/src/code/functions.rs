@@ -1,6 +1,7 @@
 //! Divides code into functions: by the unwinding tables, then by symbols, then by its looks.
 
 use gimli::{CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer, Reader, UnwindSection};
+use iced_x86::{Code, Register};
 use object::{Object as _, ObjectSymbol, SymbolKind};
 
 use super::discover;
@@ -46,6 +47,8 @@ pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
         }
     }
     put_in_order(&mut functions);
+    functions.retain(|it| forwarder(text, &it.code).map(|span| data.push(span)).is_none());
+    data.sort_by_key(|span| span.start);
     for code in gaps(text, functions.iter().map(|function| &function.code).chain(&data)) {
         let entries = discover::entries(text, &code).map(|found| [found, labels(&code)].concat());
         let function = Function::new(code, entries.ok_or(Refusal::MayBeData));
@@ -54,6 +57,18 @@ pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
     put_in_order(&mut functions);
     measure_padding(text, &mut functions, &data);
     Some(functions)
+}
+
+/// The bytes of a function whose start has been overwritten with a jump to an absolute address, as
+/// the simulator does to Fortran's output routines. The jump may be the longer of the two.
+fn forwarder(text: &Text, code: &Span) -> Option<Span> {
+    let room = code.start..text.span.end.min(code.start + 16);
+    let mut first = text.decode(&room);
+    let load = first.next().filter(|it| it.code() == Code::Mov_r64_imm64)?;
+    let jump = first.next().filter(|it| it.code() == Code::Jmp_rm64)?;
+    let end = code.end.max(jump.next_ip() as usize).next_multiple_of(16);
+    let is_forwarder = [load, jump].iter().all(|it| it.op0_register() == Register::R11);
+    (is_forwarder && code.start.is_multiple_of(16)).then_some(code.start..end)
 }
 
 /// Of two that overlap, the first stays.

@@ -51,7 +51,7 @@ pub unsafe fn rewrite(object: &Object, side: Side) -> Result<Span, String> {
     unwinder::install();
     // SAFETY: the caller's promise.
     let done = unsafe { rewrite_segments(object, side) };
-    done.inspect_err(|why| not_watched(&file_name(object), why)).map(|()| extent)
+    done.inspect_err(|why| not_watched(&object.placed.file_name(), why)).map(|()| extent)
 }
 
 /// # Safety
@@ -112,11 +112,6 @@ fn not_watched(what: &str, why: &str) {
 fn name(object: &Object, function: &Function) -> String {
     let place = object.symbol(function.code.start);
     place.strip_suffix("+0x0").unwrap_or(&place).into()
-}
-
-fn file_name(object: &Object) -> String {
-    let path = &object.placed.path;
-    path.canonicalize().as_ref().unwrap_or(path).display().to_string()
 }
 
 /// Where a direct jump leads.

@@ -35,8 +35,8 @@ impl Text {
         sections.sort_unstable_by_key(|(span, _)| span.start);
         let (file, mut all) = (File::open(&object.placed.path)?, Vec::new());
         for (segment, _) in &object.placed.segments {
-            let is_inside = |(span, _): &(Span, u64)| shadow::common(span, segment) == *span;
-            let inside: Vec<_> = sections.iter().cloned().filter(is_inside).collect();
+            let is_inside = |(span, _): &&(Span, u64)| shadow::common(span, segment) == *span;
+            let inside: Vec<_> = sections.iter().filter(is_inside).cloned().collect();
             all.extend(Self::read(&file, &inside)?);
         }
         for (offset, _) in elf.dynamic_relocations().into_iter().flatten() {

@@ -63,7 +63,8 @@ fn hook(name: &[u8], role: Role) -> Option<*const ()> {
         }
         Role::Helper => memory::<{ Allocator::Library as u8 }>(name).or_else(host_mover),
         Role::Runtime => memory::<{ Allocator::Runtime as u8 }>(name),
-        Role::Image => mover::<{ Side::Device as u8 }>(name),
+        Role::Image => memory::<{ Allocator::Kernel as u8 }>(name)
+            .or_else(|| mover::<{ Side::Device as u8 }>(name)),
     }
 }
 

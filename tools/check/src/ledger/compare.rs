@@ -201,6 +201,19 @@ impl Ledger {
         }
     }
 
+    /// Another device has been sent these bytes, in the last of so many `uploads`. If this one has had
+    /// its turn, then one buffer stages a value for each device, and this copy is not out of date.
+    pub(super) fn rival_served(&mut self, copy: usize, host: &Span, uploads: u64) {
+        let had_turn = self.pairs.at(copy).filter(|(_, pair)| pair.uploads >= uploads);
+        let Some(own) = had_turn.map(|(_, pair)| pair.on_device(host)) else { return };
+        self.catch_up(copy, host);
+        let is_behind = |state| matches!(state, device::STALE | device::SUPERSEDED);
+        if shadow::first(&own, is_behind).is_some() {
+            shadow::replace(&own, is_behind, device::VALID);
+            self.rival_arrived(copy, host);
+        }
+    }
+
     /// Closes every open page.
     pub fn settle(&mut self) {
         let open = std::mem::take(&mut self.open);

@@ -23,12 +23,8 @@ struct Word {
 #[derive(Default)]
 pub struct Derived(BTreeMap<usize, Word>);
 
-pub fn is_derived(state: u8, on_device: bool) -> bool {
-    if on_device {
-        state == device::DERIVED
-    } else {
-        state != device::VALID && state & host::DERIVED != 0
-    }
+pub fn is_derived(state: u8) -> bool {
+    state == device::DERIVED || state != device::VALID && state & host::DERIVED != 0
 }
 
 impl Derived {
@@ -50,10 +46,10 @@ impl Derived {
 }
 
 /// Leaves a byte in any other state as it is.
-fn unmark(addr: usize, on_device: bool) {
-    let new = |state| if on_device { device::VALID } else { state & !host::DERIVED };
+fn unmark(addr: usize) {
+    let new = |state| if state == device::DERIVED { device::VALID } else { state & !host::DERIVED };
     let state = shadow::at(addr);
-    if is_derived(state, on_device) {
+    if is_derived(state) {
         shadow::fill(&(addr..addr + 1), new(state));
     }
 }
@@ -62,7 +58,7 @@ impl Ledger {
     /// Marks the bad bits of a value that is about to be stored at `start`, by an admitted write.
     /// Returns false if marks there would not be seen.
     pub fn store(&mut self, side: Side, start: usize, value: &[u8], bad: &Bad) -> bool {
-        let on_device = self.is_device(start);
+        let on_device = self.is_device(start) || side == Side::Device && self.is_kernels(start);
         if side == Side::Device && !on_device {
             return false;
         }
@@ -91,15 +87,13 @@ impl Ledger {
 
     /// Drops the marks of the words, among those of `span`, that a library has written to.
     pub(super) fn review_derived(&mut self, span: &Span) {
-        let (on_device, words) =
-            (self.is_device(span.start), span.start & !(WORD - 1)..span.end.next_multiple_of(WORD));
+        let words = span.start & !(WORD - 1)..span.end.next_multiple_of(WORD);
         for (addr, word) in
-            self.derived.bytes(&words).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device))
+            self.derived.bytes(&words).filter(|(addr, _)| is_derived(shadow::at(*addr)))
         {
             // SAFETY: a mark ends before its memory does.
             if unsafe { shadow::memory(&(addr..addr + 1)) }[0] != word.value[addr % WORD] {
-                (addr & !(WORD - 1)..(addr | (WORD - 1)) + 1)
-                    .for_each(|addr| unmark(addr, on_device));
+                (addr & !(WORD - 1)..(addr | (WORD - 1)) + 1).for_each(unmark);
             }
         }
     }
@@ -107,7 +101,7 @@ impl Ledger {
     /// Drops the marks in `span` whose origin `is_meant`.
     pub(super) fn drop_derived(&mut self, span: &Span, is_meant: impl Fn(&Origin) -> bool) {
         for (addr, _) in self.derived.bytes(span).filter(|(_, word)| is_meant(&word.origin)) {
-            unmark(addr, self.is_device(addr));
+            unmark(addr);
         }
         let whole_words = span.start..(span.end & !(WORD - 1)).max(span.start);
         self.derived.0.extract_if(whole_words, |_, word| is_meant(&word.origin)).for_each(drop);
@@ -123,9 +117,7 @@ impl Ledger {
     /// A transfer has copied `from` to the address `to`, and has set the states there.
     pub(super) fn carry_derived(&mut self, from: &Span, to: usize) {
         self.review_derived(from);
-        let on_device = self.is_device(from.start);
-        let marked =
-            self.derived.bytes(from).filter(|(addr, _)| is_derived(shadow::at(*addr), on_device));
+        let marked = self.derived.bytes(from).filter(|(addr, _)| is_derived(shadow::at(*addr)));
         let marked: Vec<_> = marked.map(|(addr, word)| (addr, *word)).collect();
         for &(addr, Word { bits, value, origin }) in &marked {
             self.mark(
@@ -145,7 +137,7 @@ impl Ledger {
     /// bytes, unless they cannot be followed there.
     pub fn copy(&mut self, read: &Access, to: usize) {
         let write = Access { what: Use::Write, span: to..to + read.span.len(), ..read.clone() };
-        if read.side == Side::Device && !self.is_device(to) {
+        if read.side == Side::Device && !self.is_device(to) && !self.is_kernels(to) {
             self.access(read);
             return self.admit(&write);
         }

@@ -80,7 +80,9 @@ impl Ledger {
             (false, Side::Host) => {
                 shadow::pages(span.clone()).find_map(|part| self.fault_on_host(&part))
             }
-            (false, Side::Device) => None,
+            (false, Side::Device) => {
+                self.derived_fault(shadow::first(span, |state| state == device::DERIVED)?)
+            }
         }
     }
 

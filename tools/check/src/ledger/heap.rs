@@ -24,13 +24,15 @@ pub enum Allocator {
     Library,
     /// The OpenMP runtime, or anyone while a kernel ran. The block may be meant for kernels.
     Runtime,
+    /// A device image, as for the temporary array of a Fortran assignment.
+    Kernel,
 }
 
 impl Allocator {
-    pub const ALL: [Self; 3] = [Self::Program, Self::Library, Self::Runtime];
+    pub const ALL: [Self; 4] = [Self::Program, Self::Library, Self::Runtime, Self::Kernel];
 
     pub fn is_hosts(self) -> bool {
-        self != Self::Runtime
+        matches!(self, Self::Program | Self::Library)
     }
 }
 
@@ -40,7 +42,13 @@ impl Ledger {
         // A block that is in the way was freed unseen.
         while self.heap.take(&block).is_some() {}
         shadow::prefer_huge_state(&block);
-        self.heap.insert(block, if self.running.is_empty() { by } else { Allocator::Runtime });
+        let is_in_doubt = by.is_hosts() && !self.running.is_empty();
+        self.heap.insert(block, if is_in_doubt { Allocator::Runtime } else { by });
+    }
+
+    /// Whether a kernel has allocated the block that holds `addr`.
+    pub(super) fn is_kernels(&self, addr: usize) -> bool {
+        self.heap.at(addr).is_some_and(|(_, &by)| by == Allocator::Kernel)
     }
 
     /// The block that `free` is given; its first byte if its size is not known.

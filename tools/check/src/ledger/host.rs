@@ -21,7 +21,7 @@ impl Ledger {
     pub(super) fn host_access(&mut self, access: &Access) {
         for part in shadow::pages(access.span.clone()).filter(|part| !shadow::is_all(part, 0)) {
             // A kernel may have used it, as a stack or a library's memory.
-            shadow::replace(&part, |flags| flags == device::VALID, 0);
+            shadow::replace(&part, |flags| flags & device::WRITABLE != 0, 0);
             if access.what == Use::Return {
                 return self.frame_may_end(part.start);
             }

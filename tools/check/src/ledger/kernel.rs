@@ -209,6 +209,9 @@ impl Ledger {
         }
         let lent = shadow::common(&around, &pages_of(&access.span));
         shadow::replace(&lent, |state| state == 0, device::VALID);
+        if access.what == Use::Write {
+            shadow::replace(&access.span, |state| state == device::DERIVED, device::VALID);
+        }
         match self.lent.last_mut() {
             Some(last) if (last.start..=last.end).contains(&lent.start) => {
                 last.end = last.end.max(lent.end)

@@ -21,6 +21,8 @@ pub struct Pair {
     /// puts poison in its place. Empty for other mappings.
     earlier: Box<[u8]>,
     pub watch: Watch,
+    /// How often host bytes have been copied to it.
+    pub uploads: u64,
     /// Whether what kernels write to it is meant to be dropped, as a Fortran scalar's is.
     pub private: bool,
 }
@@ -230,7 +232,7 @@ impl Ledger {
         self.copies[label.device].insert(host.clone(), copy);
         let history = History { made, stack: self.reports.stack_of(made), ..History::default() };
         let (seen, earlier) = (seen.unwrap_or_default(), Box::default());
-        let pair = Pair { label, history, copy, seen, earlier, watch, private: false };
+        let pair = Pair { label, history, copy, seen, earlier, watch, uploads: 0, private: false };
         self.pairs.insert(copy..copy + host.len(), Box::new(pair));
         if watch == Watch::Full {
             shadow::prefer_huge_state(&host);

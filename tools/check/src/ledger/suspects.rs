@@ -67,11 +67,14 @@ struct Cause {
     has_results: bool,
 }
 
+/// A load's instruction, and all else that its report depends on.
+type Circumstances = (usize, Kind, NameId, [Option<Step>; 4]);
+
 #[derive(Default)]
 pub struct Suspects {
     all: Vec<Suspect>,
-    /// By instruction, and by what a report depends on. `None` if it would make no report.
-    places: FxHashMap<(usize, Kind, NameId, [Option<Step>; 4]), Option<u32>>,
+    /// `None` for a load that would make no report.
+    places: FxHashMap<Circumstances, Option<u32>>,
     causes: Vec<Cause>,
     keys: FxHashMap<Key, u32>,
 }
@@ -125,7 +128,7 @@ impl Ledger {
         let (on_device, mut bits) = (self.is_device(span.start), [0; WIDEST]);
         for (bits, addr) in bits.iter_mut().zip(span.clone()) {
             *bits = match shadow::at(addr) {
-                state if super::derived::is_derived(state, on_device) => self.derived.bits_of(addr),
+                state if super::derived::is_derived(state) => self.derived.bits_of(addr),
                 state => u8::MAX * u8::from(is_bad(state, on_device)),
             };
         }

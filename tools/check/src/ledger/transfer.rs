@@ -77,6 +77,8 @@ impl Ledger {
         };
         (pair.history.uploaded, pair.history.idle_to) = (Some(step), None);
         pair.see_copy(&host);
+        pair.uploads += 1;
+        let (own, uploads) = (pair.copy, pair.uploads);
         if pair.watch == Watch::Full && self.losses.overlapping(&host).next().is_some() {
             self.review(&host);
             // SAFETY: the two sides of a mapping never overlap, and only the loop uses their states.
@@ -89,6 +91,9 @@ impl Ledger {
             }
         }
         self.carry_derived(&host, copy.start);
+        for (part, other) in self.watched(&host).into_iter().filter(|&(_, other)| other != own) {
+            self.rival_served(other, &part, uploads);
+        }
     }
 
     /// Admits a transfer's access of host memory that is not the other side of its mapping. `None`

@@ -266,8 +266,8 @@ impl Stepped {
     pub fn target(&self, machine: &Machine<'_>) -> Option<usize> {
         let branch = &self.original;
         match (self.control, &self.memory) {
-            // SAFETY: it is the word that the return is about to take.
             (Control::Return, _) => {
+                // SAFETY: it is the word that the return is about to take.
                 Some(unsafe { (machine.sp() as *const usize).read_unaligned() })
             }
             (_, Some(memory)) => shadow::word(memory.span(machine).start),

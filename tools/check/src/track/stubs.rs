@@ -117,12 +117,7 @@ fn can_be_tried(instruction: &Instruction, has_memory: bool, operands: &[Operand
             | Xlatb
             | Maskmovdqu
             | Vmaskmovdqu
-            | Bt
-            | Bts
-            | Btr
-            | Btc
-    ) && !(matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc)
-        && !reaches_memory);
+    ) || reaches_memory && matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc);
     operands.len() < SLOTS
         && operands.iter().all(is_data)
         && reaches_memory == has_memory
