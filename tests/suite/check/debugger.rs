@@ -10,12 +10,16 @@ fn program(level: &str) -> PathBuf {
     Build::new("fixtures/check/debugged.c").flags([level]).compile()
 }
 
-/// Runs the program under `lighter SUBCOMMAND` in gdb, with these commands.
 fn debug(subcommand: &str, level: &str, commands: &[&str]) -> Outcome {
+    debug_program(subcommand, program(level), commands)
+}
+
+/// Runs a program under `lighter SUBCOMMAND` in gdb, with these commands.
+fn debug_program(subcommand: &str, program: PathBuf, commands: &[&str]) -> Outcome {
     let wrapper = format!("set exec-wrapper '{}' {subcommand}", built("lighter").display());
     let setup = [&*wrapper, "set print address off", "set print frame-info source-and-location"];
     let mut gdb = command("gdb");
-    gdb.args(["-batch", "-nx"]).arg(program(level));
+    gdb.args(["-batch", "-nx"]).arg(program);
     gdb.args(setup.iter().chain(commands).flat_map(|line| ["-ex", line])).finish()
 }
 
@@ -71,6 +75,16 @@ fn a_user_can_stop_at_a_finding() {
         ["set breakpoint pending on", "break lighter_check_finding", "run overrun", "bt"];
     let outcome = debug("check", "-O0", &commands).prints(r"error\[out-of-section\]");
     outcome.prints(r"^#\d+ +fill \(data=, count=5\) at .*debugged.c:12$").prints(r"^#\d+ +main \(");
+}
+
+#[test]
+fn a_user_can_stop_at_the_use_of_a_bad_value() {
+    let commands =
+        ["set breakpoint pending on", "break lighter_check_finding", "run in_a_branch", "bt"];
+    let program = Build::new("fixtures/check/uses.c").flags(["-O0", "-lm"]).compile();
+    debug_program("check", program, &commands)
+        .prints(r"^#\d+ +in_a_branch \(")
+        .prints(r"^#\d+ +main \(");
 }
 
 #[test]

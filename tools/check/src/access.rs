@@ -26,10 +26,13 @@ pub enum Use {
     Pick,
     /// They are a return address: the frame below them ends.
     Return,
+    /// They are a vector, of which a mask says which lanes are read or written.
+    Masked,
 }
 
 impl Use {
-    const ALL: [Self; 5] = [Self::Write, Self::Value, Self::Copy, Self::Pick, Self::Return];
+    const ALL: [Self; 6] =
+        [Self::Write, Self::Value, Self::Copy, Self::Pick, Self::Return, Self::Masked];
 
     pub fn reads(self) -> bool {
         !matches!(self, Self::Write | Self::Return)

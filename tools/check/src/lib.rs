@@ -22,6 +22,7 @@ mod process;
 mod report;
 mod shadow;
 mod shared;
+mod stack;
 mod track;
 mod watch;
 

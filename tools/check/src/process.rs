@@ -190,13 +190,14 @@ pub fn note_stack() {
     thread_local! {
         static NOTED: Noted = Noted(own_stack().and_then(|stack| {
             let start = stack.span.start;
+            crate::stack::note(&stack.span);
             ledger::with(|ledger| ledger.thread_began(stack)).map(|()| start)
         }));
     }
     _ = NOTED.try_with(|_| ());
 }
 
-fn own_stack() -> Option<Stack> {
+pub fn own_stack() -> Option<Stack> {
     let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
     // SAFETY: the attributes are used only between being filled in and being destroyed.
     let (errno, is_main) = unsafe {

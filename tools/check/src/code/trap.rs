@@ -134,6 +134,8 @@ unsafe extern "C" fn suspend<const SKIPPED: i32>() {
         ".set .Lsaved, .Lsaved + 8",
         ".endr",
         "call rbx",
+        // gdb looks up the rules of a signal frame at the return address itself.
+        "nop",
         ".cfi_undefined rip",
         "mov eax, 0xe7",
         "xor edx, edx",
@@ -173,7 +175,11 @@ extern "C" fn judge(registers: &mut Registers, vectors: &[u8; XSAVE_BYTES], deto
     );
     let frame = Frame { sp: spilled, bp: registers.general[Register::RBP.number()] as usize };
     let access = Access::unpack(packed as u32, flipped ^ 1 << shadow::bit(), pc, frame);
-    let is_bad = ledger::with(|ledger| ledger.admit_and_look(&access)) == Some(true);
+    // Only the tracker can read a mask.
+    let is_bad = match access.what {
+        Use::Masked => track::can_start(access.pc) == Some(true),
+        _ => ledger::with(|ledger| ledger.admit_and_look(&access)) == Some(true),
+    };
     // SAFETY: the check has spilled so much there.
     let followed = is_bad.then(|| unsafe {
         follow(registers, vectors, &access, Spill::unpack(packed as u32), spilled)
@@ -195,7 +201,7 @@ unsafe fn follow(
     spill: Spill,
     spilled: usize,
 ) -> Option<(usize, usize)> {
-    if !track::can_start(access.pc) {
+    if !track::can_start(access.pc)? {
         ledger::with(|ledger| ledger.access(access));
         return None;
     }

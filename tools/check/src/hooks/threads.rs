@@ -40,6 +40,7 @@ struct Start(Routine, *mut c_void);
 unsafe extern "C" fn prepare_thread(start: *mut Start) -> Start {
     thread_local!(static SPARE: Option<SpareStack> = SpareStack::new());
     SPARE.with(|_| ());
+    crate::process::own_stack().inspect(|stack| crate::stack::note(&stack.span));
     // SAFETY: `pthread_create` has made the box for this thread.
     *unsafe { Box::from_raw(start) }
 }

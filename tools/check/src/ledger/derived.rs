@@ -67,7 +67,7 @@ impl Ledger {
         {
             self.mark(addr, on_device, value, bits, bad.origin);
         }
-        self.suspects.note_stored(&bad.origin);
+        self.suspects.note_stored(&bad.origin, self.stack_at(start).is_some());
         self.watch_frame(&(start..start + value.len()));
         true
     }

@@ -110,7 +110,7 @@ impl Drop for Held {
 
 /// Runs `work` under the lock. A signal handler or a hook that interrupts such work gets `None`.
 pub fn with<R>(work: impl FnOnce(&mut Ledger) -> R) -> Option<R> {
-    Held::take()?.0.as_deref_mut().map(work)
+    Held::take()?.0.as_deref_mut().map(|ledger| crate::stack::with_room(|| work(ledger)))
 }
 
 pub fn set_errno(errno: i32) {

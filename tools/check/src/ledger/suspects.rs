@@ -6,7 +6,7 @@ use super::Ledger;
 use super::faults::{Charge, Fault, Kind, Source, is_bad};
 use crate::access::{Access, Use, WIDEST};
 use crate::report::{Held, Key, NameId, Occasions, Step};
-use crate::shadow::{self, Span, device, host};
+use crate::shadow::{self, Span};
 
 /// For how many instructions the loads of one class, construct and variable are followed.
 const BUDGET: u64 = 1 << 20;
@@ -22,6 +22,8 @@ pub struct Origin {
     cause: u32,
     /// The distance of the bad byte from its variable's element zero.
     offset: usize,
+    /// Where it was loaded from.
+    from: usize,
     pub is_unwritten: bool,
     /// Whether more has been done with it than moving its bits.
     pub is_computed: bool,
@@ -63,7 +65,9 @@ struct Suspect {
 struct Cause {
     spent: u64,
     loads: Occasions,
-    /// Whether results that were computed from it have been stored.
+    /// Whether copies or results of it have been stored anywhere but in the host's stack.
+    has_spread: bool,
+    /// Whether any that has been stored was computed.
     has_results: bool,
 }
 
@@ -79,9 +83,18 @@ pub struct Suspects {
     keys: FxHashMap<Key, u32>,
 }
 
+impl Cause {
+    /// Whether its values have been followed through several constructs, and always came to nothing.
+    fn is_idle(&self) -> bool {
+        self.spent > BUDGET && self.loads.count > 2 && !self.has_spread
+    }
+}
+
 impl Suspects {
-    pub(super) fn note_stored(&mut self, origin: &Origin) {
-        self.causes[origin.cause as usize].has_results |= origin.is_computed;
+    pub(super) fn note_stored(&mut self, origin: &Origin, is_local: bool) {
+        let cause = &mut self.causes[origin.cause as usize];
+        cause.has_spread |= !is_local;
+        cause.has_results |= origin.is_computed;
     }
 }
 
@@ -111,7 +124,7 @@ impl Ledger {
                 Source::Derived(origin) if all_bad || is_seen && origin.is_likely_used() => {
                     self.confirm(origin, Some(access))
                 }
-                _ => {}
+                _ => continue,
             }
             self.excuse(&fault);
         }
@@ -120,8 +133,9 @@ impl Ledger {
     /// The bad bits that an admitted access reads from `span`, which is no wider than a register.
     /// `effort` is how many instructions the caller has followed since it last asked.
     pub fn load(&mut self, access: &Access, span: &Span, effort: u64) -> Option<Bad> {
-        // A fault that is excused may hide one of another kind.
-        let origin = (0..4).find_map(|_| match self.fault_in(access, span) {
+        /// A fault that is excused may hide one of another kind.
+        const KINDS: usize = 4;
+        let origin = (0..KINDS).find_map(|_| match self.fault_in(access, span) {
             Some(fault) => self.follow(access, &fault, effort + LOAD).map(Some),
             None => Some(None),
         })??;
@@ -138,7 +152,7 @@ impl Ledger {
     /// Excuses a fault unless it is worth following.
     fn follow(&mut self, access: &Access, fault: &Fault, effort: u64) -> Option<Origin> {
         let (origin, budget) = match &fault.source {
-            Source::Own(charge) => (self.suspect(access, charge), BUDGET),
+            Source::Own(charge) => (self.suspect(access, charge, fault.at), BUDGET),
             Source::Derived(origin) => (Some(*origin), DERIVED_BUDGET),
         };
         let followed = origin.filter(|origin| self.spend(origin, fault, effort, budget));
@@ -149,7 +163,8 @@ impl Ledger {
     }
 
     /// Returns false once there is a report, or the budget is spent. Then a value that keeps
-    /// yielding results is reported all the same, unless it is only the unwritten fringe of an array.
+    /// yielding copies or results is reported all the same, unless it is only unwritten padding or
+    /// the fringe of an array.
     fn spend(&mut self, origin: &Origin, fault: &Fault, effort: u64, budget: u64) -> bool {
         let held = &self.suspects.all[origin.suspect as usize].held;
         let cause = &mut self.suspects.causes[origin.cause as usize];
@@ -158,7 +173,7 @@ impl Ledger {
         }
         let was_within = cause.spent <= budget;
         cause.spent += effort * u64::from(was_within);
-        let (is_within, has_results) = (cause.spent <= budget, cause.has_results);
+        let is_within = cause.spent <= budget;
         if self.reports.has_shown(held) {
             if matches!(fault.source, Source::Own(_)) {
                 self.confirm(origin, None);
@@ -166,7 +181,14 @@ impl Ledger {
             return false;
         }
         if was_within && !is_within {
-            match has_results && (!origin.is_unwritten || self.is_mostly_bad(fault.at)) {
+            let Cause { has_spread, has_results, .. } = *cause;
+            let is_telling = match origin.is_unwritten {
+                _ if cause.is_idle() || !has_spread && !has_results => false,
+                true if has_results => self.is_mostly_bad(fault.at),
+                true => self.is_blank(fault.at),
+                false => true,
+            };
+            match is_telling {
                 true => self.confirm(origin, None),
                 false => self.reports.give_up(held),
             }
@@ -174,20 +196,39 @@ impl Ledger {
         is_within
     }
 
-    fn is_mostly_bad(&self, addr: usize) -> bool {
+    /// A bad value goes where it cannot be followed. It is reported if it is likely to be used.
+    pub fn presume(&mut self, origin: &Origin) {
+        let is_idle = self.suspects.causes[origin.cause as usize].is_idle();
+        if !is_idle && (origin.is_likely_used() || self.is_blank(origin.from)) {
+            self.confirm(origin, None);
+        }
+    }
+
+    /// Whether nothing near a byte has been written, and little else of its variable. It is then
+    /// neither padding nor a halo.
+    fn is_blank(&self, addr: usize) -> bool {
         let on_device = self.is_device(addr);
+        let near = shadow::common(&(addr..addr + 4 * WIDEST), &self.variable_at(addr));
+        !near.is_empty()
+            && shadow::first(&near, |state| !is_bad(state, on_device)).is_none()
+            && self.is_mostly_bad(addr)
+    }
+
+    /// The block of device memory, or the spoilt host memory, that holds `addr`.
+    fn variable_at(&self, addr: usize) -> Span {
         let lost = || self.losses.at(addr).map(|(lost, _)| lost).unwrap_or_default();
-        let whole = if on_device { self.bounds(addr) } else { lost() };
-        let is_bad = |&addr: &usize| match shadow::at(addr) {
-            state if on_device => state != device::VALID,
-            flags => flags & host::WRONG != 0,
-        };
+        if self.is_device(addr) { self.bounds(addr) } else { lost() }
+    }
+
+    fn is_mostly_bad(&self, addr: usize) -> bool {
+        let (on_device, whole) = (self.is_device(addr), self.variable_at(addr));
+        let is_bad = |&addr: &usize| is_bad(shadow::at(addr), on_device);
         // An odd stride does not keep to one column of an array.
         let samples = whole.clone().step_by(whole.len() >> 12 | 1);
         2 * samples.clone().filter(is_bad).count() > samples.count()
     }
 
-    fn suspect(&mut self, access: &Access, charge: &Charge) -> Option<Origin> {
+    fn suspect(&mut self, access: &Access, charge: &Charge, from: usize) -> Option<Origin> {
         let Charge { kind, subject, addr, step } = charge;
         let history = &subject.history;
         let steps = [
@@ -211,6 +252,7 @@ impl Ledger {
             suspect,
             cause,
             offset,
+            from,
             is_unwritten: kind.is_unwritten(),
             is_computed: false,
         })

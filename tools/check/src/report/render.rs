@@ -95,6 +95,9 @@ pub fn body(finding: &Finding, style: Style) -> String {
         text +=
             &(line(format_args!("  the value is used at {place}")) + &show(place, token(place)));
     }
+    if finding.presumed {
+        text += &line("  the value could not be followed to its end, and is taken to be used");
+    }
     for note in &finding.history {
         text += &line(format_args!("  {} at {}", note.event, note.place));
         text.extend(

@@ -69,6 +69,9 @@ pub struct Finding {
     pub stack: Vec<Call>,
     /// Where the value that the access read, or a result of it, was used, if on another line.
     pub used: Option<Place>,
+    /// Whether the value could not be followed to a use, and is only likely to have one.
+    #[serde(default)]
+    pub presumed: bool,
     /// Who made the access, on the virtual GPU.
     pub team: Option<u64>,
     pub thread: Option<u32>,

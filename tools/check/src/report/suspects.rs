@@ -1,12 +1,13 @@
 //! Findings that wait for proof: a bad value has been loaded, but not yet used.
 
+use super::schema::Unwatched;
 use super::{Finding, Key, Place, Reports};
 use crate::access::Access;
 
 /// During or after how many constructs a bad value has been loaded.
 #[derive(Clone, Copy, Default)]
 pub struct Occasions {
-    count: u64,
+    pub count: u64,
     last: u64,
 }
 
@@ -15,6 +16,14 @@ pub struct Occasions {
 pub struct Held {
     pub key: Key,
     finding: Finding,
+}
+
+impl Held {
+    fn rest(&self) -> Unwatched {
+        let name = self.finding.variable.as_deref().unwrap_or("a variable");
+        let why = "its unwritten or old bytes are loaded, and not used, too often to follow";
+        Unwatched { what: format!("the rest of `{name}`"), why: why.into() }
+    }
 }
 
 impl Reports {
@@ -39,7 +48,7 @@ impl Reports {
     }
 
     /// Shows or counts a held finding, now that `user` uses the value. `report` makes it again for
-    /// the very element; only the first description saw the stack of the load.
+    /// the element that is used; only the first description saw the stack of the load.
     pub fn confirm(
         &mut self,
         held: &Held,
@@ -47,7 +56,11 @@ impl Reports {
         user: Option<&Access>,
         report: impl FnOnce(&mut Self),
     ) {
-        let again = if self.has_shown(held) { None } else { self.hold(report) };
+        let is_new = !self.has_shown(held);
+        let again = if is_new && user.is_some() { self.hold(report) } else { None };
+        if is_new {
+            self.unwatched.remove(&held.rest());
+        }
         self.found(held.key, |reports| {
             let line = |place: &Place| (place.file.clone(), place.line);
             let used = user.and_then(|user| reports.place_of_access(user));
@@ -59,6 +72,7 @@ impl Reports {
                 access,
                 stack,
                 used,
+                presumed: user.is_none(),
                 count: loads.count.max(1),
                 occasion: reports.occasion,
                 ..finding
@@ -68,8 +82,6 @@ impl Reports {
 
     /// Says that a held finding's value is no longer followed.
     pub fn give_up(&mut self, held: &Held) {
-        let name = held.finding.variable.as_deref().unwrap_or("a variable");
-        let why = "its unwritten or old bytes are loaded, and not used, too often to follow";
-        self.not_watched(&format!("the rest of `{name}`"), why);
+        self.unwatched.insert(held.rest());
     }
 }

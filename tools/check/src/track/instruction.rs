@@ -46,6 +46,7 @@ pub struct Stepped {
     /// Code that runs it on a set of values; `None` if it cannot be run so.
     pub trial: Option<usize>,
     pub is_arithmetic: bool,
+    pub compares_lanes: bool,
     /// Whether it is the `mov al, 2` that comes before a variadic call.
     pub counts_vector_arguments: bool,
 }
@@ -75,8 +76,7 @@ pub struct Memory {
     /// How it is read, if it is and a check sees that.
     pub reading: Option<Use>,
     pub writes: bool,
-    /// Whether all of its bytes are accessed, as they are not under a mask.
-    pub is_whole: bool,
+    has_check: bool,
 }
 
 impl Memory {
@@ -85,13 +85,13 @@ impl Memory {
         let index =
             operand::memory_operand(instruction).filter(|_| operand::is_plain(instruction))?;
         let access = factory.info(instruction).op_access(index);
-        let is_whole = operand::classify(instruction, factory).is_some();
-        let reading = (is_whole && reads(access)).then(|| operand::reading(instruction));
+        let has_check = operand::classify(instruction, factory).is_some();
+        let reading = (has_check && reads(access)).then(|| operand::reading(instruction));
         (reads(access) || writes(access)).then_some(Self {
             of: *instruction,
             reading,
             writes: writes(access),
-            is_whole,
+            has_check,
         })
     }
 
@@ -116,6 +116,25 @@ impl Memory {
         start..start.saturating_add(self.of.memory_size().size())
     }
 
+    pub fn is_masked(&self) -> bool {
+        operand::mask(&self.of).is_some()
+    }
+
+    /// The parts of its `span` that are accessed: all of it, or each lane that its mask selects.
+    pub fn parts(&self, machine: &Machine<'_>, span: &Span) -> impl Iterator<Item = Span> + use<> {
+        let mask = operand::mask(&self.of).map(|mask| (mask.is_k(), machine.bytes(mask)));
+        let size = mask.map_or(span.len(), |_| self.of.memory_size().element_size());
+        let is_selected = move |lane: usize| match mask {
+            Some((true, bits)) => bits[lane / 8] >> (lane % 8) & 1 != 0,
+            Some((false, lanes)) => lanes[(lane + 1) * size - 1].cast_signed() < 0,
+            None => true,
+        };
+        let starts = span.clone().step_by(size).enumerate();
+        starts
+            .filter(move |&(lane, _)| is_selected(lane))
+            .map(move |(_, start)| start..start + size)
+    }
+
     pub fn is_in_frame(&self, machine: &Machine<'_>, span: &Span) -> bool {
         matches!(self.of.memory_base(), Register::RSP | Register::RBP)
             && span.start.wrapping_sub(machine.sp() - RED_ZONE as usize) < FRAME_BYTES
@@ -123,7 +142,7 @@ impl Memory {
 
     /// Whether the instruction's copy checks it. A kernel's own frames are left out.
     pub fn is_checked(&self, side: Side, machine: &Machine<'_>, span: &Span) -> bool {
-        self.is_whole && (side == Side::Host || !self.is_in_frame(machine, span))
+        self.has_check && (side == Side::Host || !self.is_in_frame(machine, span))
     }
 }
 
@@ -223,13 +242,6 @@ pub fn control(instruction: &Instruction) -> Option<Control> {
         _ if instruction.code() == Code::Retnq => Control::Return,
         _ => Control::Unknown,
     })
-}
-
-/// Adding zero or multiplying by one would pass a trial for a move.
-pub fn is_arithmetic(instruction: &Instruction) -> bool {
-    let name = format!("{:?}", instruction.mnemonic()).to_lowercase();
-    let stems = ["add", "sub", "mul", "div", "imul", "fm", "fnm", "padd", "psub", "pmul"];
-    stems.iter().any(|stem| name.trim_start_matches('v').starts_with(stem))
 }
 
 pub fn counts_vector_arguments(instruction: &Instruction) -> bool {

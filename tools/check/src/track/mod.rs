@@ -18,10 +18,11 @@ use rustc_hash::FxHashMap;
 use self::instruction::{Control, Memory, Stepped};
 pub use self::registers::{Machine, Registers, XSAVE_BYTES};
 use self::taint::{Holder, Taint, Taints};
-use crate::access::{Access, Frame, Side, Use};
+use crate::access::{Access, Frame, Side, Use, WIDEST};
 use crate::code::copies;
 use crate::ledger::{self, Bad, Origin};
 use crate::shadow::{self, Span};
+use crate::stack;
 
 /// After so many instructions that touch no bad bits, those that have been read are taken for dead.
 const IDLE: u64 = 200;
@@ -35,7 +36,22 @@ const LOOKAHEAD: usize = 32;
 const FRAME_BYTES: usize = 1 << 20;
 
 thread_local! {
-    static TRACKER: RefCell<Box<Tracker>> = RefCell::default();
+    /// It has no destructor, since the program's exit handlers run after those of its main thread.
+    static TRACKER: RefCell<Option<&'static mut Tracker>> = const { RefCell::new(None) };
+    static KEEPER: Keeper = const { Keeper };
+}
+
+/// Frees the tracker of a thread that ends, unless that is the main one.
+struct Keeper;
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        // SAFETY: neither call has preconditions.
+        if unsafe { libc::gettid() != libc::getpid() } {
+            // SAFETY: it came from a box, and is no longer anywhere else.
+            drop(TRACKER.take().map(|tracker| unsafe { Box::from_raw(tracker) }));
+        }
+    }
 }
 
 #[derive(Default)]
@@ -48,21 +64,29 @@ struct Tracker {
     /// that touched any.
     since_load: u64,
     idle: u64,
+    /// How many no load has yet been charged for.
+    unpaid: u64,
     /// How often it has stored what is likely to be used, since that load; and the last such value.
     stores: (u64, Option<Origin>),
     /// Whether the last instruction set the count of vector arguments for a variadic call.
     is_variadic: bool,
 }
 
+/// `None` in a signal handler that has interrupted the tracker.
 fn with<R>(work: impl FnOnce(&mut Tracker) -> R) -> Option<R> {
-    TRACKER.try_with(|tracker| Some(work(&mut *tracker.try_borrow_mut().ok()?))).ok()?
+    let new = || {
+        _ = KEEPER.try_with(|_| ());
+        Box::leak(Box::default())
+    };
+    stack::with_room(|| {
+        TRACKER.with(|tracker| Some(work(tracker.try_borrow_mut().ok()?.get_or_insert_with(new))))
+    })
 }
 
 /// Whether a value that the instruction at `pc` loads can be followed. A branch's is used at once.
-pub fn can_start(pc: usize) -> bool {
-    with(|tracker| tracker.instruction(pc))
-        .flatten()
-        .is_some_and(|first| matches!(first.control, Control::Next(_)))
+/// `None` if the tracker is busy.
+pub fn can_start(pc: usize) -> Option<bool> {
+    with(|tracker| tracker.instruction(pc).is_some_and(|it| matches!(it.control, Control::Next(_))))
 }
 
 /// Starts at such an instruction, and returns where the thread goes on.
@@ -96,6 +120,7 @@ impl Tracker {
     fn step(&mut self, machine: &mut Machine<'_>, mut at: &'static Stepped) -> usize {
         loop {
             (self.since_load, self.idle) = (self.since_load + 1, self.idle + 1);
+            self.unpaid += 1;
             if !self.taints.is_empty() && self.is_spent() {
                 return self.give_up(at);
             }
@@ -168,6 +193,7 @@ impl Tracker {
         match at.control {
             Control::Call => {
                 self.taints.set_frame(&(sp - 8..sp), None);
+                self.taints.begin_frame();
                 // SAFETY: the call would write this word.
                 unsafe { machine.push(at.original.next_ip() as usize) };
             }
@@ -186,6 +212,9 @@ impl Tracker {
     /// copy must run it.
     fn execute(&mut self, machine: &Machine<'_>, at: &Stepped) -> bool {
         self.is_variadic = at.counts_vector_arguments;
+        if at.writes(Holder::of(iced_x86::Register::RDI)) {
+            self.taints.ignore_results();
+        }
         let mut operand = None;
         if let Some(memory) = &at.memory {
             if let Some(origin) =
@@ -220,13 +249,21 @@ impl Tracker {
     ) -> Option<Taint> {
         let what = memory.reading?;
         if memory.is_checked(at.side, machine, span) && !shadow::allows(at.side, span) {
-            let access = access(machine, at, what, span.clone());
-            let loaded = ledger::with(|ledger| {
-                ledger.admit(&access);
-                ledger.load(&access, span, self.since_load)
-            });
-            if let Some(bad) = loaded.flatten() {
+            let mut loaded: Option<Bad> = None;
+            for part in memory.parts(machine, span).filter(|part| !shadow::allows(at.side, part)) {
+                let access = access(machine, at, what, part.clone());
+                let Some(Some(bad)) = ledger::with(|ledger| {
+                    ledger.admit(&access);
+                    ledger.load(&access, &part, std::mem::take(&mut self.unpaid))
+                }) else {
+                    continue;
+                };
+                let bits = &mut loaded.get_or_insert(Bad { bits: [0; WIDEST], ..bad }).bits;
+                bits[part.start - span.start..][..part.len()]
+                    .copy_from_slice(&bad.bits[..part.len()]);
                 (self.since_load, self.stores) = (0, (0, None));
+            }
+            if let Some(bad) = loaded {
                 return Some(Taint::new(bad, span.len()));
             }
         }
@@ -242,7 +279,9 @@ impl Tracker {
         stored: Option<(Taint, trial::Value)>,
     ) {
         if memory.is_checked(at.side, machine, span) {
-            admit(&access(machine, at, Use::Write, span.clone()));
+            memory
+                .parts(machine, span)
+                .for_each(|part| admit(&access(machine, at, Use::Write, part)));
         }
         let Some((taint, value)) = stored else {
             self.taints.set_frame(span, None);
@@ -276,7 +315,7 @@ impl Tracker {
 
     fn give_up(&mut self, at: &Stepped) -> usize {
         if let (MANY_STORES.., Some(origin)) = self.stores {
-            ledger::with(|ledger| ledger.confirm(&origin, None));
+            lose(&origin);
         }
         self.end(at, |_| true)
     }
@@ -284,8 +323,8 @@ impl Tracker {
     /// Lets the thread go on at full speed. What it has yet to read, in its frames and in the
     /// registers that are `live`, can be followed no further.
     fn end(&mut self, at: &Stepped, live: fn(Holder) -> bool) -> usize {
-        self.taints.unread(live).inspect(lose);
         // The host's code checks its own frames, so it finds what is marked there.
+        self.taints.unread(live, at.side == Side::Device).for_each(|origin| lose(&origin));
         for (span, bad) in self.taints.frame().filter(|_| at.side == Side::Host) {
             // SAFETY: it is a variable of a function that has not returned.
             let value = unsafe { shadow::memory(&span) };
@@ -315,7 +354,5 @@ fn used(origin: &Origin, machine: &Machine<'_>, at: &Stepped) {
 
 /// A bad value goes where it cannot be followed.
 fn lose(origin: &Origin) {
-    if origin.is_likely_used() {
-        ledger::with(|ledger| ledger.confirm(origin, None));
-    }
+    ledger::with(|ledger| ledger.presume(origin));
 }

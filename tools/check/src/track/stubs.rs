@@ -3,8 +3,8 @@
 use std::sync::{Mutex, PoisonError};
 
 use iced_x86::{
-    Code, Encoder, IcedError, Instruction, InstructionInfoFactory, MemoryOperand, Mnemonic, OpKind,
-    Register,
+    Code, CpuidFeature, Encoder, IcedError, Instruction, InstructionInfoFactory, MemoryOperand,
+    Mnemonic, OpKind, Register,
 };
 use rustc_hash::FxHashMap;
 
@@ -13,6 +13,7 @@ use super::taint::Holder;
 use super::trial::{MEMORY_SLOT, SLOTS};
 use crate::access::{RED_ZONE, WIDEST};
 use crate::code::copies::{self, Copied};
+use crate::code::operand;
 use crate::code::{self, trap};
 use crate::ledger;
 use crate::shadow::{self, Span};
@@ -85,7 +86,8 @@ fn prepare(
         memory,
         operands,
         trial,
-        is_arithmetic: instruction::is_arithmetic(&original),
+        is_arithmetic: operand::is_arithmetic(&original),
+        compares_lanes: operand::compares_lanes(&original),
         counts_vector_arguments,
     })
 }
@@ -118,10 +120,14 @@ fn can_be_tried(instruction: &Instruction, has_memory: bool, operands: &[Operand
             | Maskmovdqu
             | Vmaskmovdqu
     ) || reaches_memory && matches!(instruction.mnemonic(), Bt | Bts | Btr | Btc);
+    let is_x87 = instruction.cpuid_features().iter().any(|feature| {
+        matches!(feature, CpuidFeature::FPU | CpuidFeature::FPU287 | CpuidFeature::FPU387)
+    });
     operands.len() < SLOTS
         && operands.iter().all(is_data)
         && reaches_memory == has_memory
         && !(has_effects
+            || is_x87
             || instruction.is_string_instruction()
             || instruction.is_privileged()
             || instruction.is_ip_rel_memory_operand() && !has_memory)

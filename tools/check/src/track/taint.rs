@@ -43,13 +43,16 @@ pub struct Taint {
     pub width: usize,
     /// Whether nothing has read it yet. A compiler makes a value for a purpose, so it is to come.
     pub is_unread: bool,
-    /// Whether it may have been loaded early, for the arm of a branch that was not taken.
+    /// Whether it may have been loaded for nothing: for the arm of a branch that was not taken, or
+    /// for a function that ignores it.
     pub is_speculated: bool,
+    /// Whether a function has left it in a register for results.
+    pub is_result: bool,
 }
 
 impl Taint {
     pub fn new(bad: Bad, width: usize) -> Self {
-        Self { bad, width, is_unread: true, is_speculated: false }
+        Self { bad, width, is_unread: true, is_speculated: false, is_result: false }
     }
 
     pub fn touches(&self, bytes: Range<usize>) -> bool {
@@ -93,7 +96,7 @@ impl Taints {
     }
 
     pub fn has_unread(&self) -> bool {
-        self.unread(|_| true).is_some()
+        self.unread(|_| true, true).next().is_some()
     }
 
     pub fn get(&mut self, holder: Holder) -> Option<&mut Taint> {
@@ -153,6 +156,14 @@ impl Taints {
         has_room
     }
 
+    /// A checked function is called. It need not read an unwritten argument, which may then still be
+    /// in its register when that function calls a library.
+    pub fn begin_frame(&mut self) {
+        for (_, taint) in &mut self.registers {
+            taint.is_speculated |= taint.bad.origin.is_unwritten;
+        }
+    }
+
     /// A function has returned, and left the stack pointer at `sp`.
     pub fn end_frame(&mut self, sp: usize) {
         let is_dead =
@@ -161,7 +172,13 @@ impl Taints {
         // GCC may keep a value in any register across a call of its own, so none is dropped.
         for (holder, taint) in &mut self.registers {
             taint.is_unread &= holder.survives_calls() || holder.holds_results();
+            taint.is_result = holder.holds_results();
         }
+    }
+
+    /// Another call is being prepared, so a result that nothing has taken is not wanted.
+    pub fn ignore_results(&mut self) {
+        self.registers.iter_mut().for_each(|(_, taint)| taint.is_unread &= !taint.is_result);
     }
 
     /// A bad argument of a call. `vectors`: how many of those it has, if it is variadic.
@@ -188,19 +205,23 @@ impl Taints {
             .map(|taint| taint.bad.origin)
     }
 
-    /// A scalar or a result that is yet to be read, in a frame or a `live` register, and that is
-    /// likely to be used.
-    pub fn unread(&self, live: fn(Holder) -> bool) -> Option<Origin> {
-        let registers =
-            self.registers.iter().filter(|(holder, _)| *holder != Holder::Flags && live(*holder));
+    /// The scalars and results that are yet to be read: in `live` registers and, if asked, in frames.
+    pub fn unread(
+        &self,
+        live: fn(Holder) -> bool,
+        in_frames: bool,
+    ) -> impl Iterator<Item = Origin> {
+        let registers = self
+            .registers
+            .iter()
+            .filter(move |(holder, _)| *holder != Holder::Flags && live(*holder));
         let held = registers.map(|(_, taint)| (taint, taint.is_bad_scalar()));
-        let stored = self.frame.iter().map(|(piece, taint)| (taint, piece.len() <= 8));
+        let frames = self.frame.iter().filter(move |_| in_frames);
+        let stored = frames.map(|(piece, taint)| (taint, piece.len() <= 8));
         let is_due = |&(taint, is_scalar): &(&Taint, bool)| {
-            taint.is_unread
-                && taint.bad.origin.is_likely_used()
-                && (is_scalar || taint.bad.origin.is_computed)
+            taint.is_unread && (is_scalar || taint.bad.origin.is_computed)
         };
-        held.chain(stored).find(is_due).map(|(taint, _)| taint.bad.origin)
+        held.chain(stored).filter(is_due).map(|(taint, _)| taint.bad.origin)
     }
 
     pub fn frame(&self) -> impl Iterator<Item = (Span, Bad)> {

@@ -18,8 +18,9 @@ pub const SLOTS: usize = 8;
 pub const MEMORY_SLOT: usize = SLOTS - 1;
 
 /// What bad bytes are replaced by. The first two show whether they are only moved. With the others
-/// they are the extremes of signed and unsigned numbers, and two irregular ones.
-const PATTERNS: [u8; 6] = [0x00, 0xff, 0x7f, 0x80, 0x35, 0xca];
+/// they are the extremes of signed and unsigned numbers, and two irregular ones. Those change from
+/// slot to slot by the second number, so that two bad operands do not cancel.
+const PATTERNS: [(u8, u8); 6] = [(0, 0), (0xff, 0), (0x7f, 0), (0x80, 0), (0x15, 13), (0xea, 243)];
 
 pub type Value = [u8; WIDEST];
 
@@ -88,8 +89,10 @@ fn values(machine: &Machine<'_>, at: &Stepped, memory: Option<&(Option<Taint>, S
         }
     }
     if let (Some(operand), Some((_, span))) = (&at.memory, memory)
-        && (operand.reading.is_some()
-            || !operand.is_whole && [span.start, span.end - 1].into_iter().all(shadow::is_readable))
+        && match operand.is_masked() {
+            true => [span.start, span.end - 1].into_iter().all(shadow::is_readable),
+            false => operand.reading.is_some(),
+        }
     {
         // SAFETY: the instruction is about to read these bytes, or they have just been probed.
         slots.0[MEMORY_SLOT][..span.len()].copy_from_slice(unsafe { shadow::memory(span) });
@@ -118,19 +121,30 @@ fn differences(
     inputs: &Inputs,
 ) -> [Slots; 2] {
     let [mut changed, mut computed] = [Slots([[0; WIDEST]; SLOTS]); 2];
-    let outputs = PATTERNS.map(|pattern| {
+    let with = |pattern: &dyn Fn(u8) -> Value| {
         let mut slots = actual;
-        for (slot, taint) in
-            slots.0.iter_mut().zip(inputs).filter_map(|(slot, taint)| Some((slot, taint.as_ref()?)))
-        {
-            slot.iter_mut()
-                .zip(&taint.bad.bits)
-                .for_each(|(byte, bits)| *byte = *byte & !bits | pattern & bits);
+        for ((slot, taint), index) in slots.0.iter_mut().zip(inputs).zip(0..) {
+            let Some(taint) = taint else { continue };
+            for ((byte, bits), pattern) in slot.iter_mut().zip(&taint.bad.bits).zip(pattern(index))
+            {
+                *byte = *byte & !bits | pattern & bits;
+            }
         }
         run(code, slots)
+    };
+    let outputs = PATTERNS
+        .map(|(first, step)| with(&|slot| [first.wrapping_add(step.wrapping_mul(slot)); WIDEST]));
+    // A test of a range may pass only for the least or the greatest value of a signed lane.
+    let compared = at.compares_lanes.then(|| {
+        let size = at.original.memory_size().element_size().max(1);
+        let least = std::array::from_fn(|at| 0x80 * u8::from((at + 1).is_multiple_of(size)));
+        [
+            run(code, made_equal(actual, at, inputs)),
+            with(&|_| least),
+            with(&|_| least.map(|byte| !byte)),
+        ]
     });
-    let equal = compares_lanes(at).then(|| run(code, made_equal(actual, at, inputs)));
-    for output in outputs.iter().chain(&equal) {
+    for output in outputs.iter().chain(compared.iter().flatten()) {
         let bytes = output.0.as_flattened().iter().zip(real.0.as_flattened());
         changed
             .0
@@ -164,33 +178,6 @@ fn made_equal(mut slots: Slots, at: &Stepped, inputs: &Inputs) -> Slots {
         }
     }
     slots
-}
-
-fn compares_lanes(at: &Stepped) -> bool {
-    use Mnemonic::*;
-    matches!(
-        at.original.mnemonic(),
-        Pcmpeqb
-            | Pcmpeqw
-            | Pcmpeqd
-            | Pcmpeqq
-            | Vpcmpeqb
-            | Vpcmpeqw
-            | Vpcmpeqd
-            | Vpcmpeqq
-            | Vpcmpb
-            | Vpcmpw
-            | Vpcmpd
-            | Vpcmpq
-            | Cmpps
-            | Cmppd
-            | Cmpss
-            | Cmpsd
-            | Vcmpps
-            | Vcmppd
-            | Vcmpss
-            | Vcmpsd
-    )
 }
 
 /// Whether it sets the zero flag for one value of its operand, which no pattern is likely to be.
@@ -288,5 +275,11 @@ fn untried(at: &Stepped, source: Option<Taint>, taints: &mut Taints) -> Outcome 
             origin.map(|origin| Taint::new(Bad { bits, origin }, operand.written)),
         );
     }
-    Outcome { lost: origin.filter(|_| !is_followed), ..Outcome::default() }
+    // The x87 registers are not followed, and a load into one may be only a copy.
+    let lost = if at.original.mnemonic() == Mnemonic::Fld {
+        source.map(|it| it.bad.origin)
+    } else {
+        origin
+    };
+    Outcome { lost: lost.filter(|_| !is_followed), ..Outcome::default() }
 }
