@@ -215,6 +215,14 @@ fn tried(
         changed.0[index][0] |=
             instruction::ZERO as u8 * u8::from(source.is_some() && tests_equality(at));
     }
+    // A few patterns may leave some bit of a sum unchanged by chance. A bit-field is no number.
+    let has_whole_bytes =
+        |taint: &Taint| taint.bad.bits.iter().all(|bits| matches!(bits, 0 | 0xff));
+    if at.is_arithmetic && inputs.iter().flatten().all(has_whole_bytes) {
+        let flags = at.operands.iter().position(|operand| operand.holder == Holder::Flags);
+        let numbers = changed.0.iter_mut().enumerate().filter(|(index, _)| Some(*index) != flags);
+        numbers.flat_map(|(_, bits)| bits).for_each(|bits| *bits = u8::MAX * u8::from(*bits != 0));
+    }
     // Saving and restoring a register brings its value no nearer to a use.
     let is_saved = at.original.is_stack_instruction();
     let output = |index: usize, width: usize, is_flags: bool| {
