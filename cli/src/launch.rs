@@ -3,9 +3,10 @@
 use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
+use lighter_check::options;
 use lighter_tool_api::rank;
 
 use crate::library::{SHARED, SONAMES};
@@ -65,12 +66,20 @@ impl CommandLine {
         &self.words[0]
     }
 
-    /// Whether the executable itself holds a device image.
-    pub fn has_image(&self) -> bool {
-        which::which(self.name()).is_ok_and(|path| crate::program::has_image(&path))
+    /// The executable, if there is one. The default for `PATH` is that of `exec`.
+    pub fn find(&self) -> Option<PathBuf> {
+        let folders = std::env::var_os("PATH").unwrap_or("/bin:/usr/bin".into());
+        which::which_in(self.name(), Some(folders), std::env::current_dir().unwrap_or(".".into()))
+            .ok()
     }
 
-    /// The command that runs it on lighter. The outputs are emptied, unless one is an input.
+    /// All its words, for a report.
+    pub fn line(&self) -> String {
+        self.words.join(OsStr::new(" ")).to_string_lossy().into()
+    }
+
+    /// The command that runs it on lighter. If the executable exists the outputs are emptied, unless
+    /// one is an input.
     pub fn command(
         &self,
         settings: &[(&str, &str)],
@@ -84,14 +93,16 @@ impl CommandLine {
             // The program may change its folder, or start others elsewhere.
             command.env(variable, std::path::absolute(path)?);
         }
-        let mut words = self.words.clone();
         // If there is no such executable, `exec` says why.
-        if let Ok(path) = which::which(self.name()) {
-            vet(&path, &words)?;
-            words[0] = path.into();
+        if let Some(path) = self.find() {
+            vet(&path, &self.words)?;
+            let mut words = [&[path.into()], &self.words[1..]].concat();
+            words.extend(inputs.iter().map(|(_, path)| path.into()));
+            let file = |(variable, path): &(&str, &Path)| {
+                (rank::own_path(path), options::format_of(variable))
+            };
+            crate::outputs::prepare(&Vec::from_iter(outputs.iter().map(file)), &words)?;
         }
-        words.extend(inputs.iter().map(|(_, path)| path.into()));
-        crate::outputs::prepare(outputs.iter().map(|(_, path)| rank::own_path(path)), &words)?;
         redirect_loader(&mut command, &SHARED.folder()?.0);
         // SAFETY: the hook only makes a system call.
         unsafe {

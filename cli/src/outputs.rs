@@ -2,27 +2,38 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
+use lighter_check::Format;
 use lighter_os::output::Output;
 use rustix::fs::Access;
 
-/// Makes a file for each path and, if all may be written, empties them.
-pub fn prepare(paths: impl IntoIterator<Item = PathBuf>, command_line: &[OsString]) -> Result<()> {
+/// Makes a file for each path and, if all may be written, empties them. A file that has a format
+/// must hold nothing else.
+pub fn prepare(files: &[(PathBuf, Option<Format>)], command_line: &[OsString]) -> Result<()> {
+    let failed = |path: &Path| format!("cannot write {}", path.display());
     let mut outputs = Vec::<Output>::new();
-    for path in paths {
-        let failed = || format!("cannot write {}", path.display());
-        // A pipe is not opened: closing it would end its reader.
-        if is_stream(&path) {
-            rustix::fs::access(&path, Access::WRITE_OK).with_context(failed)?;
-            continue;
+    for (path, _) in files {
+        let output = open(path, command_line, &outputs).with_context(|| failed(path))?;
+        outputs.extend(output);
+    }
+    let plain = files.iter().filter(|(path, _)| !is_stream(path));
+    for ((path, format), output) in plain.zip(&outputs) {
+        if let Some(format) = format.filter(|_| output.replaceable().is_some()) {
+            fs::read(path).and_then(|old| format.recognize(&old)).with_context(|| failed(path))?;
         }
-        let output = Output::open(&path, command_line).with_context(failed)?;
-        let clashes = outputs.iter().any(|other| other.clashes_with(&output));
-        ensure!(!clashes, "{path:?} is named for two outputs");
-        outputs.push(output);
     }
     Ok(outputs.iter().try_for_each(Output::clear)?)
+}
+
+/// A pipe is not opened: closing it would end its reader.
+fn open(path: &Path, command_line: &[OsString], others: &[Output]) -> io::Result<Option<Output>> {
+    if is_stream(path) {
+        return Ok(rustix::fs::access(path, Access::WRITE_OK).map(|()| None)?);
+    }
+    let output = Output::open(path, command_line)?;
+    output.differs_from(others).map(|()| Some(output))
 }
 
 /// Whether it is a pipe or a device.

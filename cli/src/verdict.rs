@@ -1,6 +1,6 @@
 //! The options by which `check` and `merge` pass or fail a run, and tell CI about it.
 
-use std::ffi::OsString;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Error, Result};
@@ -49,7 +49,8 @@ impl Args {
         self.error_exitcode.unwrap_or_else(options::error_status)
     }
 
-    fn option(&self, format: Format) -> Option<&Path> {
+    /// The path that an option gives to a format.
+    pub fn option(&self, format: Format) -> Option<&Path> {
         match format {
             Format::Suppressions => self.write_suppressions.as_deref(),
             Format::Sarif => self.sarif.as_deref(),
@@ -73,8 +74,17 @@ impl Args {
     }
 }
 
-/// Adds a job's outcome to a file, unless that is one of the `inputs`.
-pub fn save(job: &Job, format: Format, path: &Path, inputs: &[OsString]) -> Result<()> {
-    let write = |output| Document::new(format, output).finish(&job.outcome());
-    Output::open(path, inputs).and_then(write).with_context(|| format!("cannot write {path:?}"))
+/// Adds a job's outcome to a file.
+pub fn add(job: &Job, format: Format, path: &Path) -> Result<()> {
+    write(format, path, |mut file| file.finish(&job.outcome()))
+}
+
+/// Makes a job's outcome the only one in a file.
+pub fn replace(job: &Job, format: Format, path: &Path) -> Result<()> {
+    write(format, path, |mut file| file.replace(&job.outcome()))
+}
+
+fn write(format: Format, path: &Path, work: impl FnOnce(Document) -> io::Result<()>) -> Result<()> {
+    let written = Output::open(path, &[]).and_then(|file| work(Document::new(format, file)));
+    written.with_context(|| format!("cannot write {path:?}"))
 }

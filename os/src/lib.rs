@@ -19,3 +19,4 @@ pub mod settings;
 pub mod spans;
 pub mod streams;
 pub mod threads;
+pub mod tracer;

@@ -71,9 +71,14 @@ impl Output {
         &self.path
     }
 
-    /// Whether both would write one plain file.
-    pub fn clashes_with(&self, other: &Self) -> bool {
-        self.replaceable && self.descriptor.id() == other.descriptor.id()
+    /// Refuses it if it is one plain file with any of the `others`.
+    pub fn differs_from<'a>(&self, others: impl IntoIterator<Item = &'a Self>) -> io::Result<()> {
+        let is_same =
+            |other: &Self| other.replaceable && other.descriptor.id() == self.descriptor.id();
+        match others.into_iter().any(is_same) {
+            true => Err(io::Error::other("it is named for two outputs")),
+            false => Ok(()),
+        }
     }
 
     /// The file, if it is this output's alone: no pipe or device, nor where stdout or stderr goes.

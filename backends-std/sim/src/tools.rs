@@ -96,8 +96,7 @@ pub fn order_threads() {
 
 /// Whether a debugger or a checker may read an image's symbols at any time.
 pub fn read_symbols() -> bool {
-    let is_traced = |status: String| !status.contains("TracerPid:\t0\n");
-    watch_the_heap() || std::fs::read_to_string("/proc/self/status").is_ok_and(is_traced)
+    watch_the_heap() || lighter_os::tracer::is_attached()
 }
 
 /// Whether `perf` has started the process. It sets this variable for its children.

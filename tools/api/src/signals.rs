@@ -119,7 +119,7 @@ fn catch(signal: i32) {
 extern "C" fn handle(signal: i32) {
     static RETRIES: AtomicU32 = AtomicU32::new(0);
     // The program's own handler may call the one that it replaced, and expects to go on.
-    if REQUESTS.contains(&signal) && !is_default(signal) {
+    if !FAULTS.contains(&signal) && !is_default(signal) {
         return;
     }
     // SAFETY: it has no preconditions.
@@ -128,7 +128,7 @@ extern "C" fn handle(signal: i32) {
     let writers = WRITERS.iter().rev().filter_map(OnceLock::get);
     for Writer { write, .. } in writers.filter(|writer| writer.signals.contains(&signal)) {
         while !write() && RETRIES.fetch_add(1, Relaxed) < MOST_RETRIES {
-            if REQUESTS.contains(&signal) {
+            if !FAULTS.contains(&signal) {
                 // SAFETY: the timer is this call's own.
                 watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
                 catch(signal);

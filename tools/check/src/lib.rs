@@ -33,9 +33,8 @@ use lighter_tool_api::tool::Tool;
 
 pub use self::report::formats::{Document, Format, Outcome};
 pub use self::report::merge::Job;
-pub use self::report::outputs::new_run;
 pub use self::report::render::Style;
-pub use self::report::roster::Author;
+pub use self::report::roster::{Author, emptied_now};
 pub use self::report::summary::unchecked_report;
 pub use self::report::suppressions::Suppressions;
 
@@ -46,6 +45,7 @@ static ON: LazyLock<bool> = LazyLock::new(|| {
     let Some(format) = settings::form(options::FORM) else { return false };
     log::keep_stderr();
     if let Err(why) = prepare(format) {
+        ledger::with(|ledger| ledger.reports.refuse(&why));
         refusal::refuse(format_args!("cannot check this program: {why}"));
     }
     true

@@ -93,10 +93,9 @@ fn outputs() -> [Option<Output>; 3] {
     };
     let trace = named(variable::TRACE).or_else(|| named(LLVMS_TRACE));
     let all = [named(variable::OUTPUT), trace, named(variable::HTML)];
-    for (variable, output) in all.iter().flatten() {
-        if all.iter().flatten().filter(|(_, other)| other.clashes_with(output)).count() > 1 {
-            refuse(output.path(), variable, &io::Error::other("it is named for two outputs"));
-        }
+    for (at, (variable, output)) in all.iter().flatten().enumerate() {
+        let others = all.iter().flatten().skip(at + 1).map(|(_, other)| other);
+        output.differs_from(others).unwrap_or_else(|error| refuse(output.path(), variable, &error));
     }
     all.map(|named| {
         let (variable, output) = named?;

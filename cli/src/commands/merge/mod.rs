@@ -52,15 +52,24 @@ struct Kind {
 }
 
 pub fn main(args: &Args) -> Result<()> {
+    let inputs = read(&args.files).inspect_err(|error| checks::save_failure(args, error))?;
+    if inputs.checks.is_empty() {
+        merge_profiles(args, inputs)
+    } else {
+        checks::merge(args, &inputs)
+    }
+}
+
+/// The reports, which are all of one kind.
+fn read(files: &[PathBuf]) -> Result<Inputs<'_>> {
     let mut inputs = Inputs::default();
-    for path in &args.files {
+    for path in files {
         inputs.read(path).with_context(|| format!("cannot read {path:?}"))?;
     }
     match (inputs.sources.is_empty(), inputs.checks.is_empty()) {
-        (true, true) => bail!("there is no report to merge: {}", is_empty(&args.files[0])),
+        (true, true) => bail!("there is no report to merge: {}", is_empty(&files[0])),
         (false, false) => bail!("profiles and checks cannot be merged with each other"),
-        (false, true) => merge_profiles(args, inputs),
-        (true, false) => checks::merge(args, &inputs),
+        _ => Ok(inputs),
     }
 }
 

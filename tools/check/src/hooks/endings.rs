@@ -2,7 +2,6 @@
 
 use std::arch::naked_asm;
 use std::ffi::{c_char, c_int};
-use std::io::{Error, ErrorKind, Read, Write};
 use std::sync::OnceLock;
 
 use lighter_tool_api::tool::Ending;
@@ -24,8 +23,8 @@ pub fn ending(name: &[u8]) -> Option<*const ()> {
         b"execl" => execl as _,
         b"execle" => execle as _,
         b"execlp" => execlp as _,
+        b"daemon" => daemon as _,
         b"MPI_Abort" | b"PMPI_Abort" if find_mpi_abort() => mpi_abort as _,
-        b"pthread_create" => super::threads::pthread_create as _,
         _ => return None,
     })
 }
@@ -58,52 +57,14 @@ unsafe extern "C" fn mpi_abort(communicator: usize, status: c_int) -> c_int {
     unsafe { abort(communicator, final_status(Ending::Abort, status)) }
 }
 
-/// Concludes the check before `exec` replaces the process.
-fn replace_process(exec: impl Fn() -> c_int) -> c_int {
-    let own = ledger::with(|ledger| {
-        ledger.reports.is_of_this_process().then(|| ledger.reports.exit_status())
-    });
-    match own.flatten() {
-        None => exec(),
-        Some(Some(status)) => exec_in_child(exec, status),
-        Some(None) => {
-            ledger::with(|ledger| ledger.reports.conclude_for_exec());
-            let failure = exec();
-            ledger::with(|ledger| ledger.reports.resume());
-            failure
-        }
+/// Concludes the check before a call that returns to this process only if it fails.
+fn replace_process(call: impl Fn() -> c_int) -> c_int {
+    if ledger::with(|ledger| ledger.reports.conclude_for_exec()) != Some(true) {
+        return call();
     }
-}
-
-/// The new program's status would hide the findings. So it runs as a child, and when it has ended
-/// this process exits with `status`. Like `exec`, this returns only a failure.
-fn exec_in_child(exec: impl Fn() -> c_int, status: c_int) -> c_int {
-    let Ok((mut reader, mut writer)) = std::io::pipe() else { exit_at_once(status) };
-    // SAFETY: the child makes only system calls, so it needs none of the handlers of `fork`.
-    let child = unsafe { libc::syscall(libc::SYS_fork) } as libc::pid_t;
-    if child == 0 {
-        exec();
-        _ = writer.write_all(&Error::last_os_error().raw_os_error().unwrap_or(0).to_ne_bytes());
-        // SAFETY: it has no preconditions.
-        unsafe { libc::_exit(127) }
-    }
-    drop(writer);
-    // A successful `exec` closes the pipe.
-    let mut errno = [0; size_of::<c_int>()];
-    if reader.read_exact(&mut errno).is_ok() {
-        wait_for(child);
-        ledger::set_errno(c_int::from_ne_bytes(errno));
-        return -1;
-    }
-    ledger::with(|ledger| ledger.reports.conclude_for_exec());
-    wait_for(child);
-    exit_at_once(status)
-}
-
-fn wait_for(child: libc::pid_t) {
-    // SAFETY: the place for the status is optional.
-    let wait = || unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
-    while child > 0 && wait() < 0 && Error::last_os_error().kind() == ErrorKind::Interrupted {}
+    let result = call();
+    ledger::with(|ledger| ledger.reports.resume());
+    result
 }
 
 macro_rules! execs {
@@ -121,6 +82,7 @@ execs! {
     execve(path: Path, words: List, environment: List);
     execvpe(path: Path, words: List, environment: List);
     fexecve(file: c_int, words: List, environment: List);
+    daemon(keeps_folder: c_int, keeps_streams: c_int);
 }
 
 /// The list of `execle` has the environment after its null pointer.

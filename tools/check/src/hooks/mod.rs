@@ -54,7 +54,7 @@ fn hook(name: &[u8], role: Role) -> Option<*const ()> {
     let host_mover = || mover::<{ Side::Host as u8 }>(name);
     match role {
         _ if role != Role::Image
-            && let Some(hook) = endings::ending(name) =>
+            && let Some(hook) = endings::ending(name).or_else(|| threads::hook(name)) =>
         {
             Some(hook)
         }

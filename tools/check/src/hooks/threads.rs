@@ -7,7 +7,11 @@ use lighter_tool_api::signals::SpareStack;
 
 pub type Routine = unsafe extern "C" fn(*mut c_void) -> *mut c_void;
 
-pub unsafe extern "C" fn pthread_create(
+pub fn hook(name: &[u8]) -> Option<*const ()> {
+    (name == b"pthread_create").then_some(pthread_create as _)
+}
+
+unsafe extern "C" fn pthread_create(
     thread: *mut libc::pthread_t,
     attributes: *const libc::pthread_attr_t,
     routine: Routine,

@@ -2,6 +2,7 @@
 
 use std::sync::Once;
 
+use libc::{SIGALRM, SIGPIPE, SIGQUIT, SIGUSR1, SIGUSR2};
 use lighter_os::settings::Form;
 use lighter_os::streams;
 use lighter_tool_api::tool::Ending;
@@ -17,8 +18,17 @@ const ALWAYS_SAVED: usize = 64;
 impl Reports {
     /// Opens the files. Until the run is concluded, they say that it died.
     pub fn begin(&mut self, form: Form) -> Result<(), String> {
-        (self.outputs, self.process) = (Outputs::open(form)?, std::process::id());
+        (self.outputs, self.process) = (Outputs::new(form), std::process::id());
+        self.outputs.open()?;
         self.save()
+    }
+
+    /// Leaves in the files why this process is not going to run.
+    pub fn refuse(&mut self, why: &str) {
+        self.no_device(why);
+        let mut outputs = std::mem::take(&mut self.outputs);
+        let outcome = self.run(&outputs, false).outcome();
+        outputs.close(&outcome);
     }
 
     fn save(&mut self) -> Result<(), String> {
@@ -30,6 +40,7 @@ impl Reports {
 
     /// Takes a new finding, of the directive `step`.
     pub(super) fn announce(&mut self, mut finding: Finding, step: Step) {
+        debug_assert!(super::suppressions::CLASSES.contains(&&*finding.class));
         finding.function = self.function_of(step);
         finding.directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
         finding.suppressed = self.outputs.suppressions.accept(&finding);
@@ -51,28 +62,34 @@ impl Reports {
 
     /// Writes the summary, once.
     pub fn conclude(&mut self, ending: Ending) {
-        self.write_last(ending == Ending::Abort, false);
+        self.write_last(ending == Ending::Abort);
     }
 
-    /// The same before an `exec`. A program that only starts itself again has nothing to say.
-    pub fn conclude_for_exec(&mut self) {
-        self.write_last(false, true);
+    /// The same before an `exec`. False if the run is not this process's to conclude.
+    pub fn conclude_for_exec(&mut self) -> bool {
+        let is_open = self.is_of_this_process() && !self.ended;
+        if is_open {
+            self.outputs.set_replaced(true);
+            self.write_last(false);
+        }
+        is_open
     }
 
-    /// Takes the conclusion back, since the `exec` has failed.
+    /// Takes the conclusion back, since the `exec` has failed or this is the daemon.
     pub fn resume(&mut self) {
         self.ended = false;
+        self.outputs.set_replaced(false);
         if self.has_report() {
             _ = self.save();
         }
     }
 
-    fn write_last(&mut self, died: bool, is_quiet: bool) {
+    fn write_last(&mut self, died: bool) {
         if std::mem::replace(&mut self.ended, true) || !self.has_report() {
             return;
         }
         let mut outputs = std::mem::take(&mut self.outputs);
-        outputs.finish(self.run(&outputs, died), is_quiet);
+        outputs.finish(self.run(&outputs, died));
         self.outputs = outputs;
     }
 
@@ -81,16 +98,17 @@ impl Reports {
     }
 
     /// False in the child of a `vfork`, which shares its parent's memory.
-    pub fn is_of_this_process(&self) -> bool {
+    fn is_of_this_process(&self) -> bool {
         self.process == std::process::id()
     }
 
     /// The status that takes the place of the program's own, if the check has failed.
     pub fn exit_status(&self) -> Option<i32> {
-        match self.findings.iter().any(Finding::fails) {
-            true => Some(self.outputs.error_status.into()).filter(|&status| status != 0),
-            false => self.obstacle().filter(|_| !self.is_child).map(|_| refusal::STATUS.into()),
-        }
+        let has_errors = self.findings.iter().any(Finding::fails);
+        let is_refused = self.outputs.has_failed || self.obstacle().is_some() && !self.is_child;
+        let after_errors =
+            Some(self.outputs.error_status).filter(|&status| has_errors && status != 0);
+        after_errors.or(is_refused.then_some(refusal::STATUS)).map(Into::into)
     }
 
     /// Concludes a run that skips its exit handlers.
@@ -105,13 +123,13 @@ impl Reports {
     /// Ends a run that cannot go on after an error, even one that is suppressed.
     pub fn stop(&mut self) -> ! {
         streams::flush_before_end();
-        self.conclude(if self.findings.iter().any(Finding::fails) {
-            Ending::Exit
-        } else {
-            Ending::Abort
-        });
+        let (ending, own) = match self.findings.iter().any(Finding::fails) {
+            true => (Ending::Exit, 0),
+            false => (Ending::Abort, options::FAILED),
+        };
+        self.conclude(ending);
         // SAFETY: it has no preconditions.
-        unsafe { libc::_exit(self.exit_status().unwrap_or(options::FAILED.into())) }
+        unsafe { libc::_exit(self.exit_status().unwrap_or(own.into())) }
     }
 }
 
@@ -119,7 +137,10 @@ impl Reports {
 fn catch_signals() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        signals::install::<Reports>(signals::FAULTS.into_iter().chain(signals::REQUESTS))
+        let others = [SIGALRM, SIGPIPE, SIGQUIT, SIGUSR1, SIGUSR2];
+        signals::install::<Reports>(
+            signals::FAULTS.into_iter().chain(signals::REQUESTS).chain(others),
+        )
     });
 }
 

@@ -8,7 +8,8 @@ mod kernels;
 mod lifetimes;
 pub mod merge;
 mod miscompiled;
-pub mod outputs;
+mod outputs;
+mod paths;
 pub mod render;
 pub mod roster;
 mod schema;
@@ -80,7 +81,6 @@ type Class = &'static str;
 /// What tells findings apart.
 pub type Key = (Class, Step, NameId);
 
-/// The one class that does not fail a run.
 const LEAKED: Class = "mapping-leaked";
 
 /// What is known of a step.

@@ -3,7 +3,6 @@
 use std::ffi::OsString;
 use std::fmt::Display;
 use std::path::Path;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use lighter_os::output::Output;
 use lighter_os::settings::Form;
@@ -12,6 +11,7 @@ use lighter_tool_api::rank;
 
 use super::formats::{Document, Format, Outcome};
 use super::render::{self, Style};
+use super::roster::now;
 use super::schema::{Finding, Process, Run};
 use super::summary::rank_label;
 use super::suppressions::Suppressions;
@@ -28,39 +28,52 @@ pub struct Outputs {
     /// That file, if the report is text. Several processes may share it.
     text: Option<Output>,
     documents: Vec<Document>,
+    journals: Vec<Document>,
+    /// Whether the last outcome is missing from one of the documents.
+    pub has_failed: bool,
     /// Whether `lighter check` is waiting for a script, and speaks for all its processes.
     in_script: bool,
     process: Process,
 }
 
 impl Outputs {
-    pub fn open(form: Form) -> Result<Self, String> {
-        let source = path_in(options::SUPPRESSIONS);
-        let suppressions =
-            source.as_deref().map(Suppressions::read).transpose()?.unwrap_or_default();
-        let inputs: Vec<_> = std::env::args_os().chain(source.map(Into::into)).collect();
-        let mut files = open_files(&inputs)?;
-        let has_file = files.iter().any(|(format, _)| *format == Format::Json);
-        let text = (has_file && form == Form::Text).then(|| files.remove(0).1);
-        // On another machine, or after the script has ended, there is no journal.
-        let journal = path_in(options::JOURNAL).filter(|path| path.is_file());
-        let journal = journal.and_then(|path| Output::open(&path, &[]).ok());
-        let in_script = journal.is_some();
-        files.extend(journal.map(|journal| (Format::Json, journal)));
-        Ok(Self {
-            suppressions,
+    /// Opens the journals, so that they can be told if [`Self::open`] fails.
+    pub fn new(form: Form) -> Self {
+        let open = |path: &_| Some(Document::new(Format::Json, Output::open(path, &[]).ok()?));
+        let journals =
+            Vec::from_iter(options::journals().iter().map(AsRef::as_ref).filter_map(open));
+        let parent = std::os::unix::process::parent_id().to_string();
+        Self {
             error_status: options::error_status(),
             form,
-            style: if has_file { Style::Plain } else { Style::of(&std::io::stderr()) },
-            has_file,
-            text,
-            documents: files
-                .into_iter()
-                .map(|(format, file)| Document::new(format, file))
-                .collect(),
-            in_script,
-            process: this_process(),
-        })
+            style: Style::of(&std::io::stderr()),
+            in_script: !journals.is_empty() && settings::text(options::PARENT) != Some(parent),
+            journals,
+            process: Process::described_by(path_in),
+            ..Self::default()
+        }
+    }
+
+    /// Opens the files that the variables name.
+    pub fn open(&mut self) -> Result<(), String> {
+        let source = path_in(options::SUPPRESSIONS);
+        let inputs: Vec<_> = std::env::args_os().chain(source.clone().map(Into::into)).collect();
+        let mut files = open_files(&inputs)?;
+        self.has_file = files.iter().any(|(format, _)| *format == Format::Json);
+        if self.has_file {
+            self.style = Style::Plain;
+            self.text = (self.form == Form::Text).then(|| files.remove(0).1);
+        }
+        self.documents =
+            files.into_iter().map(|(format, file)| Document::new(format, file)).collect();
+        self.suppressions =
+            source.as_deref().map(Suppressions::read).transpose()?.unwrap_or_default();
+        Ok(())
+    }
+
+    /// Notes whether the process goes on as another program.
+    pub fn set_replaced(&mut self, replaced: bool) {
+        self.process.replaced = replaced;
     }
 
     pub fn process(&self) -> Process {
@@ -86,33 +99,39 @@ impl Outputs {
         let update = |file: &mut Document| {
             file.update(outcome).err().map(|error| cannot_write(file.path(), error))
         };
-        Vec::from_iter(self.documents.iter_mut().filter_map(update))
+        Vec::from_iter(self.documents.iter_mut().chain(&mut self.journals).filter_map(update))
             .into_iter()
             .next()
             .map_or(Ok(()), Err)
     }
 
-    /// Writes the last report. With `is_quiet`, only files get it.
-    pub fn finish(&mut self, mut run: Run<Vec<&Finding>>, is_quiet: bool) {
-        let (outcome, mut has_failed) = (run.outcome(), false);
-        for file in &mut self.documents {
-            if let Err(error) = file.finish(&outcome) {
-                log::warning(cannot_write(file.path(), error));
-                has_failed = true;
-            }
-        }
+    /// Writes the last outcome to the files, and returns the errors.
+    pub fn close(&mut self, outcome: &Outcome<'_>) -> Vec<String> {
+        let finish = |file: &mut Document| {
+            file.finish(outcome).err().map(|error| cannot_write(file.path(), error))
+        };
+        let mut errors = Vec::from_iter(self.documents.iter_mut().filter_map(finish));
+        self.has_failed = !errors.is_empty();
+        errors.extend(self.journals.iter_mut().filter_map(finish));
+        errors
+    }
+
+    /// Writes the last report. A program that only starts another has nothing to say.
+    pub fn finish(&mut self, mut run: Run<Vec<&Finding>>) {
+        let outcome = run.outcome();
+        self.close(&outcome).into_iter().for_each(log::warning);
         if self.in_script {
             run.unused_suppressions.clear();
         }
         let is_blank =
             run.idle && !run.died && run.nothing_checked.is_none() && outcome.findings.is_empty();
-        if is_blank && (is_quiet || self.in_script) {
+        if is_blank && (self.process.replaced || self.in_script) {
             return;
         }
         let summary = run.summary();
         match self.form {
             Form::Text => self.write(&summary),
-            Form::Json if !self.has_file || has_failed => log::write(&outcome.json),
+            Form::Json if !self.has_file || self.has_failed => log::write(&outcome.json),
             Form::Json => {}
         }
         if self.has_file {
@@ -121,19 +140,20 @@ impl Outputs {
     }
 
     pub fn forked(&mut self) {
-        self.documents.iter_mut().for_each(Document::disown);
+        self.documents.iter_mut().chain(&mut self.journals).for_each(Document::disown);
     }
 }
 
 /// This rank's file for each variable that is set; the report's first.
 fn open_files(inputs: &[OsString]) -> Result<Vec<(Format, Output)>, String> {
     let mut files = Vec::<(Format, Output)>::new();
-    for (variable, format) in [(options::OUTPUT, Format::Json)].into_iter().chain(options::FILES) {
-        let Some(path) = path_in(variable).map(|path| rank::own_path(&path)) else { continue };
-        let file = Output::open(&path, inputs).map_err(|error| cannot_write(&path, error))?;
-        if files.iter().any(|(_, other)| other.clashes_with(&file)) {
-            return Err(cannot_write(&path, "it is named for two outputs"));
-        }
+    let report = (Format::Json, path_in(options::OUTPUT).map(|path| rank::own_path(&path)));
+    let others = options::FILES.map(|(variable, format)| (format, options::file_in(variable)));
+    for (format, path) in [report].into_iter().chain(others) {
+        let Some(path) = path else { continue };
+        let failed = |error| cannot_write(&path, error);
+        let file = Output::open(&path, inputs).map_err(failed)?;
+        file.differs_from(files.iter().map(|(_, other)| other)).map_err(failed)?;
         files.push((format, file));
     }
     Ok(files)
@@ -141,25 +161,4 @@ fn open_files(inputs: &[OsString]) -> Result<Vec<(Format, Output)>, String> {
 
 fn cannot_write(path: &Path, why: impl Display) -> String {
     format!("cannot write {}: {why}", path.display())
-}
-
-pub fn this_process() -> Process {
-    Process {
-        command: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
-        run: settings::text(options::RUN).unwrap_or_else(new_run),
-        job: rank::job(),
-        job_size: rank::job_size(),
-        started: now(),
-        written: now(),
-    }
-}
-
-/// A name that no other run has.
-pub fn new_run() -> String {
-    format!("{}-{}", now(), std::process::id())
-}
-
-/// In microseconds, which a JSON reader's doubles hold exactly.
-fn now() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as u64)
 }

@@ -1,10 +1,47 @@
 //! Which reports belong to a job: none that an earlier run left, and one from every rank.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
+use lighter_tool_api::rank;
 use serde::Deserialize;
 
-use super::schema::Process;
+use super::schema::{Emptied, Process};
+use crate::options;
+
+/// The value of [`options::EMPTIED`] for a file that has just been emptied.
+pub fn emptied_now(path: &Path) -> String {
+    format!("{} {}", now(), path.display())
+}
+
+/// In microseconds, which a JSON reader's doubles hold exactly.
+pub(super) fn now() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_micros() as u64)
+}
+
+impl Process {
+    /// The one whose environment `variable` reads.
+    pub(super) fn described_by(variable: impl Fn(&str) -> Option<PathBuf>) -> Self {
+        let emptied = || {
+            let (output, note) = (variable(options::OUTPUT)?, variable(options::EMPTIED)?);
+            let note = note.to_string_lossy();
+            let (at, path) = note.split_once(' ')?;
+            let for_all_ranks = output.to_string_lossy() == path;
+            // A script may have named another file since.
+            (for_all_ranks || rank::own_path(&output).to_string_lossy() == path)
+                .then_some(Emptied { at: at.parse().ok()?, for_all_ranks })
+        };
+        Self {
+            command: std::env::args_os().map(|word| word.to_string_lossy().into()).collect(),
+            emptied: emptied(),
+            replaced: false,
+            job: rank::job(),
+            job_size: rank::job_size(),
+            written: now(),
+        }
+    }
+}
 
 /// Whose a report is.
 #[derive(Deserialize)]
@@ -15,24 +52,21 @@ pub struct Author {
 }
 
 impl Author {
-    /// Whether a later run has reported under the same file name. `all` are the authors in that
-    /// file and in those of the other ranks.
+    /// Whether it is a rank's, and a later job has started afresh under the same `-o` without
+    /// emptying that rank's file. `all` are the authors in the files of that name.
     pub fn is_superseded(&self, all: &[&Self]) -> bool {
-        let dated = || all.iter().filter_map(|other| Some((other.rank, other.process.as_ref()?)));
-        let Some((last_rank, last)) = dated().max_by_key(|(_, other)| other.started) else {
+        let processes = all.iter().filter_map(|other| other.process.as_ref());
+        let fresh = processes.filter_map(|other| Some((other.emptied?, other)));
+        let latest = fresh.max_by_key(|(emptied, _)| emptied.at);
+        let (Some(_), Some(own), Some((emptied, last))) = (self.rank, &self.process, latest) else {
             return false;
         };
-        let Some(own) = &self.process else {
-            return self.rank.is_some() && dated().any(|(rank, _)| rank == self.rank);
+        // One rank of a job may end before another starts.
+        let is_other_job = match emptied.for_all_ranks {
+            true => own.emptied != Some(emptied),
+            false => (&own.job, own.job_size) != (&last.job, last.job_size),
         };
-        let is_other_job = (self.rank.is_some(), &own.job, own.job_size)
-            != (last_rank.is_some(), &last.job, last.job_size);
-        // The tests of a suite may share a file, and each has a command of its own.
-        let repeats = |(rank, other): (Option<u32>, &Process)| {
-            let is_later = other.run != own.run && other.started > own.written;
-            is_later && rank == self.rank && (rank.is_some() || other.command == own.command)
-        };
-        own.run != last.run && (is_other_job || dated().any(repeats))
+        is_other_job && own.written < emptied.at
     }
 }
 

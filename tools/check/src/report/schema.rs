@@ -41,14 +41,25 @@ pub struct Run<F> {
 #[derive(Clone, Default, Deserialize, Serialize)]
 pub struct Process {
     pub command: Vec<String>,
-    /// It is shared by the processes that one `lighter check` starts.
-    pub run: String,
+    /// Set if the report's file was named by `-o`.
+    pub emptied: Option<Emptied>,
+    /// Whether it went on as another program, or as a daemon.
+    #[serde(default)]
+    pub replaced: bool,
     /// The launcher's name for the job, and its number of ranks.
     pub job: Option<String>,
     pub job_size: Option<u32>,
-    /// When the process started and when it wrote this, in microseconds since 1970.
-    pub started: u64,
+    /// When it wrote this, in microseconds since 1970.
     pub written: u64,
+}
+
+/// How `lighter check -o` has started a file afresh.
+#[derive(Clone, Copy, PartialEq, Deserialize, Serialize)]
+pub struct Emptied {
+    /// In microseconds since 1970.
+    pub at: u64,
+    /// Whether the command stood for all ranks, and not for one.
+    pub for_all_ranks: bool,
 }
 
 #[derive(Clone, Default, Deserialize, Serialize)]

@@ -1,11 +1,13 @@
 //! The report of one process: its JSON, and the lines that end its text.
 
+use std::process::Command;
+
 use lighter_os::log::count;
 use lighter_tool_api::rank;
 
 use super::formats::Outcome;
-use super::outputs::{self, Outputs};
-use super::schema::{Finding, Run, VERSION};
+use super::outputs::Outputs;
+use super::schema::{Finding, Process, Run, VERSION};
 use super::{Reports, render, unwatched};
 
 pub const IDLE: &str = "warning: no construct ran on a device, so this run shows nothing";
@@ -107,9 +109,12 @@ fn lacks_lines(finding: &Finding) -> bool {
 }
 
 /// The report, as JSON or as text, of a command in which no process could be checked.
-pub fn unchecked_report(why: &str, as_json: bool) -> String {
+pub fn unchecked_report(command: &Command, why: &str, as_json: bool) -> String {
+    let variable = |name: &str| Some(command.get_envs().find(|(key, _)| *key == name)?.1?.into());
     let reports = Reports { no_device: Some(why.into()), ..Reports::default() };
-    let run =
-        Run { process: Some(outputs::this_process()), ..reports.run(&reports.outputs, false) };
+    let run = Run {
+        process: Some(Process::described_by(variable)),
+        ..reports.run(&reports.outputs, false)
+    };
     if as_json { run.outcome().json } else { run.summary() }
 }

@@ -10,18 +10,12 @@ mod symbol_file;
 use std::ffi::{c_int, c_void};
 use std::sync::LazyLock;
 
-use lighter_os::settings;
-
 pub use self::jit::Announcement;
 pub use self::stops::stops;
 
 /// Whether a debugger is attached at the start, or the user says that one will be.
 pub fn is_expected() -> bool {
-    static EXPECTED: LazyLock<bool> = LazyLock::new(|| {
-        let is_traced = |status: String| !status.contains("TracerPid:\t0\n");
-        settings::flag("LIGHTER_CHECK_DEBUGGER")
-            .unwrap_or_else(|| std::fs::read_to_string("/proc/self/status").is_ok_and(is_traced))
-    });
+    static EXPECTED: LazyLock<bool> = LazyLock::new(crate::options::expects_debugger);
     *EXPECTED
 }
 

@@ -10,7 +10,7 @@ use std::path::Path;
 use lighter_os::output::Output;
 
 use super::schema::Finding;
-use super::suppressions;
+use super::suppressions::{self, Suppressions};
 
 /// What a file holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,6 +26,7 @@ pub enum Format {
 }
 
 /// The result of checking a process or a job.
+#[derive(Default)]
 pub struct Outcome<'a> {
     /// What was checked.
     pub(super) name: String,
@@ -71,6 +72,14 @@ impl Document {
         self.output.write(self.format.amend("", &mut String::new(), outcome)?.as_bytes())
     }
 
+    /// Writes the last outcome in place of those of all other processes. Their suppressions stay.
+    pub fn replace(&mut self, outcome: &Outcome<'_>) -> io::Result<()> {
+        if self.format != Format::Suppressions {
+            self.output.clear()?;
+        }
+        self.finish(outcome)
+    }
+
     /// Leaves what has been written as it is: it is the parent's.
     pub(super) fn disown(&mut self) {
         self.own.clear();
@@ -78,12 +87,20 @@ impl Document {
 }
 
 impl Format {
+    /// Refuses a file that holds something else, such as a source file that was named by mistake.
+    pub fn recognize(self, bytes: &[u8]) -> io::Result<()> {
+        self.amend(&suppressions::decode(bytes), &mut String::new(), &Outcome::default()).map(drop)
+    }
+
     /// The text `old` with the outcome in place of the part `own`, which is updated.
     fn amend(self, old: &str, own: &mut String, outcome: &Outcome<'_>) -> io::Result<String> {
         let foreign = |what| io::Error::other(format!("it holds something other than {what}"));
         match self {
             Self::Json => Ok(replace_part(old, own, outcome.json.clone())),
-            Self::Suppressions => Ok(add_entries(old, outcome)),
+            Self::Suppressions => match Suppressions::parse(old, "") {
+                Ok(_) => Ok(add_entries(old, outcome)),
+                Err(_) => Err(foreign("suppressions")),
+            },
             Self::Sarif => {
                 sarif::amend(old, own, outcome).ok_or_else(|| foreign("lighter's SARIF"))
             }

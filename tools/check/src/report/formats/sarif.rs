@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Outcome;
 use crate::report::schema::{Finding, Place};
-use crate::report::suppressions;
+use crate::report::{paths, suppressions};
 
 const SCHEMA: &str =
     "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json";
@@ -124,11 +124,9 @@ fn location(finding: &Finding, place: &Place) -> Value {
 /// A path from the top of the Git work tree, which is what code hosts expect, or else from the
 /// folder in which the program ran.
 fn uri(path: &Path, directory: &Path) -> String {
-    let path = path.canonicalize().unwrap_or_else(|_| path.into());
-    let top = path.ancestors().filter(|folder| folder.join(".git").exists());
-    // The sources of a submodule belong to the tree in which the program ran.
-    let top = top.clone().find(|top| directory.starts_with(top)).or(top.clone().next());
-    let path = path.strip_prefix(top.unwrap_or(directory)).unwrap_or(&path);
+    let path = paths::resolved(path);
+    let path =
+        path.strip_prefix(paths::work_tree(&path, directory).unwrap_or(directory)).unwrap_or(&path);
     let scheme = if path.is_absolute() { "file://" } else { "" };
     format!("{scheme}{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED_IN_URIS))
 }

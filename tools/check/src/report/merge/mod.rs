@@ -4,17 +4,22 @@ mod output;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use lighter_tool_api::rank;
 use serde::de::Error;
 use serde_json::{Map, Value};
 
 use super::roster::Roster;
 use super::schema::{Finding, Place, Run, Unwatched, VERSION};
-use super::summary;
 use super::suppressions::Suppressions;
+use super::{paths, summary};
 
 /// The merged reports.
 #[derive(Default)]
 pub struct Job {
+    /// The command line of a job that has one.
+    name: Option<String>,
+    /// Whether it is only what one rank has run, so that the other ranks are not missed.
+    is_one_rank: bool,
     suppressions: Suppressions,
     kernel_runs: u64,
     reports: u32,
@@ -29,6 +34,9 @@ pub struct Job {
     unchecked: BTreeMap<String, BTreeSet<u32>>,
     /// How many processes have used a device.
     busy: u32,
+    /// How many have ended without, and how many of those went on as another program.
+    idle: u32,
+    replaced: u32,
     /// Other reasons why the job is incomplete.
     gaps: Vec<String>,
     /// By whether it is suppressed, and by severity, place, class and variable.
@@ -50,6 +58,12 @@ impl Job {
     /// A job that accepts these findings, and those that its processes have accepted.
     pub fn new(suppressions: Suppressions) -> Self {
         Self { suppressions, ..Self::default() }
+    }
+
+    /// The processes beneath a command line that this process has run.
+    pub fn of_command(line: &str) -> Self {
+        let name = Some(format!("{line}{}", summary::rank_label(rank::rank())));
+        Self { name, is_one_rank: rank::rank().is_some(), ..Self::default() }
     }
 
     /// Adds the JSON of one process. A run that has no rank is numbered by its place.
@@ -80,10 +94,12 @@ impl Job {
     fn add_process(&mut self, run: &Run<Vec<Finding>>, rank: u32) {
         self.reports += 1;
         self.busy += u32::from(!run.idle);
+        self.idle += u32::from(run.idle && !run.died);
+        self.replaced += u32::from(run.idle && run.process.as_ref().is_some_and(|it| it.replaced));
         self.ranks.insert(rank);
         let serial = run.process.as_ref().filter(|_| run.rank.is_none());
         self.commands.extend(serial.map(|process| (rank, process.command.join(" "))));
-        self.roster.add(run.rank, run.process.as_ref());
+        self.roster.add(run.rank.filter(|_| !self.is_one_rank), run.process.as_ref());
         self.kernel_runs = self.kernel_runs.saturating_add(run.kernel_runs);
         match &run.nothing_checked {
             Some(why) => _ = self.unchecked.entry(why.clone()).or_default().insert(rank),
@@ -96,8 +112,7 @@ impl Job {
 
     fn add_finding(&mut self, found: Finding, fields: Map<String, Value>, rank: u32) {
         let (variable, count) = (found.variable.clone().unwrap_or_default(), found.count);
-        let site =
-            [found.severity.clone(), line_of(&found).to_string(), found.class.clone(), variable];
+        let site = [found.severity.clone(), resolved_line(&found), found.class.clone(), variable];
         let all = self.findings.entry((found.suppressed, site)).or_insert_with(|| Merged {
             finding: Finding { count: 0, ..found },
             fields,
@@ -122,9 +137,19 @@ impl Job {
         self.reports
     }
 
-    /// Whether any process could be checked.
+    /// Whether any process has used a device, or has reached its end.
     pub fn has_checked(&self) -> bool {
-        self.busy > 0 || self.reports > 0 && self.unchecked.is_empty()
+        self.busy + self.idle > 0
+    }
+
+    /// Whether any process could not be checked.
+    pub fn has_unchecked(&self) -> bool {
+        !self.unchecked.is_empty()
+    }
+
+    /// Whether any process went on as another program before it had anything to say.
+    pub fn has_replaced(&self) -> bool {
+        self.replaced > 0
     }
 
     /// How many findings are errors that are not suppressed.
@@ -136,4 +161,11 @@ impl Job {
 /// The place of its directive, without the column.
 fn line_of(finding: &Finding) -> Place {
     Place { column: None, ..finding.directive.clone().unwrap_or_default() }
+}
+
+/// That line, or else the access's, in a form that is the same from every folder.
+fn resolved_line(finding: &Finding) -> String {
+    let place = finding.directive.clone().or(finding.access.clone()).unwrap_or_default();
+    let file = finding.path_of(&place).map(|path| paths::resolved(&path).to_string_lossy().into());
+    Place { file, column: None, ..place }.to_string()
 }

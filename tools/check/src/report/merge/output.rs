@@ -95,7 +95,7 @@ impl Job {
             unwatched: &self.unwatched,
         };
         Outcome {
-            name: "lighter check".into(),
+            name: self.name.clone().unwrap_or("lighter check".into()),
             findings: self.all(),
             failures: self.failures(),
             notes: [unwatched::lines(&self.unwatched), self.notes()].concat(),

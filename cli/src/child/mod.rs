@@ -1,18 +1,22 @@
 //! Runs a program as a child, and stays out of the way of its signals.
 
+mod witness;
+
 use std::io;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 
-use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU};
+use libc::{SIGCHLD, SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU};
 use rustix::process::{Resource, Rlimit, Signal, set_parent_process_death_signal, setrlimit};
 
-const PASSED_ON: [i32; 8] = [SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU];
+use self::witness::Witness;
 
-/// Waits for the command. What another process sends to this one is passed on; what the terminal
-/// sends reaches the child by itself.
-pub fn run(mut command: Command) -> io::Result<ExitStatus> {
-    let awaited = set_of(PASSED_ON.into_iter().chain([SIGCHLD]));
+/// These stop and continue this process along with the rest of its group.
+const JOB_CONTROL: [i32; 4] = [SIGCONT, SIGTSTP, SIGTTIN, SIGTTOU];
+
+/// Waits for the command, which gets each signal for this process once.
+pub fn run(command: &mut Command) -> io::Result<ExitStatus> {
+    let awaited = set_of((1..=libc::SIGRTMAX()).filter(|signal| !JOB_CONTROL.contains(signal)));
     let inherited = mask(libc::SIG_BLOCK, &awaited);
     // SAFETY: the hook makes only system calls. While SIGCHLD is ignored, no status would be kept.
     unsafe {
@@ -23,20 +27,39 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
             Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
         });
     }
-    let mut child = command.spawn()?;
+    let status = command.spawn().and_then(|child| wait(child, &awaited));
+    // Those that are left were meant for the child.
+    while take(&awaited, 0).is_some() {}
+    mask(libc::SIG_SETMASK, &inherited);
+    status
+}
+
+fn wait(mut child: Child, awaited: &libc::sigset_t) -> io::Result<ExitStatus> {
+    let (mut witness, pid) = (Witness::start(), child.id().cast_signed());
     loop {
         if let Some(status) = child.try_wait()? {
             return Ok(status);
         }
-        // SAFETY: zeros are a valid description of a signal, and the child has not been reaped.
+        // SAFETY: the set is valid, and the child has not been reaped.
         unsafe {
-            let mut about: libc::siginfo_t = std::mem::zeroed();
-            let signal = libc::sigwaitinfo(&raw const awaited, &raw mut about);
-            if PASSED_ON.contains(&signal) && about.si_code != libc::SI_KERNEL {
-                libc::kill(child.id().cast_signed(), signal);
+            let signal = libc::sigwaitinfo(awaited, std::ptr::null_mut());
+            if signal < 0 || signal == SIGCHLD {
+                continue;
+            }
+            let was_for_group = witness.as_mut().is_some_and(|witness| witness.has_got(signal));
+            if !was_for_group || libc::getpgid(pid) != libc::getpgrp() {
+                libc::kill(pid, signal);
             }
         }
     }
+}
+
+/// Takes one of these blocked signals, if it comes within so many milliseconds.
+fn take(signals: &libc::sigset_t, milliseconds: i64) -> Option<i32> {
+    let patience = libc::timespec { tv_sec: 0, tv_nsec: milliseconds * 1_000_000 };
+    // SAFETY: the set and the time are valid.
+    Some(unsafe { libc::sigtimedwait(signals, std::ptr::null_mut(), &raw const patience) })
+        .filter(|&signal| signal > 0)
 }
 
 /// Ends this process as the child ended.
