@@ -26,6 +26,24 @@ fn signals() {
 }
 
 #[test]
+fn other_signals_that_kill() {
+    let project = Project::new();
+    for signal in [libc::SIGALRM, libc::SIGPIPE, libc::SIGQUIT, libc::SIGUSR1] {
+        let outcome = project
+            .shell(&format!("ulimit -c 0; SIGNAL={signal} exec lighter check ./gate signalled"));
+        assert_eq!(outcome.prints("the program died .*1 error").status.signal(), Some(signal));
+    }
+}
+
+#[test]
+fn a_null_pointer_ends_with_the_status_of_an_error() {
+    for status in [0, 9] {
+        let outcome = Project::new().run(&format!("check --error-exitcode {status} ./gate null"));
+        outcome.exits(status).prints("null-pointer");
+    }
+}
+
+#[test]
 fn files_are_up_to_date_when_the_process_is_killed() {
     let project = Project::new();
     for (case, errors) in [("killed", 1), ("killed_while_clean", 0)] {

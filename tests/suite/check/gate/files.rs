@@ -14,7 +14,7 @@ fn the_processes_of_a_script_share_each_file() {
     }
     let run = &project.json("r.sarif")["runs"][0];
     let lengths = ["results", "invocations"].map(|list| run[list].as_array().unwrap().len());
-    assert_eq!(lengths, [2, 3], "{run}");
+    assert_eq!(lengths, [2, 1], "{run}");
     let (result, place) =
         (&run["results"][0], &run["results"][0]["locations"][0]["physicalLocation"]);
     assert_eq!(
@@ -27,11 +27,11 @@ fn the_processes_of_a_script_share_each_file() {
     let xml = project.read("r.xml");
     assert_eq!(
         ["<testsuite ", "<failure ", "<error "].map(|tag| xml.matches(tag).count()),
-        [3, 3, 0],
+        [1, 2, 0],
         "{xml}"
     );
     assert!(
-        xml.contains("./gate clean &lt;&amp;&quot;&gt;") && xml.ends_with("</testsuites>\n"),
+        xml.contains("./gate clean '&lt;&amp;&quot;&gt;'") && xml.ends_with("</testsuites>\n"),
         "{xml}"
     );
     assert_eq!(project.read("known").lines().count(), 3);
@@ -61,6 +61,38 @@ fn no_output_replaces_an_input_or_another_output() {
             .prints("holds something other");
     }
     assert_eq!(project.read("known"), "variable=known\n");
+}
+
+#[test]
+fn no_output_replaces_a_file_of_another_kind() {
+    let project = Project::new();
+    project.write("main.c", "#include <stdio.h>\nint main;\n");
+    project.run("check --json -o c.json ./gate clean").succeeds();
+    for option in ["--sarif", "--junit", "--write-suppressions"] {
+        for words in
+            [format!("check {option} main.c ./gate one"), format!("merge {option} main.c c.json")]
+        {
+            project.run(&words).exits(125).prints("holds something other");
+        }
+    }
+    assert!(project.read("main.c").ends_with("int main;\n"));
+}
+
+#[test]
+fn a_program_that_is_not_found_empties_nothing() {
+    let project = Project::new();
+    project.write("known", "variable=known\n");
+    project.run("check --write-suppressions known ./none").exits(127);
+    assert_eq!(project.read("known"), "variable=known\n");
+}
+
+#[test]
+fn a_full_disk_fails() {
+    let project = Project::new();
+    project.run("check --sarif /dev/full ./gate clean").exits(125).prints("cannot write");
+    project
+        .shell("LIGHTER_CHECK=1 LIGHTER_CHECK_JUNIT=/dev/full lighter run ./gate clean")
+        .exits(125);
 }
 
 #[test]

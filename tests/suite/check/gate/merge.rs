@@ -27,8 +27,9 @@ fn it_takes_the_options_of_check() {
         .prints("known:2: variable=gone$");
     assert_eq!(project.json("r.sarif")["runs"][0]["results"].as_array().unwrap().len(), 1);
     assert!(project.read("r.xml").contains(r#"failures="1" errors="0" skipped="1""#));
-    merge("--suppressions known --junit known").exits(1).prints("names it too");
-    project.run("merge --sarif c.rank0.json c.rank1.json").exits(1).prints("it holds a report");
+    merge("--suppressions known --junit known").exits(125).prints("names it too");
+    project.run("merge --sarif c.rank0.json c.rank1.json").exits(125).prints("it holds a report");
+    merge("--suppressions none").exits(125).prints("cannot read none");
 }
 
 #[test]
@@ -47,12 +48,61 @@ fn an_empty_or_missing_report_fails() {
 #[test]
 fn an_earlier_runs_findings_are_left_out() {
     let project = Project::new();
-    job(&project, 2, "one");
-    for size in [2, 1] {
-        job(&project, size, "clean");
-        let merged =
-            project.run("merge c.rank0.json c.rank1.json").succeeds().prints("of earlier runs");
-        merged.prints(&format!(r"\({size} ranks\): errors 0"));
+    let check = "lighter check --error-exitcode 0 --json -o c.json";
+    for job in [format!("ranks N {check}"), format!("{check} ranks N")] {
+        project.shell(&format!("{} ./gate one", job.replace('N', "2"))).succeeds();
+        project.run("merge c.rank0.json c.rank1.json").exits(1).prints("in ranks 0-1$");
+        project.shell(&format!("{} ./gate clean", job.replace('N', "1"))).succeeds();
+        let merged = project.run("merge c.rank0.json c.rank1.json").succeeds();
+        merged.prints("of earlier runs").prints(r"\(1 ranks\): errors 0");
+    }
+}
+
+#[test]
+fn nothing_that_the_variable_has_added_is_left_out() {
+    for tests in [
+        "ranks 2 ./gate by_rank; ranks 2 ./gate clean",
+        "ranks 2 ./gate by_rank; ranks 1 ./gate clean",
+        "./gate one; ranks 2 ./gate clean",
+        "./gate one; LIGHTER_CHECK_SUPPRESSIONS=known ./gate one",
+    ] {
+        let project = Project::new();
+        project.write("known", "class=*");
+        let tests = tests.replace("./gate", "lighter check --error-exitcode 0 --json ./gate");
+        let script = format!("export LIGHTER_CHECK_OUTPUT=c.json; {tests}; lighter merge c*.json");
+        project.shell(&script).exits(1).prints("errors 1,").lacks("earlier");
+    }
+}
+
+#[test]
+fn a_merge_that_fails_says_so_in_its_files() {
+    let project = Project::new();
+    project.run("check --json -o c.json ./gate clean").succeeds();
+    project.write("empty.json", "");
+    project.write("later.json", r#"{"version":99,"kernel_runs":0,"findings":[]}"#);
+    for input in ["empty.json", "none.json", "later.json"] {
+        project.run("merge --sarif r.sarif --junit r.xml c.json").succeeds();
+        project.run(&format!("merge --sarif r.sarif --junit r.xml {input}")).exits(1);
+        assert_eq!(project.sarif("r.sarif"), (0, false));
+        assert!(project.read("r.xml").contains("<error "));
+    }
+}
+
+#[test]
+fn findings_are_joined_by_the_whole_path_of_their_file() {
+    let project = Project::new();
+    project.run("check --json -o c.json ./gate one").exits(1);
+    let report = |directory: &str, file: &str| {
+        let mut report = project.json("c.json");
+        report["findings"][0]["directory"] = directory.into();
+        report["findings"][0]["directive"]["file"] = file.into();
+        format!("{report}\n")
+    };
+    for (directory, file, errors) in
+        [("/t2", "main.c", 2), ("/t2", "../t1/main.c", 1), ("/", "t1/main.c", 1)]
+    {
+        project.write("both.json", report("/t1", "main.c") + &report(directory, file));
+        project.run("merge both.json").exits(1).prints(&format!("errors {errors},"));
     }
 }
 

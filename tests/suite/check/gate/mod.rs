@@ -3,6 +3,7 @@
 mod endings;
 mod files;
 mod merge;
+mod processes;
 mod silence;
 mod suppressions;
 
@@ -10,11 +11,12 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use lighter_tests::{Build, Finish, Outcome, lighter, scratch};
+use lighter_tests::{Build, Finish, Outcome, built, command, lighter, scratch};
 use serde_json::Value;
 use tempfile::TempDir;
 
 const SOURCE: &str = "fixtures/check/gate.c";
+const LAUNCHER: &str = "mpirun.mpich -launcher fork -hosts localhost -n ";
 
 fn program() -> PathBuf {
     Build::new(SOURCE).flags(["-std=gnu11"]).depends_on("fixtures/check/cases.h").compile()
@@ -44,6 +46,22 @@ impl Project {
     /// `lighter check OPTIONS sh -c SCRIPT`
     fn script(&self, options: &str, script: &str) -> Outcome {
         self.command(&format!("check {options} sh -c")).arg(script).finish()
+    }
+
+    /// A shell's script, in which `lighter` is the command and `ranks N` is an MPI launcher.
+    fn shell(&self, script: &str) -> Outcome {
+        let mut shell = command("bash");
+        let script = format!("PATH=${{0%/*}}:$PATH; {}", script.replace("ranks ", LAUNCHER));
+        shell.current_dir(&self.0).env("TMPDIR", self.0.path());
+        shell.args(["-c", &script]).arg(built("lighter")).finish()
+    }
+
+    /// The only run of a SARIF file: its number of results, and whether it was complete.
+    fn sarif(&self, name: &str) -> (usize, bool) {
+        let run = &self.json(name)["runs"][0];
+        let mut invocations = run["invocations"].as_array().unwrap().iter();
+        let is_complete = invocations.all(|each| each["executionSuccessful"] == true);
+        (run["results"].as_array().unwrap().len(), is_complete)
     }
 
     fn write(&self, name: &str, text: impl AsRef<[u8]>) {

@@ -51,3 +51,21 @@ fn a_script_is_judged_by_all_its_processes() {
     assert_eq!(idle.stderr.matches("no construct ran").count(), 1, "{idle}");
     project.run("check ./none").exits(127);
 }
+
+#[test]
+fn a_process_that_is_refused_fails_its_script() {
+    let project = Project::new();
+    project.write("other", "int main;");
+    for refused in
+        ["LIGHTER_CHECK_SUPPRESSIONS=none", "LIGHTER_CHECK_SARIF=other", "ulimit -v 4000000;"]
+    {
+        for rest in ["true", "./gate clean"] {
+            let script = format!("({refused} ./gate one) 2>/dev/null; {rest}");
+            let outcome = project.script("--junit r.xml", &script).exits(125);
+            outcome.prints("nothing was checked: .*in `./gate one`").lacks("died");
+            assert!(project.read("r.xml").contains("<error message=\"nothing was checked"));
+        }
+    }
+    project.script("--", "LIGHTER_CHECK_SARIF=other ./gate clean; ./gate one").exits(1);
+    project.script("--", "./gate killed_while_idle; true").exits(125);
+}
