@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use lighter_tests::{Build, Finish, judge_on_virtual_gpu, scratch, source};
+use lighter_tests::{Build, Case, Finish, judge_on_virtual_gpu, scratch, source};
 use regex_lite::Regex;
 use serde_json::Value;
 
@@ -15,6 +15,10 @@ const C: &str = "fixtures/check/names/wrong.c";
 const FORTRAN: &str = "fixtures/check/names/wrong.f90";
 const SECTIONS: &str = "fixtures/check/names/sections.c";
 const CLEAN: &str = "^lighter check: 0 errors and 0 warnings in \\d+ kernel runs?\n\\z";
+
+fn build(path: impl AsRef<Path>) -> Build {
+    Case::read(path).build()
+}
 
 /// What a run prints, and its findings.
 fn run(program: &Path, case: &str) -> (String, Vec<Value>) {
@@ -64,7 +68,7 @@ fn cured(program: &str, case: &str, help: &str) -> String {
 /// Each case has one report that starts so, and none once the help is followed.
 fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
     let (wrong, mut mended) =
-        (Build::new(file).compile(), fs::read_to_string(source(file)).unwrap());
+        (build(file).compile(), fs::read_to_string(source(file)).unwrap());
     for (case, start) in cases {
         let finding = only_finding(&wrong, case);
         assert!(text(&finding, "message").starts_with(start), "{case}: {finding:#}");
@@ -72,7 +76,7 @@ fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
     }
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(Path::new(file).file_name().unwrap());
     fs::write(&path, mended).unwrap();
-    let mended = Build::new(path).compile();
+    let mended = build(path).compile();
     for (case, _) in cases {
         assert_eq!(run(&mended, case), ("right\n".into(), vec![]), "{case}");
     }
@@ -80,7 +84,7 @@ fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
 
 /// flang warns that this version of OpenMP is incomplete.
 fn fortran_52(path: &str) -> Build {
-    Build::new(path).flags(["-fopenmp-version=52", "-w"])
+    build(path).flags(["-fopenmp-version=52", "-w"])
 }
 
 #[test]
@@ -120,7 +124,7 @@ fn a_stack_has_inlined_calls() {
         "helper: got = last(a, 9);",
         r#"main: if (IS("helper")) helper(zeros);"#,
     ];
-    assert_eq!(calls(&only_finding(&Build::new(C).compile(), "helper")), expected);
+    assert_eq!(calls(&only_finding(&build(C).compile(), "helper")), expected);
 }
 
 #[test]
@@ -131,8 +135,8 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
         "indirect: weigh(&m);",
         r#"main: if (IS("indirect")) indirect(m);"#,
     ];
-    assert_eq!(calls(&only_finding(&Build::new(C).compile(), "indirect")), expected);
-    let finding = only_finding(&Build::new(FORTRAN).compile(), "renamed");
+    assert_eq!(calls(&only_finding(&build(C).compile(), "indirect")), expected);
+    let finding = only_finding(&build(FORTRAN).compile(), "renamed");
     let expected = [
         "data::peek: got = field(2, 3)",
         "data::peek: !$omp target map(from: got) nowait",
@@ -144,21 +148,21 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
 
 #[test]
 fn an_overrun_blames_the_array_that_it_left() {
-    let finding = only_finding(&Build::new(C).compile(), "far");
+    let finding = only_finding(&build(C).compile(), "far");
     assert!(text(&finding, "message").starts_with("a kernel reads element 30720 of `mat[0:n]`"));
-    let finding = only_finding(&Build::new(FORTRAN).compile(), "implicit");
+    let finding = only_finding(&build(FORTRAN).compile(), "implicit");
     assert_eq!(text(&finding, "variable"), "x");
     assert!(text(&finding, "help").starts_with("all of `x` is mapped: correct the index"));
 }
 
 #[test]
 fn one_short_section_is_one_report() {
-    assert_eq!(only_finding(&Build::new(C).compile(), "twice")["count"], 2);
+    assert_eq!(only_finding(&build(C).compile(), "twice")["count"], 2);
 }
 
 #[test]
 fn a_leaked_allocation_is_a_warning_at_its_call() {
-    let program = Build::new(C).compile();
+    let program = build(C).compile();
     check(&[], &program).arg("leak").finish().succeeds().prints(r"^warning\[allocation-leaked\]");
     assert!(calls(&only_finding(&program, "leak"))[1].ends_with("// LEAK"));
 }
