@@ -58,10 +58,11 @@ fn calls(finding: &Value) -> Vec<String> {
     finding["stack"].as_array().unwrap().iter().map(call).collect()
 }
 
-/// Puts the first directive or clause that a help offers in place of its case's `CURE` comment.
+/// Puts the first directive or clause that a help offers in place of its case's `CURE` comment,
+/// or of the line with its `REPLACE` comment.
 fn cured(program: &str, case: &str, help: &str) -> String {
     let offer = Regex::new(r"`((?:#pragma omp|!\$omp|map\()[^`]*)`").unwrap();
-    let comment = Regex::new(&format!(r"(?m)(//|!) CURE {case}$")).unwrap();
+    let comment = Regex::new(&format!(r"(?m)((//|!) CURE|^.* REPLACE) {case}$")).unwrap();
     comment.replace(program, regex_lite::NoExpand(&offer.captures(help).unwrap()[1])).into()
 }
 
@@ -82,9 +83,9 @@ fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
     }
 }
 
-/// flang warns that this version of OpenMP is incomplete.
-fn fortran_52(path: &str) -> Build {
-    build(path).flags(["-fopenmp-version=52", "-w"])
+/// flang warns that these versions of OpenMP are incomplete.
+fn fortran(path: &str, version: u32) -> Build {
+    build(path).flags([&format!("-fopenmp-version={version}"), "-w"])
 }
 
 #[test]
@@ -112,6 +113,9 @@ fn help_cures_fortran() {
         ("buffer", "a kernel reads `a(0,2)`, which has no value"),
         ("module", "a kernel reads `table(-1,2)`,"),
         ("pointer", "a kernel reads `v%p(2)` "),
+        ("reversed", "a kernel reads `a(1,1)`, which has no value"),
+        ("dropped", "a kernel reads `a(4,3)`, which has no value"),
+        ("writer", "the host reads `a(1,1)`,"),
     ];
     names_and_cures(FORTRAN, &cases);
 }
@@ -144,6 +148,13 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
     ];
     assert_eq!(calls(&finding), expected);
     assert!(text(&finding["directive"], "source").ends_with("nowait"));
+    assert_eq!(text(&finding, "function"), "data::peek");
+}
+
+#[test]
+fn an_old_value_is_not_blamed_on_a_kernel_that_only_reads() {
+    let finding = only_finding(&build(FORTRAN).compile(), "writer");
+    assert!(text(&finding["directive"], "source").ends_with("! WRITER"), "{finding:#}");
 }
 
 #[test]
@@ -195,9 +206,12 @@ fn sections_that_clang_from_conda_forge_describes_wrongly() {
 #[test]
 fn forms_that_flang_compiles_wrongly() {
     let file = "fixtures/check/names/miscompiled.f90";
-    let (_, findings) = run(&fortran_52(file).compile(), "");
-    assert_eq!(miscompiled(&findings), lines_with(file, "! HERE"));
-    assert_eq!(findings.len(), lines_with(file, "! HERE").len(), "{findings:#?}");
+    let marked = lines_with(file, "! HERE");
+    for (version, wrong) in [(50, marked.clone()), (52, &marked - &lines_with(file, "until 5.1"))] {
+        let (_, findings) = run(&fortran(file, version).compile(), "");
+        assert_eq!(miscompiled(&findings), wrong);
+        assert_eq!(findings.len(), wrong.len(), "{findings:#?}");
+    }
 }
 
 #[test]
@@ -210,7 +224,7 @@ fn code_that_flang_generates_is_left_alone() {
     let cases =
         ["sections", "assumed_shape", "allocatable", "helpers", "components", "derived", "module"];
     for level in ["-O0", "-O3"] {
-        let program = fortran_52("fixtures/check/names/generated.f90").flags([level]).compile();
+        let program = fortran("fixtures/check/names/generated.f90", 52).flags([level]).compile();
         for case in cases {
             check(&[], &program).arg(case).finish().succeeds().prints(CLEAN);
         }

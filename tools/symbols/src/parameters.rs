@@ -3,7 +3,7 @@
 use lighter_core::{Entry, MapType};
 
 use crate::Declaration;
-use crate::types::Kind;
+use crate::types::{Array, Kind};
 
 fn fits(parameter: &Declaration, argument: &Entry, entries: &[Entry]) -> bool {
     let leads_on = |it: &Entry| it.map.contains(MapType::PTR_AND_OBJ) && it.base == argument.begin;
@@ -15,8 +15,16 @@ fn fits(parameter: &Declaration, argument: &Entry, entries: &[Entry]) -> bool {
         Kind::Pointer(_) => is_descriptor,
         Kind::Array(_) if argument.map.contains(MapType::LITERAL) => false,
         Kind::Array(_) if !argument.map.contains(MapType::IMPLICIT) => !is_descriptor,
+        Kind::Array(array) => has_size && !is_descriptor && may_take(&array, argument.size),
         _ => has_size && !is_descriptor,
     }
+}
+
+/// Whether the extents that are constants allow for so many bytes.
+fn may_take(array: &Array, size: usize) -> bool {
+    let mut counts = array.bounds.iter().filter_map(|bounds| bounds.count);
+    let least = counts.try_fold(array.element.size().unwrap_or(1), usize::checked_mul);
+    least.is_some_and(|least| size.is_multiple_of(least))
 }
 
 /// The parameter for each entry that is an argument, with that entry. An optimizer drops unused

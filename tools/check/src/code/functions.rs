@@ -32,8 +32,8 @@ impl Function {
 /// All of the code, in order. `None` if the unwinding tables cannot be read.
 pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
     let mut functions = with_tables(object, text)?;
-    let mut data = Vec::new();
-    let unknown = gaps(text, functions.iter().map(|function| &function.code));
+    let mut data: Vec<_> = functions.iter_mut().filter_map(|it| cut_to_diversion(text, it)).collect();
+    let unknown = gaps(text, functions.iter().map(|function| &function.code).chain(&data));
     let symbols = if unknown.is_empty() { Vec::new() } else { symbols_in(object, &unknown) };
     let labels = |code: &Span| {
         let later = &symbols[symbols.partition_point(|(span, _)| span.start < code.start)..];
@@ -52,8 +52,21 @@ pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
         functions.push(Function { is_discovered: true, ..function });
     }
     put_in_order(&mut functions);
+    data.sort_unstable_by_key(|span| span.start);
     measure_padding(text, &mut functions, &data);
     Some(functions)
+}
+
+/// The simulator starts an image's Fortran routines with `mov r11, target` and `jmp r11`. Returns
+/// what is left of such a routine and of its filling. That never runs, and starts in mid-instruction.
+fn cut_to_diversion(text: &Text, function: &mut Function) -> Option<Span> {
+    let Span { start, end } = function.code;
+    let room = start..text.span.end.min(start + 16);
+    let [0x49, 0xbb, .., 0x41, 0xff, 0xe3, _, _, _] = text.bytes(&room) else { return None };
+    (room.len() == 16 && start.is_multiple_of(16)).then(|| {
+        *function = Function::new(start..start + 13, Ok(Vec::new()));
+        start + 13..end.max(room.end)
+    })
 }
 
 /// Of two that overlap, the first stays.

@@ -59,8 +59,9 @@ impl Ledger {
         origin
     }
 
-    /// The member or element of the kernel's mappings that holds a host pointer into `object`.
-    pub(super) fn holder_of(&mut self, access: &Access, object: &Span) -> Option<Pointer> {
+    /// The member or element of the kernel's mappings that holds a host pointer into `object`,
+    /// and its address on the host.
+    pub(super) fn holder_of(&mut self, access: &Access, object: &Span) -> Option<(Pointer, usize)> {
         let (addr, launch) = (access.span.start, self.culprit(access.span.start, access.pc)?);
         let words = self.copies_of(launch).filter_map(|copy| self.pairs.at(copy)).flat_map(
             |(copy, pair)| {
@@ -74,7 +75,7 @@ impl Ledger {
         let into = words.filter(|(value, ..)| object.contains(value));
         let (value, pair, at) = into.min_by_key(|(value, ..)| addr.wrapping_sub(*value))?;
         let (label, at, made) = (pair.label.clone(), pair.on_host(at), pair.history.made);
-        Some(Pointer { value, name: self.reports.pointer_in(&label, at, made)? })
+        Some((Pointer { value, name: self.reports.pointer_in(&label, at, made)? }, at))
     }
 
     /// The bytes from where the host's pointer at `addr` leads to the end of that allocation.

@@ -1,6 +1,6 @@
 //! Which bytes of an access are bad, and why.
 
-use super::Ledger;
+use super::{History, Ledger};
 use super::compare::changed_unseen;
 use super::suspects::Origin;
 use crate::access::{Access, Side};
@@ -98,7 +98,10 @@ impl Ledger {
         let ((subject, addr), step) = (self.named_subject(at), self.kernel_of(access));
         let (kind, subject) = match shadow::at(at) {
             device::DERIVED => return self.derived_fault(at),
-            device::UNSET => (Kind::Unset, subject),
+            device::UNSET => {
+                let spoilt = self.losses.at(addr).map_or(0, |_| shadow::at(addr) & host::SPOILT);
+                (Kind::Unset, Subject { history: History { spoilt, ..subject.history }, ..subject })
+            }
             device::INHERITED => {
                 let cause = (shadow::at(addr) & host::UNDONE).max(host::LOST);
                 (Kind::Spoilt(cause), self.losses.at(addr)?.1.subject.clone())

@@ -2,7 +2,7 @@
 
 use lighter_symbols::names;
 
-use super::Ledger;
+use super::{Ledger, naming};
 use crate::access::{Access, Use};
 use crate::report::{Label, NameId, Step, Subject, Via};
 use crate::shadow::{self, Span, device};
@@ -46,15 +46,19 @@ impl Ledger {
     pub fn launch(&mut self, launch: Launch) {
         self.settle();
         let thorough = self.reports.launched(launch.step).is_power_of_two();
+        let is_alone = self.running.is_empty();
         let mut searched = std::collections::BTreeMap::new();
         for &addr in &launch.named {
             let Some(pair) = self.pair_of(launch.device, addr) else { continue };
-            pair.history.used_by(launch.step);
             if (thorough || pair.host().len() <= ALWAYS_SEARCHED)
                 && pair.history.made != launch.step
             {
                 searched.insert(pair.copy, pair.host().clone());
+                if is_alone {
+                    pair.pass_over_readers(launch.step);
+                }
             }
+            pair.history.used_by(launch.step);
         }
         if thorough {
             let segments = self.images.overlapping(&(0..usize::MAX));
@@ -231,11 +235,11 @@ impl Ledger {
         };
         let object = self.allocation_at(addr).map_or(addr..addr, |(object, _)| object);
         let within = if object.is_empty() { around } else { &object };
-        let (pointer, via) = match self.pointer_to(addr, within) {
-            Some(argument) => (Some(argument), Via::Argument),
-            None => self
-                .holder_of(access, within)
-                .map_or((None, Via::Unknown), |it| (Some(it), Via::Member)),
+        let (pointer, via, layout) = match self.pointer_to(addr, within) {
+            Some(argument) => (Some(argument), Via::Argument, None),
+            None => self.holder_of(access, within).map_or((None, Via::Unknown, None), |(it, at)| {
+                (Some(it), Via::Member, naming::elements(at, it.value))
+            }),
         };
         let mapped = self
             .copies
@@ -249,6 +253,7 @@ impl Ledger {
             device,
             base: pointer.map_or(object.start, |pointer| pointer.value),
             host: object,
+            layout,
             ..Label::default()
         };
         self.reports.unmapped(access, &label, via, mapped.as_ref(), kernel);

@@ -20,6 +20,12 @@ fn descriptor_at(addr: usize) -> Option<Descriptor> {
     })
 }
 
+/// The layout of the array at `base`, if a descriptor of it lies at `addr`.
+pub(super) fn elements(addr: usize, base: usize) -> Option<Arc<Layout>> {
+    let descriptor = descriptor_at(addr).filter(|found| found.base == base)?;
+    Some(Arc::new(Layout::Elements(descriptor)))
+}
+
 /// Whether an entry leads through a pointer or a descriptor, at its `base`.
 fn is_indirect(entry: &Entry) -> bool {
     entry.map & (MapType::PTR_AND_OBJ | MapType::LITERAL) == MapType::PTR_AND_OBJ
@@ -81,8 +87,7 @@ impl Ledger {
     /// Labels what the pointer or the descriptor of `entry` leads to.
     fn label_target(&mut self, label: &mut Label, entry: &Entry, entries: &[Entry], step: Step) {
         if label.layout.is_none() {
-            let descriptor = descriptor_at(entry.base.0).filter(|found| found.base == label.base);
-            label.layout = descriptor.map(|found| Arc::new(Layout::Elements(found)));
+            label.layout = elements(entry.base.0, label.base);
         }
         if label.name == NameId::default() {
             let holder = self.pair_of(label.device, entry.base.0).map(|pair| pair.label.clone());

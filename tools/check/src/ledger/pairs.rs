@@ -44,7 +44,8 @@ pub struct History {
     pub stack: StackId,
     pub uploaded: Option<Step>,
     pub downloaded: Option<Step>,
-    /// The first kernel that named it since all of it was copied back, and the last two others.
+    /// The first kernel that may have changed it since all of it was copied back, and the last two
+    /// others that named it.
     pub kernels: [Option<Step>; 3],
     /// The last construct whose `to`, or `from`, copied nothing since the mapping stayed.
     pub idle_to: Option<Step>,
@@ -52,6 +53,8 @@ pub struct History {
     pub ended: Option<Step>,
     /// Whether the host has written to it since it was mapped.
     pub host_wrote: bool,
+    /// If a report is about an unwritten byte of the copy, the flags that say how the host's is spoilt.
+    pub spoilt: u8,
 }
 
 impl History {
@@ -98,6 +101,15 @@ impl Pair {
     pub fn may_have_changed(&self) -> bool {
         // SAFETY: the host memory of a mapping that is fully watched is readable.
         self.watch != Watch::Full || *self.seen != *unsafe { shadow::memory(self.host()) }
+    }
+
+    /// Forgets the kernels before `next` if they have changed nothing, so that a writer is blamed.
+    pub fn pass_over_readers(&mut self, next: Step) {
+        // SAFETY: a copy stays readable while its mapping lasts.
+        let copy = unsafe { shadow::memory(&self.on_device(self.host())) };
+        if self.history.kernels[0].is_some_and(|first| first != next) && *self.seen == *copy {
+            self.history.kernels = [None; 3];
+        }
     }
 
     /// Takes the copy of these host bytes for what the host was last seen to have.

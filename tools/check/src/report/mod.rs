@@ -167,8 +167,8 @@ impl Reports {
     fn function_of(&self, step: Step) -> Option<String> {
         let Origin { function, caller, .. } = self.origin(step)?;
         let symbol = || Some(self.object_at(*caller)?.symbol(*caller));
-        function
-            .clone()
+        (self.kernel_symbol(step).and_then(names::function))
+            .or_else(|| function.clone())
             .or_else(|| Place { symbol: symbol(), ..Place::default() }.function().map(Into::into))
     }
 

@@ -114,7 +114,7 @@ impl Reports {
 
     pub fn uninitialized(&mut self, access: &Access, addr: usize, subject: &Subject, step: Step) {
         self.report(About::access(UNINITIALIZED, access, addr, subject, step), |draft| {
-            let label = &subject.label;
+            let (label, History { spoilt, host_wrote, downloaded, .. }) = (&subject.label, subject.history);
             let left_out = draft.element.as_ref().filter(|_| label.has_members() && label.member_at(addr).is_none());
             let help = match subject.history.uploaded {
                 _ if let Some(member) = left_out => {
@@ -126,7 +126,15 @@ impl Reports {
                 _ if subject.allocated => {
                     "fill it first, with omp_target_memcpy or in a kernel".into()
                 }
-                None if subject.history.host_wrote => format!(
+                None if spoilt & host::LOST != 0 => format!(
+                    "an earlier kernel's value was dropped when its mapping ended: keep it mapped, with {} in a data region around both kernels",
+                    draft.clause("map(alloc: ")
+                ),
+                _ if spoilt & host::JUNK != 0 && host_wrote && downloaded.is_some() => format!(
+                    "the last copy back went over what the host had written: turn it into {}",
+                    draft.directive("update to(")
+                ),
+                None if host_wrote => format!(
                     "the host has written it since it was mapped: add {} before the kernel",
                     draft.at_kernel().directive("update to(")
                 ),
@@ -135,7 +143,7 @@ impl Reports {
                     draft.at_kernel().directive("update to(")
                 ),
                 None => format!(
-                    "use {} or {} where it is mapped; `alloc` and `from` copy nothing in",
+                    "where it is mapped, use {} in place of `alloc`, or {} in place of `from`; those copy nothing in",
                     draft.clause("map(to: "),
                     draft.clause("map(tofrom: ")
                 ),
@@ -184,7 +192,7 @@ impl Reports {
                 ""
             };
             let help = format!(
-                "{why}add {} before the read, or use {}",
+                "{why}add {} before the read, or use {} on the kernel that writes it",
                 draft.directive("update from("),
                 draft.clause("map(always, from: ")
             );
