@@ -68,8 +68,7 @@ fn cured(program: &str, case: &str, help: &str) -> String {
 
 /// Each case has one report that starts so, and none once the help is followed.
 fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
-    let (wrong, mut mended) =
-        (build(file).compile(), fs::read_to_string(source(file)).unwrap());
+    let (wrong, mut mended) = (build(file).compile(), fs::read_to_string(source(file)).unwrap());
     for (case, start) in cases {
         let finding = only_finding(&wrong, case);
         assert!(text(&finding, "message").starts_with(start), "{case}: {finding:#}");
@@ -169,6 +168,11 @@ fn an_overrun_blames_the_array_that_it_left() {
 #[test]
 fn one_short_section_is_one_report() {
     assert_eq!(only_finding(&build(C).compile(), "twice")["count"], 2);
+}
+
+#[test]
+fn an_array_that_two_procedures_declare_is_one_report() {
+    assert_eq!(only_finding(&build(FORTRAN).compile(), "twice")["count"], 2);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Declaration {
     pub owner: Option<Type>,
     /// Whether it has a symbol.
     pub is_static: bool,
+    /// Whether it is a function's parameter, or a dummy argument.
+    pub is_parameter: bool,
 }
 
 /// What one compilation unit declares.
@@ -69,6 +71,7 @@ impl Declarations {
             of: Type::of(&self.unit, entry)?,
             owner: None,
             is_static: has(gimli::DW_AT_external) || has(gimli::DW_AT_linkage_name),
+            is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
         })
     }
 

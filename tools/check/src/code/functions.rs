@@ -32,7 +32,8 @@ impl Function {
 /// All of the code, in order. `None` if the unwinding tables cannot be read.
 pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
     let mut functions = with_tables(object, text)?;
-    let mut data: Vec<_> = functions.iter_mut().filter_map(|it| cut_to_diversion(text, it)).collect();
+    let mut data: Vec<_> =
+        functions.iter_mut().filter_map(|it| cut_to_diversion(text, it)).collect();
     let unknown = gaps(text, functions.iter().map(|function| &function.code).chain(&data));
     let symbols = if unknown.is_empty() { Vec::new() } else { symbols_in(object, &unknown) };
     let labels = |code: &Span| {

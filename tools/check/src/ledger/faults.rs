@@ -1,8 +1,8 @@
 //! Which bytes of an access are bad, and why.
 
-use super::{History, Ledger};
 use super::compare::changed_unseen;
 use super::suspects::Origin;
+use super::{History, Ledger};
 use crate::access::{Access, Side};
 use crate::report::{Reports, Step, Subject};
 use crate::shadow::{self, Span, device, host};

@@ -237,9 +237,11 @@ impl Ledger {
         let within = if object.is_empty() { around } else { &object };
         let (pointer, via, layout) = match self.pointer_to(addr, within) {
             Some(argument) => (Some(argument), Via::Argument, None),
-            None => self.holder_of(access, within).map_or((None, Via::Unknown, None), |(it, at)| {
-                (Some(it), Via::Member, naming::elements(at, it.value))
-            }),
+            None => {
+                self.holder_of(access, within).map_or((None, Via::Unknown, None), |(it, at)| {
+                    (Some(it), Via::Member, naming::elements(at, it.value))
+                })
+            }
         };
         let mapped = self
             .copies

@@ -116,6 +116,7 @@ impl Reports {
                 offset,
                 element,
                 directive,
+                function: reports.function_of(step),
                 access: access.and_then(|access| reports.place_of_access(access)),
                 stack: calls.filter(|calls| !calls.is_empty()).unwrap_or_else(|| {
                     reports.calls_to_step(step, stack.unwrap_or(reports.stack_of(step)))
@@ -145,7 +146,7 @@ impl Reports {
         };
         // A buffer whose update is missing has no value at first, and an old one after that.
         let class = if about.class == UNINITIALIZED { STALE_DEVICE_READ } else { about.class };
-        (class, step, self.types.first_of_kin(name))
+        (class, self.first_copy(step), self.first_of_kin(name))
     }
 
     /// With the byte's distance from the start of its array, and the flat number of its element.

@@ -30,7 +30,7 @@ impl Reports {
 
     /// Takes a new finding, of the directive `step`.
     pub(super) fn announce(&mut self, mut finding: Finding, step: Step) {
-        finding.function = self.function_of(step);
+        finding.function = finding.function.or_else(|| self.function_of(step));
         finding.directory = std::env::current_dir().unwrap_or_default().to_string_lossy().into();
         finding.suppressed = self.outputs.suppressions.accept(&finding);
         if !finding.suppressed {

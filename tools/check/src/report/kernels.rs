@@ -17,10 +17,15 @@ const SPELT_WITHIN: usize = 8;
 const SEARCHED: usize = 16 << 10;
 
 #[derive(Default)]
-pub struct Kernels(FxHashMap<Step, Kernel>);
+pub struct Kernels {
+    by_step: FxHashMap<Step, Kernel>,
+    firsts: FxHashMap<String, Step>,
+}
 
 struct Kernel {
     symbol: String,
+    /// The first step that launched it.
+    first: Step,
     /// A name for each argument, if it is flang's.
     parameters: Vec<Option<NameId>>,
     /// Those of its last launch.
@@ -52,8 +57,9 @@ impl Reports {
         entries: &[Entry],
         is_descriptor: impl Fn(&Entry) -> bool,
     ) -> &[Argument] {
-        let mut kernel = self.kernels.0.remove(&step).unwrap_or_else(|| Kernel {
+        let mut kernel = self.kernels.by_step.remove(&step).unwrap_or_else(|| Kernel {
             symbol: symbol.into(),
+            first: *self.kernels.firsts.entry(symbol.into()).or_insert(step),
             parameters: self.unspelt_names(symbol, entries),
             arguments: Vec::new(),
         });
@@ -76,7 +82,7 @@ impl Reports {
             let (base, begin) = (entry.base.0, entry.begin.0);
             kernel.arguments.extend(name.map(|name| Argument { name, base, begin }));
         }
-        &self.kernels.0.entry(step).or_insert(kernel).arguments
+        &self.kernels.by_step.entry(step).or_insert(kernel).arguments
     }
 
     fn unspelt_names(&mut self, symbol: &str, entries: &[Entry]) -> Vec<Option<NameId>> {
@@ -103,7 +109,13 @@ impl Reports {
 
     /// The symbol of a construct's kernel, once that has been launched.
     pub(super) fn kernel_symbol(&self, step: Step) -> Option<&str> {
-        Some(&self.kernels.0.get(&step)?.symbol)
+        Some(&self.kernels.by_step.get(&step)?.symbol)
+    }
+
+    /// One step for all that launch the same kernel. flang's launches have no place of their own, so
+    /// each copy of one that is inlined is a step.
+    pub(super) fn first_copy(&self, step: Step) -> Step {
+        self.kernels.by_step.get(&step).map_or(step, |kernel| kernel.first)
     }
 
     pub(super) fn line_in_symbol(&self, step: Step) -> Option<u32> {
@@ -112,7 +124,8 @@ impl Reports {
 
     /// A list item for the same memory that compiles beside the kernel, if the label's may not.
     pub(super) fn item_at_kernel(&self, label: &Label, kernel: Step) -> Option<String> {
-        let arguments = &self.kernels.0.get(&kernel).filter(|_| !label.has_members())?.arguments;
+        let arguments =
+            &self.kernels.by_step.get(&kernel).filter(|_| !label.has_members())?.arguments;
         let there = self.variable_of(label.name)?;
         let written = item::parts(&there.expression)?;
         if let Some(member) = arguments.iter().find_map(|it| self.member_to(label, it, kernel)) {

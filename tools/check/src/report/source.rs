@@ -106,7 +106,8 @@ impl Reports {
             return Some(Place::of_thread(thread));
         }
         let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
-        let line = own(self.pc_with_line(access)).or_else(|| self.callers(access).into_iter().find_map(own));
+        let line = own(self.pc_with_line(access))
+            .or_else(|| self.callers(access).into_iter().find_map(own));
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))
     }
 

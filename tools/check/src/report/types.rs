@@ -48,17 +48,14 @@ pub struct Types {
     firsts: FxHashMap<(NameId, String), NameId>,
     /// That first name, for each of them.
     kin: FxHashMap<NameId, NameId>,
+    /// The first name that was written so. Each procedure that is given an array declares it anew.
+    namesakes: RefCell<FxHashMap<String, NameId>>,
 }
 
 impl Types {
     /// Another object may declare what was not found.
     pub fn forget(&mut self) {
         self.bases.get_mut().clear();
-    }
-
-    /// One name for the same member of all elements of an array.
-    pub(super) fn first_of_kin(&self, name: NameId) -> NameId {
-        self.kin.get(&name).copied().unwrap_or(name)
     }
 }
 
@@ -71,6 +68,13 @@ fn base_by(parts: &[Part<'_>], declared: &Declaration) -> Option<Base> {
 }
 
 impl Reports {
+    /// One name for the same member of all elements of an array, and for items that read alike.
+    pub(super) fn first_of_kin(&self, name: NameId) -> NameId {
+        let name = self.types.kin.get(&name).copied().unwrap_or(name);
+        let Some(Variable { expression, .. }) = self.variable_of(name) else { return name };
+        *self.types.namesakes.borrow_mut().entry(expression.clone()).or_insert(name)
+    }
+
     /// What the unit declares that holds a step's code.
     pub(super) fn declarations_near(&self, step: Step) -> Option<Arc<Declarations>> {
         let pc = self.caller(step);

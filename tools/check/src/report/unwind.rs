@@ -101,8 +101,10 @@ fn named(symbol: Option<&str>, place: Place) -> Named {
 /// Whether `outer` stands for the same directive as `inner`, which the compiler has made a task of.
 fn defers(outer: &Call, inner: &Call) -> bool {
     let names = outer.function.as_ref().zip(inner.function.as_ref());
-    let is_same_line = (&outer.place.file, outer.place.line) == (&inner.place.file, inner.place.line);
-    names.is_none_or(|(outer, inner)| outer == inner) && (outer.place.line.is_none() || is_same_line)
+    let is_same_line =
+        (&outer.place.file, outer.place.line) == (&inner.place.file, inner.place.line);
+    names.is_none_or(|(outer, inner)| outer == inner)
+        && (outer.place.line.is_none() || is_same_line)
 }
 
 /// Leaves out the layers that a compiler wraps a region in, and what lies beyond `main`.
@@ -117,7 +119,8 @@ fn as_written(mut calls: Vec<Named>) -> Vec<Call> {
     calls.dedup_by(|(outer, is_wrapper), (inner, is_region)| {
         let is_repeated = *is_region && defers(outer, inner);
         if is_repeated {
-            (inner.function, *is_region) = (inner.function.take().or(outer.function.take()), *is_wrapper);
+            (inner.function, *is_region) =
+                (inner.function.take().or(outer.function.take()), *is_wrapper);
         }
         is_repeated
     });

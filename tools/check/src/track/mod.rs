@@ -135,7 +135,10 @@ impl Tracker {
             let other = arms[usize::from(target == Some(arms[0] as usize))] as usize;
             for holder in self.taints.awaiting() {
                 if !self.drops(other, holder) {
-                    self.taints.get(holder).into_iter().for_each(|taint| taint.is_speculated = true);
+                    self.taints
+                        .get(holder)
+                        .into_iter()
+                        .for_each(|taint| taint.is_speculated = true);
                 }
             }
         }

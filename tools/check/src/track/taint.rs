@@ -68,7 +68,9 @@ impl Taint {
 
     /// Whether a call that follows gets it on purpose, if it is in one of the registers for that.
     fn is_handed_over(&self) -> bool {
-        self.is_unread && (!self.is_speculated || self.bad.origin.is_computed) && self.is_bad_scalar()
+        self.is_unread
+            && (!self.is_speculated || self.bad.origin.is_computed)
+            && self.is_bad_scalar()
     }
 }
 

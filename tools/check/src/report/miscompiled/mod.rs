@@ -72,9 +72,9 @@ impl Reports {
                 );
                 sections::misaddressed(&items).chain(in_region).collect()
             }
-            (true, _) => {
-                sections::misaddressed(&items).chain(sections::static_addresses(&items)).collect()
-            }
+            (true, _) => sections::misaddressed(&items)
+                .chain(sections::static_addresses(&items, &unit))
+                .collect(),
         };
         faults.into_iter().for_each(|fault| self.miscompiled(step, compiler, version, fault));
     }

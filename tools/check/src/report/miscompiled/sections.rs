@@ -1,6 +1,7 @@
 //! Array sections of which other elements move than those that are written.
 
 use lighter_core::MapType;
+use lighter_symbols::Declarations;
 use lighter_symbols::descriptor::Descriptor;
 use lighter_symbols::item::{self, Triplet};
 
@@ -183,8 +184,12 @@ pub fn strided(update: &Directive) -> impl Iterator<Item = Fault> {
 }
 
 /// flang takes the address that the runtime returns for the data for that of the descriptor.
-pub fn static_addresses(items: &[Item]) -> impl Iterator<Item = Fault> {
-    items.iter().filter(|item| item.is_static_address).map(|Item { text, .. }| Fault {
+/// It does not for a dummy argument, whatever that stands for.
+pub fn static_addresses(items: &[Item], unit: &Declarations) -> impl Iterator<Item = Fault> {
+    let is_dummy = |item: &Item| {
+        unit.named(&item.text).iter().any(|it| it.line == item.line && it.is_parameter)
+    };
+    items.iter().filter(move |item| item.is_static_address && !is_dummy(item)).map(|Item { text, .. }| Fault {
         item: text.clone(),
         effect: format!("takes the first elements of `{text}` for its address and bounds in this region, since it is saved or in a module"),
         help: format!("pass `{text}` to a procedure, and put the construct there"),
