@@ -115,13 +115,8 @@ fn is_defined(symbol: &std::ffi::CStr) -> bool {
     !unsafe { libc::dlsym(libc::RTLD_DEFAULT, symbol.as_ptr()) }.is_null()
 }
 
-fn name_of(placed: &Placed) -> String {
-    let target = placed.is_executable.then(|| placed.path.read_link().ok()).flatten();
-    target.as_ref().unwrap_or(&placed.path).file_name().unwrap_or_default().display().to_string()
-}
-
 fn not_watched(placed: &Placed, why: &str) {
-    let what = format!("the host code of {}", name_of(placed));
+    let what = format!("the host code of {}", placed.file_name());
     ledger::with(|ledger| ledger.reports.not_watched(&what, why));
 }
 
@@ -195,13 +190,14 @@ pub fn note_stack() {
     thread_local! {
         static NOTED: Noted = Noted(own_stack().and_then(|stack| {
             let start = stack.span.start;
+            crate::stack::note(&stack.span);
             ledger::with(|ledger| ledger.thread_began(stack)).map(|()| start)
         }));
     }
     _ = NOTED.try_with(|_| ());
 }
 
-fn own_stack() -> Option<Stack> {
+pub fn own_stack() -> Option<Stack> {
     let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
     // SAFETY: the attributes are used only between being filled in and being destroyed.
     let (errno, is_main) = unsafe {

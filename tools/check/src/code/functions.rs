@@ -1,6 +1,7 @@
 //! Divides code into functions: by the unwinding tables, then by symbols, then by its looks.
 
 use gimli::{CieOrFde, EhFrame, EndianSlice, LittleEndian, Pointer, Reader, UnwindSection};
+use iced_x86::{Code, Register};
 use object::{Object as _, ObjectSymbol, SymbolKind};
 
 use super::discover;
@@ -32,9 +33,8 @@ impl Function {
 /// All of the code, in order. `None` if the unwinding tables cannot be read.
 pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
     let mut functions = with_tables(object, text)?;
-    let mut data: Vec<_> =
-        functions.iter_mut().filter_map(|it| cut_to_diversion(text, it)).collect();
-    let unknown = gaps(text, functions.iter().map(|function| &function.code).chain(&data));
+    let mut data = Vec::new();
+    let unknown = gaps(text, functions.iter().map(|function| &function.code));
     let symbols = if unknown.is_empty() { Vec::new() } else { symbols_in(object, &unknown) };
     let labels = |code: &Span| {
         let later = &symbols[symbols.partition_point(|(span, _)| span.start < code.start)..];
@@ -47,27 +47,28 @@ pub fn all(object: &Object, text: &Text) -> Option<Vec<Function>> {
         }
     }
     put_in_order(&mut functions);
+    functions.retain(|it| forwarder(text, &it.code).map(|span| data.push(span)).is_none());
+    data.sort_by_key(|span| span.start);
     for code in gaps(text, functions.iter().map(|function| &function.code).chain(&data)) {
         let entries = discover::entries(text, &code).map(|found| [found, labels(&code)].concat());
         let function = Function::new(code, entries.ok_or(Refusal::MayBeData));
         functions.push(Function { is_discovered: true, ..function });
     }
     put_in_order(&mut functions);
-    data.sort_unstable_by_key(|span| span.start);
     measure_padding(text, &mut functions, &data);
     Some(functions)
 }
 
-/// The simulator starts an image's Fortran routines with `mov r11, target` and `jmp r11`. Returns
-/// what is left of such a routine and of its filling. That never runs, and starts in mid-instruction.
-fn cut_to_diversion(text: &Text, function: &mut Function) -> Option<Span> {
-    let Span { start, end } = function.code;
-    let room = start..text.span.end.min(start + 16);
-    let [0x49, 0xbb, .., 0x41, 0xff, 0xe3, _, _, _] = text.bytes(&room) else { return None };
-    (room.len() == 16 && start.is_multiple_of(16)).then(|| {
-        *function = Function::new(start..start + 13, Ok(Vec::new()));
-        start + 13..end.max(room.end)
-    })
+/// The bytes of a function whose start has been overwritten with a jump to an absolute address, as
+/// the simulator does to Fortran's output routines. The jump may be the longer of the two.
+fn forwarder(text: &Text, code: &Span) -> Option<Span> {
+    let room = code.start..text.span.end.min(code.start + 16);
+    let mut first = text.decode(&room);
+    let load = first.next().filter(|it| it.code() == Code::Mov_r64_imm64)?;
+    let jump = first.next().filter(|it| it.code() == Code::Jmp_rm64)?;
+    let end = code.end.max(jump.next_ip() as usize).next_multiple_of(16);
+    let is_forwarder = [load, jump].iter().all(|it| it.op0_register() == Register::R11);
+    (is_forwarder && code.start.is_multiple_of(16)).then_some(code.start..end)
 }
 
 /// Of two that overlap, the first stays.
