@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
-use lighter_tests::{Build, Finish, judge_on_virtual_gpu, scratch, source};
+use lighter_tests::{Build, Case, Finish, judge_on_virtual_gpu, scratch, source};
 use regex_lite::Regex;
 use serde_json::Value;
 
@@ -15,6 +15,10 @@ const C: &str = "fixtures/check/names/wrong.c";
 const FORTRAN: &str = "fixtures/check/names/wrong.f90";
 const SECTIONS: &str = "fixtures/check/names/sections.c";
 const CLEAN: &str = "^lighter check: 0 errors and 0 warnings in \\d+ kernel runs?\n\\z";
+
+fn build(path: impl AsRef<Path>) -> Build {
+    Case::read(path).build()
+}
 
 /// What a run prints, and its findings.
 fn run(program: &Path, case: &str) -> (String, Vec<Value>) {
@@ -54,17 +58,17 @@ fn calls(finding: &Value) -> Vec<String> {
     finding["stack"].as_array().unwrap().iter().map(call).collect()
 }
 
-/// Puts the first directive or clause that a help offers in place of its case's `CURE` comment.
+/// Puts the first directive or clause that a help offers in place of its case's `CURE` comment,
+/// or of the line with its `REPLACE` comment.
 fn cured(program: &str, case: &str, help: &str) -> String {
     let offer = Regex::new(r"`((?:#pragma omp|!\$omp|map\()[^`]*)`").unwrap();
-    let comment = Regex::new(&format!(r"(?m)(//|!) CURE {case}$")).unwrap();
+    let comment = Regex::new(&format!(r"(?m)((//|!) CURE|^.* REPLACE) {case}$")).unwrap();
     comment.replace(program, regex_lite::NoExpand(&offer.captures(help).unwrap()[1])).into()
 }
 
 /// Each case has one report that starts so, and none once the help is followed.
 fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
-    let (wrong, mut mended) =
-        (Build::new(file).compile(), fs::read_to_string(source(file)).unwrap());
+    let (wrong, mut mended) = (build(file).compile(), fs::read_to_string(source(file)).unwrap());
     for (case, start) in cases {
         let finding = only_finding(&wrong, case);
         assert!(text(&finding, "message").starts_with(start), "{case}: {finding:#}");
@@ -72,15 +76,15 @@ fn names_and_cures(file: &str, cases: &[(&str, &str)]) {
     }
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(Path::new(file).file_name().unwrap());
     fs::write(&path, mended).unwrap();
-    let mended = Build::new(path).compile();
+    let mended = build(path).compile();
     for (case, _) in cases {
         assert_eq!(run(&mended, case), ("right\n".into(), vec![]), "{case}");
     }
 }
 
-/// flang warns that this version of OpenMP is incomplete.
-fn fortran_52(path: &str) -> Build {
-    Build::new(path).flags(["-fopenmp-version=52", "-w"])
+/// flang warns that these versions of OpenMP are incomplete.
+fn fortran(path: &str, version: u32) -> Build {
+    build(path).flags([&format!("-fopenmp-version={version}"), "-w"])
 }
 
 #[test]
@@ -108,6 +112,9 @@ fn help_cures_fortran() {
         ("buffer", "a kernel reads `a(0,2)`, which has no value"),
         ("module", "a kernel reads `table(-1,2)`,"),
         ("pointer", "a kernel reads `v%p(2)` "),
+        ("reversed", "a kernel reads `a(1,1)`, which has no value"),
+        ("dropped", "a kernel reads `a(4,3)`, which has no value"),
+        ("writer", "the host reads `a(1,1)`,"),
     ];
     names_and_cures(FORTRAN, &cases);
 }
@@ -120,7 +127,7 @@ fn a_stack_has_inlined_calls() {
         "helper: got = last(a, 9);",
         r#"main: if (IS("helper")) helper(zeros);"#,
     ];
-    assert_eq!(calls(&only_finding(&Build::new(C).compile(), "helper")), expected);
+    assert_eq!(calls(&only_finding(&build(C).compile(), "helper")), expected);
 }
 
 #[test]
@@ -131,8 +138,8 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
         "indirect: weigh(&m);",
         r#"main: if (IS("indirect")) indirect(m);"#,
     ];
-    assert_eq!(calls(&only_finding(&Build::new(C).compile(), "indirect")), expected);
-    let finding = only_finding(&Build::new(FORTRAN).compile(), "renamed");
+    assert_eq!(calls(&only_finding(&build(C).compile(), "indirect")), expected);
+    let finding = only_finding(&build(FORTRAN).compile(), "renamed");
     let expected = [
         "data::peek: got = field(2, 3)",
         "data::peek: !$omp target map(from: got) nowait",
@@ -140,25 +147,37 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
     ];
     assert_eq!(calls(&finding), expected);
     assert!(text(&finding["directive"], "source").ends_with("nowait"));
+    assert_eq!(text(&finding, "function"), "data::peek");
+}
+
+#[test]
+fn an_old_value_is_not_blamed_on_a_kernel_that_only_reads() {
+    let finding = only_finding(&build(FORTRAN).compile(), "writer");
+    assert!(text(&finding["directive"], "source").ends_with("! WRITER"), "{finding:#}");
 }
 
 #[test]
 fn an_overrun_blames_the_array_that_it_left() {
-    let finding = only_finding(&Build::new(C).compile(), "far");
+    let finding = only_finding(&build(C).compile(), "far");
     assert!(text(&finding, "message").starts_with("a kernel reads element 30720 of `mat[0:n]`"));
-    let finding = only_finding(&Build::new(FORTRAN).compile(), "implicit");
+    let finding = only_finding(&build(FORTRAN).compile(), "implicit");
     assert_eq!(text(&finding, "variable"), "x");
     assert!(text(&finding, "help").starts_with("all of `x` is mapped: correct the index"));
 }
 
 #[test]
 fn one_short_section_is_one_report() {
-    assert_eq!(only_finding(&Build::new(C).compile(), "twice")["count"], 2);
+    assert_eq!(only_finding(&build(C).compile(), "twice")["count"], 2);
+}
+
+#[test]
+fn an_array_that_two_procedures_declare_is_one_report() {
+    assert_eq!(only_finding(&build(FORTRAN).compile(), "twice")["count"], 2);
 }
 
 #[test]
 fn a_leaked_allocation_is_a_warning_at_its_call() {
-    let program = Build::new(C).compile();
+    let program = build(C).compile();
     check(&[], &program).arg("leak").finish().succeeds().prints(r"^warning\[allocation-leaked\]");
     assert!(calls(&only_finding(&program, "leak"))[1].ends_with("// LEAK"));
 }
@@ -191,9 +210,12 @@ fn sections_that_clang_from_conda_forge_describes_wrongly() {
 #[test]
 fn forms_that_flang_compiles_wrongly() {
     let file = "fixtures/check/names/miscompiled.f90";
-    let (_, findings) = run(&fortran_52(file).compile(), "");
-    assert_eq!(miscompiled(&findings), lines_with(file, "! HERE"));
-    assert_eq!(findings.len(), lines_with(file, "! HERE").len(), "{findings:#?}");
+    let marked = lines_with(file, "! HERE");
+    for (version, wrong) in [(50, marked.clone()), (52, &marked - &lines_with(file, "until 5.1"))] {
+        let (_, findings) = run(&fortran(file, version).compile(), "");
+        assert_eq!(miscompiled(&findings), wrong);
+        assert_eq!(findings.len(), wrong.len(), "{findings:#?}");
+    }
 }
 
 #[test]
@@ -206,7 +228,7 @@ fn code_that_flang_generates_is_left_alone() {
     let cases =
         ["sections", "assumed_shape", "allocatable", "helpers", "components", "derived", "module"];
     for level in ["-O0", "-O3"] {
-        let program = fortran_52("fixtures/check/names/generated.f90").flags([level]).compile();
+        let program = fortran("fixtures/check/names/generated.f90", 52).flags([level]).compile();
         for case in cases {
             check(&[], &program).arg(case).finish().succeeds().prints(CLEAN);
         }
