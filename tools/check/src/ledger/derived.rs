@@ -138,7 +138,12 @@ impl Ledger {
     pub fn copy(&mut self, read: &Access, to: usize) {
         let write = Access { what: Use::Write, span: to..to + read.span.len(), ..read.clone() };
         if read.side == Side::Device && !self.is_device(to) && !self.is_kernels(to) {
-            self.access(read);
+            // `firstprivate` copies a whole array, whether or not the private one is then read.
+            let is_whole = read.span == self.bounds(read.span.start) && read.span.len() > WIDEST;
+            match is_whole && shadow::is_all(&read.span, device::UNSET) {
+                true => self.admit(read),
+                false => self.access(read),
+            }
             return self.admit(&write);
         }
         self.admit(read);

@@ -237,6 +237,7 @@ impl Reports {
             events.filter_map(|(event, step)| Some((event, self.place_of(step?)?)))
         {
             match notes.iter_mut().find(|(_, known)| *known == place) {
+                Some((events, _)) if events.contains(&event) => {}
                 Some((events, _)) => events.push(event),
                 None => notes.push((vec![event], place)),
             }
