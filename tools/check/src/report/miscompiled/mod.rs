@@ -50,7 +50,8 @@ impl Reports {
         let items = self.items(received);
         // SAFETY: the runtime has just given the entries.
         let is_fortran = received.given.iter().any(|entry| unsafe { token::is_flangs(entry.name) });
-        if !is_fortran && !(is_update && items.iter().any(|item| item.text.contains(':'))) {
+        let moves_section = is_update && items.iter().any(|item| item.text.contains(':'));
+        if !is_fortran && !moves_section {
             return;
         }
         let compiler = if is_fortran { "flang" } else { "clang" };
