@@ -64,7 +64,10 @@ fn memory_that_ends_before_its_deferred_construct() {
     one_error(&program(), "freed_before_deferred")
         .prints(r"^error\[host-freed-while-mapped\]: the host frees `buffer.* before the deferred")
         .prints(r"\| +free\(buffer\);");
-    one_error(&program(), "returned_before_deferred").prints("`local` goes out of scope before");
+    for case in ["before_deferred", "before_an_implicit_map", "in_mid_kernel"] {
+        one_error(&program(), &format!("returned_{case}"))
+            .prints("`local` goes out of scope before");
+    }
     is_left_alone(&program(), "freed_but_not_mapped");
 }
 

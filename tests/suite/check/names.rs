@@ -59,10 +59,12 @@ fn calls(finding: &Value) -> Vec<String> {
 }
 
 /// Puts the first directive or clause that a help offers in place of its case's `CURE` comment,
-/// or of the line with its `REPLACE` comment.
+/// of the line with its `REPLACE` comment, or of the clause before its `WITH` comment.
 fn cured(program: &str, case: &str, help: &str) -> String {
     let offer = Regex::new(r"`((?:#pragma omp|!\$omp|map\()[^`]*)`").unwrap();
-    let comment = Regex::new(&format!(r"(?m)((//|!) CURE|^.* REPLACE) {case}$")).unwrap();
+    let comment =
+        Regex::new(&format!(r"(?m)((//|!) CURE|^.* REPLACE|map\([^()]*\) ! WITH) {case}$"))
+            .unwrap();
     comment.replace(program, regex_lite::NoExpand(&offer.captures(help).unwrap()[1])).into()
 }
 
@@ -115,6 +117,10 @@ fn help_cures_fortran() {
         ("reversed", "a kernel reads `a(1,1)`, which has no value"),
         ("dropped", "a kernel reads `a(4,3)`, which has no value"),
         ("writer", "the host reads `a(1,1)`,"),
+        ("halo", "the host reads `a(1,1)`,"),
+        ("region", "the host reads `a(1,1)`,"),
+        ("exit", "the host reads `a(1,1)`,"),
+        ("kernel", "the host reads `a(1,1)`,"),
     ];
     names_and_cures(FORTRAN, &cases);
 }
@@ -154,6 +160,24 @@ fn a_deferred_kernel_has_its_line_and_its_callers() {
 fn an_old_value_is_not_blamed_on_a_kernel_that_only_reads() {
     let finding = only_finding(&build(FORTRAN).compile(), "writer");
     assert!(text(&finding["directive"], "source").ends_with("! WRITER"), "{finding:#}");
+}
+
+#[test]
+fn help_names_no_kernel_where_several_may_have_written() {
+    let finding = only_finding(&build(FORTRAN).compile(), "halo");
+    assert_eq!(text(&finding, "help"), "add `!$omp target update from(a)` before the read");
+}
+
+#[test]
+fn the_end_of_a_region_has_a_line_after_a_taskwait() {
+    let finding = only_finding(&build(FORTRAN).compile(), "region");
+    assert!(text(&finding["directive"], "source").ends_with("! WITH region"), "{finding:#}");
+}
+
+#[test]
+fn a_buffer_that_is_flushed_at_the_end_is_used_at_no_line() {
+    let finding = only_finding(&build(FORTRAN).compile(), "written");
+    assert!(finding["used"]["line"].is_null(), "{finding:#}");
 }
 
 #[test]

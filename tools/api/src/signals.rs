@@ -6,7 +6,7 @@
 
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
 use std::time::Duration;
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGXCPU};
@@ -102,28 +102,52 @@ fn is_default(signal: i32) -> bool {
     }
 }
 
-/// While the handler runs, the same signal kills at once.
+/// While the handler runs, a second request kills at once.
 fn catch(signal: i32) {
     // SAFETY: zeros are a valid action, and the handler has the type that its flags say.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         action.sa_sigaction = handle as *const () as usize;
-        action.sa_flags = libc::SA_RESETHAND | libc::SA_NODEFER | libc::SA_RESTART;
-        if signal == SIGSEGV {
-            action.sa_flags |= libc::SA_ONSTACK;
+        action.sa_flags = libc::SA_NODEFER | libc::SA_RESTART;
+        match signal {
+            SIGSEGV => action.sa_flags |= libc::SA_ONSTACK,
+            _ if FAULTS.contains(&signal) => {}
+            _ => action.sa_flags |= libc::SA_RESETHAND,
         }
         libc::sigaction(signal, &raw const action, null_mut());
     }
 }
 
 extern "C" fn handle(signal: i32) {
-    static RETRIES: AtomicU32 = AtomicU32::new(0);
-    // The program's own handler may call the one that it replaced, and expects to go on.
-    if !FAULTS.contains(&signal) && !is_default(signal) {
-        return;
+    let is_fatal = match FAULTS.contains(&signal) {
+        true => !is_first_to_fault() || write_all(signal),
+        // The program's own handler may call the one that it replaced, and expects to go on.
+        false => is_default(signal) && write_all(signal),
+    };
+    if is_fatal {
+        // SAFETY: neither call has preconditions.
+        unsafe {
+            libc::signal(signal, libc::SIG_DFL);
+            libc::raise(signal);
+        }
     }
+}
+
+/// The threads of a kernel tend to crash together. The others give the first its time to write.
+fn is_first_to_fault() -> bool {
+    static FIRST: AtomicI32 = AtomicI32::new(0);
     // SAFETY: it has no preconditions.
-    unsafe { libc::signal(signal, libc::SIG_DFL) };
+    let thread = unsafe { libc::gettid() };
+    let first = FIRST.compare_exchange(0, thread, Relaxed, Relaxed);
+    if first.is_err_and(|first| first != thread) {
+        std::thread::sleep(PATIENCE);
+    }
+    first.is_ok()
+}
+
+/// Returns false if a tool is busy, and the signal is going to come again.
+fn write_all(signal: i32) -> bool {
+    static RETRIES: AtomicU32 = AtomicU32::new(0);
     let watchdog = send_later(signal, PATIENCE);
     let writers = WRITERS.iter().rev().filter_map(OnceLock::get);
     for Writer { write, .. } in writers.filter(|writer| writer.signals.contains(&signal)) {
@@ -133,13 +157,12 @@ extern "C" fn handle(signal: i32) {
                 watchdog.inspect(|&timer| _ = unsafe { libc::timer_delete(timer) });
                 catch(signal);
                 send_later(signal, RETRY);
-                return;
+                return false;
             }
             std::thread::sleep(RETRY);
         }
     }
-    // SAFETY: the action is the default one again.
-    unsafe { libc::raise(signal) };
+    true
 }
 
 fn send_later(signal: i32, delay: Duration) -> Option<libc::timer_t> {

@@ -204,6 +204,15 @@ impl Watch<'_> {
         );
     }
 
+    /// Only the end of a data region comes with the `to` of its start.
+    fn note_closing_clauses(&self, ledger: &mut Ledger) {
+        for entry in self.entries.borrow().iter().filter(|it| !it.map.contains(MapType::ALWAYS)) {
+            if let Some(pair) = ledger.pair_of(self.device, entry.begin.0) {
+                pair.history.closed_with_to = entry.map.contains(MapType::TO);
+            }
+        }
+    }
+
     /// Remembers each `to` or `from` that has copied nothing.
     fn note_idle_clauses(&self, direction: Direction) {
         let wanted = match (direction, self.directive) {
@@ -265,6 +274,9 @@ impl Watcher for Watch<'_> {
         ERRAND.set(Errand { reach: reach.max(surplus.flatten().unwrap_or(0)), ..ERRAND.get() });
         self.entries.replace(entries);
         self.note_idle_clauses(Direction::ToDevice);
+        if self.directive == Directive::Exit {
+            ledger::with(|ledger| self.note_closing_clauses(ledger));
+        }
         if self.directive != Directive::Target {
             ledger::with(|ledger| self.examine_clauses(ledger, None));
         }

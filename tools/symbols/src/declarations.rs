@@ -7,6 +7,7 @@ use gimli::{DW_AT_name, UnitOffset};
 
 use crate::names::KERNEL_PREFIX;
 use crate::types::{Entry, Type, Unit, number};
+use crate::volatiles::Volatile;
 
 /// A variable, a parameter or a member.
 #[derive(Clone)]
@@ -30,17 +31,21 @@ pub struct Declarations {
     unit: Arc<Unit>,
     variables: HashMap<String, Vec<Declaration>>,
     kernels: HashMap<String, UnitOffset>,
+    pub(crate) volatiles: Vec<Volatile>,
 }
 
 impl Declarations {
     pub(crate) fn read(unit: Unit) -> Self {
         let unit = Arc::new(unit);
-        let (variables, kernels) = Default::default();
-        let mut all = Self { unit: unit.clone(), variables, kernels };
+        let (variables, kernels, volatiles) = Default::default();
+        let mut all = Self { unit: unit.clone(), variables, kernels, volatiles };
         let (mut entries, mut scopes) = (unit.unit.entries(), Vec::new());
         while let Ok(Some(entry)) = entries.next_dfs() {
             scopes.truncate(entry.depth().cast_unsigned());
             all.add(entry, scopes.last().copied());
+            if entry.tag() == gimli::DW_TAG_variable {
+                all.volatiles.extend(Volatile::read(&unit, entry, &scopes));
+            }
             scopes.push(entry.offset());
         }
         all

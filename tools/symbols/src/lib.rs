@@ -11,6 +11,7 @@ pub mod parameters;
 mod placed;
 pub mod types;
 pub mod unwind;
+mod volatiles;
 
 pub use self::declarations::{Declaration, Declarations};
 pub use self::dwarf::Reader;

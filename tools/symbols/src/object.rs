@@ -11,6 +11,7 @@ use lighter_image::elf;
 use object::{Object as _, ObjectSymbol, SymbolIndex, SymbolKind};
 
 use crate::types::Unit;
+use crate::volatiles::Activation;
 use crate::{Declaration, Declarations, Placed, Reader, Span, dwarf, names};
 
 /// A place in the source.
@@ -114,6 +115,14 @@ impl Object {
         self.declarations_of(self.unit_at(self.described(pc)?)?.header.clone())
     }
 
+    /// Whether `addr` is in a `volatile` variable of the code at `pc`, whose stack and frame
+    /// pointers are `sp` and `bp`.
+    pub fn is_volatile(&self, addr: usize, pc: usize, sp: usize, bp: usize) -> bool {
+        let at = Activation { pc: self.offset(pc), sp, bp, bias: self.placed.bias };
+        let unit = self.declarations_at(pc);
+        unit.is_some_and(|unit| unit.volatiles.iter().any(|it| it.holds(addr, &at)))
+    }
+
     /// What each compilation unit declares.
     pub fn declarations(&self) -> impl Iterator<Item = Arc<Declarations>> {
         let mut headers = self.dwarf().map(Dwarf::units);
@@ -178,12 +187,20 @@ impl Object {
 
     /// The source file of the function that holds `pc`.
     pub fn file(&self, pc: usize) -> Option<String> {
-        Some(self.lines(self.described(pc)?).last()?.path)
+        // flang gives some calls no line, as at the end of a data region after a `taskwait`.
+        let first = || self.lines(self.function(pc)?.1).last();
+        Some(self.lines(self.described(pc)?).last().or_else(first)?.path)
     }
 
     /// Whether it has a Fortran main program.
     pub fn has_fortran_main(&self) -> bool {
         self.elf().is_some_and(|elf| elf.symbol_by_name(names::FORTRAN_MAIN).is_some())
+    }
+
+    /// Whether `pc` is in the C function that flang wraps a main program in. Its line is arbitrary.
+    pub fn is_flangs_main(&self, pc: usize) -> bool {
+        matches!(&self.frames(pc)[..], [only] if only.function.as_deref() == Some("main"))
+            && self.has_fortran_main()
     }
 
     /// The first of those that is the user's own, or else the first.

@@ -46,6 +46,13 @@ pub(crate) fn reference(entry: &Entry, attribute: DwAt) -> Option<UnitOffset> {
     Some(offset)
 }
 
+/// Whether a type only names or qualifies another.
+fn is_alias(entry: &Entry) -> bool {
+    use gimli::{DW_TAG_atomic_type as ATOMIC, DW_TAG_const_type as CONST};
+    use gimli::{DW_TAG_restrict_type as RESTRICT, DW_TAG_volatile_type as VOLATILE};
+    matches!(entry.tag(), gimli::DW_TAG_typedef | CONST | VOLATILE | RESTRICT | ATOMIC)
+}
+
 /// A type of the program.
 #[derive(Clone)]
 pub struct Type {
@@ -106,14 +113,19 @@ impl Type {
         Some(Self { unit: unit.clone(), offset: reference(entry, gimli::DW_AT_type)? })
     }
 
-    fn entry(&self) -> Option<Entry> {
-        use gimli::{DW_TAG_atomic_type as ATOMIC, DW_TAG_const_type as CONST};
-        use gimli::{DW_TAG_restrict_type as RESTRICT, DW_TAG_volatile_type as VOLATILE};
+    /// It, and each type that it is made from in turn.
+    fn layers(&self) -> impl Iterator<Item = Entry> {
         let at = |offset| self.unit.unit.entry(offset).ok();
-        let inner = |entry: &Entry| at(reference(entry, gimli::DW_AT_type)?);
-        std::iter::successors(at(self.offset), inner).take(DEEPEST).find(|entry| {
-            !matches!(entry.tag(), gimli::DW_TAG_typedef | CONST | VOLATILE | RESTRICT | ATOMIC)
-        })
+        let inner = move |entry: &Entry| at(reference(entry, gimli::DW_AT_type)?);
+        std::iter::successors(at(self.offset), inner).take(DEEPEST)
+    }
+
+    fn entry(&self) -> Option<Entry> {
+        self.layers().find(|entry| !is_alias(entry))
+    }
+
+    pub(crate) fn is_volatile(&self) -> bool {
+        self.layers().take_while(is_alias).any(|entry| entry.tag() == gimli::DW_TAG_volatile_type)
     }
 
     /// Whether it was declared in Fortran.

@@ -18,6 +18,7 @@ fn signals() {
         ("terminated", libc::SIGTERM),
         ("overflow", libc::SIGSEGV),
         ("thread_overflow", libc::SIGSEGV),
+        ("crashes_together", libc::SIGSEGV),
     ] {
         let outcome = project.run(&format!("check --json ./gate {case}"));
         assert_eq!(outcome.status.signal(), Some(signal), "{outcome}");

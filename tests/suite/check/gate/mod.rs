@@ -50,7 +50,9 @@ impl Project {
 
     /// A shell's script, in which `lighter` is the command and `ranks N` is an MPI launcher.
     fn shell(&self, script: &str) -> Outcome {
-        let mut shell = command("bash");
+        // A suite that runs in the background inherits SIGINT and SIGQUIT as ignored.
+        let mut shell = command("env");
+        shell.args(["--default-signal", "bash"]);
         let script = format!("PATH=${{0%/*}}:$PATH; {}", script.replace("ranks ", LAUNCHER));
         shell.current_dir(&self.0).env("TMPDIR", self.0.path());
         shell.args(["-c", &script]).arg(built("lighter")).finish()

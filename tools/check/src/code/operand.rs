@@ -54,9 +54,9 @@ fn masks_memory(instruction: &Instruction) -> bool {
         && !is_one_of(instruction, &["movddup", "movsl", "movsh"])
 }
 
-/// Adding zero or multiplying by one would pass for a move, if only values were looked at.
+/// Adding zero, multiplying by one or widening a real would pass for a move, if only values were looked at.
 pub fn is_arithmetic(instruction: &Instruction) -> bool {
-    let stems = ["add", "sub", "mul", "div", "imul", "fm", "fnm", "padd", "psub", "pmul"];
+    let stems = ["add", "sub", "mul", "div", "imul", "fm", "fnm", "padd", "psub", "pmul", "cvt"];
     is_one_of(instruction, &stems)
 }
 

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use lighter_core::{Entry, MapType};
 use rustc_hash::FxHashMap;
 
-use super::pairs::Watch;
+use super::pairs::{Pair, Watch};
 use super::{Allocator, Ledger};
 use crate::process::this_thread;
 use crate::report::{End, Step};
@@ -119,15 +119,14 @@ impl Ledger {
     pub fn check_deferred(&mut self, device: usize, step: Step, entries: &[Entry]) {
         for at in 0..self.deferred.dangling.len() {
             let dangling = &self.deferred.dangling[at];
-            // What a compiler maps unasked from the stack may be a temporary of its own.
-            let unasked = match dangling.end {
-                End::Freed(_) => MapType::empty(),
-                End::Returned => MapType::IMPLICIT | MapType::ALWAYS,
-            };
             let copies_it = |entry: &&Entry| {
+                // What a compiler only sends, unasked, from the stack may be a temporary of its own.
+                let is_temporary = dangling.end == End::Returned
+                    && entry.map.intersects(MapType::IMPLICIT | MapType::ALWAYS)
+                    && !entry.map.contains(MapType::FROM);
                 dangling.memory.contains(&entry.begin.0)
                     && super::scope::copies(entry)
-                    && !entry.map.intersects(unasked)
+                    && !is_temporary
             };
             // If it is mapped, that was reported when it ended.
             if let Some(entry) = entries.iter().find(copies_it).filter(|_| dangling.is_current())
@@ -138,6 +137,19 @@ impl Ledger {
                 self.reports.ended_before_deferred(label, step, end);
                 self.deferred.dangling[at].is_reported = true;
             }
+        }
+    }
+
+    /// Reports a copy back to a variable whose function has returned while its kernel ran.
+    pub(super) fn check_copy_back(&mut self, copy: usize, step: Step) {
+        let is_late = |pair: &&mut Box<Pair>| {
+            pair.watch == Watch::OutOfScope
+                && pair.history.made == step
+                && self.reports.is_target(step)
+        };
+        if let Some(pair) = self.pairs.at_mut(copy).filter(is_late) {
+            pair.watch = Watch::Freed;
+            self.reports.ended_before_deferred(pair.label.clone(), step, End::Returned);
         }
     }
 

@@ -117,6 +117,7 @@ impl Ledger {
 
     /// `implied`: the program did not ask for it by an update or a routine.
     pub fn download(&mut self, from: &Span, to: usize, step: Step, implied: bool) {
+        self.check_copy_back(from.start, step);
         let (host, copy) = self.ends(to, from, Use::Copy, step);
         let Some(pair) = self.own_pair(&host, &copy) else {
             self.routine_access(Use::Write, host.clone(), step);

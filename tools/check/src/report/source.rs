@@ -105,7 +105,10 @@ impl Reports {
         if let Some(thread) = &access.thread {
             return Some(Place::of_thread(thread));
         }
-        let own = |pc| self.object_at(pc)?.lines(pc).find(Line::is_own);
+        let own = |pc| {
+            let object = self.object_at(pc).filter(|object| !object.is_flangs_main(pc))?;
+            object.lines(pc).find(Line::is_own)
+        };
         let line = own(self.pc_with_line(access))
             .or_else(|| self.callers(access).into_iter().find_map(own));
         line.map(|line| Place::at(line, 1)).or_else(|| self.place_of_code(access.pc))

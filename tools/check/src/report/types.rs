@@ -11,6 +11,7 @@ use lighter_symbols::{Declaration, Declarations};
 use rustc_hash::FxHashMap;
 
 use super::{Label, NameId, Reports, Step, Variable};
+use crate::access::{Access, Frame};
 use crate::shadow::Span;
 
 /// What a mapping holds, where its name and type do not tell.
@@ -139,6 +140,12 @@ impl Reports {
         let first = *self.types.firsts.entry((label.name, element.members)).or_insert(name);
         self.types.kin.insert(name, first);
         Some(name)
+    }
+
+    /// Whether an access is to a variable that is declared `volatile`.
+    pub fn is_volatile(&self, Access { span, pc, frame, .. }: &Access) -> bool {
+        let known = self.object_at(*pc).zip(*frame);
+        known.is_some_and(|(object, Frame { sp, bp })| object.is_volatile(span.start, *pc, sp, bp))
     }
 
     /// The size of the elements of an array, if they are numbers.

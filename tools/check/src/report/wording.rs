@@ -191,11 +191,16 @@ impl Reports {
             } else {
                 ""
             };
-            let help = format!(
-                "{why}add {} before the read, or use {} on the kernel that writes it",
-                draft.directive("update from("),
-                draft.clause("map(always, from: ")
-            );
+            // Which of several kernels has written this element is not known.
+            let other = match idle_from.is_some() || kernels[2].is_none() {
+                true => format!(
+                    ", or use {} on the kernel that writes it",
+                    draft.clause("map(always, from: ")
+                ),
+                false => String::new(),
+            };
+            let help =
+                format!("{why}add {} before the read{other}", draft.directive("update from("));
             (
                 draft.sentence(&format!(", but device {} has a newer value", subject.label.device)),
                 help,
@@ -205,10 +210,13 @@ impl Reports {
 
     /// `cause` has one of the flags of spoilt host memory.
     pub fn lost(&mut self, access: &Access, addr: usize, subject: &Subject, cause: u8) {
-        let History { ended, downloaded, made, .. } = subject.history;
+        let History { ended, downloaded, made, uploaded, closed_with_to, .. } = subject.history;
         let step = if cause & host::LOST != 0 { ended } else { downloaded }.unwrap_or(made);
         let class = if subject.allocated { UNINITIALIZED } else { "results-lost-at-unmap" };
         let about = About::access(class, access, addr, subject, step);
+        // A region's `to` must stay, and `exit data` can have none.
+        let has_to = closed_with_to || self.is_target(step) && uploaded.is_some();
+        let mended = if has_to { "map(tofrom: " } else { "map(from: " };
         self.report(About { maker: self.last_launch, ..about }, |draft| {
             let (what, help) = match cause {
                 _ if subject.allocated => (
@@ -217,11 +225,7 @@ impl Reports {
                 ),
                 _ if cause & host::LOST != 0 => (
                     ", whose newer value was unmapped without being copied back",
-                    format!(
-                        "use {} or {} where the mapping ends",
-                        draft.clause("map(from: "),
-                        draft.clause("map(tofrom: ")
-                    ),
+                    format!("use {} where the mapping ends. If the old value is the one that is wanted, suppress this finding", draft.clause(mended)),
                 ),
                 _ if cause & host::UNDONE != 0 => (
                     ", where the device's older value was copied over what the host had written",

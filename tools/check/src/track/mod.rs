@@ -3,7 +3,8 @@
 //! Compilers load more than a program reads: both arms of a `?:`, whole vectors, the neighbours of
 //! a bit-field, padding. So a load of bad bytes is no finding yet. The thread goes on one
 //! instruction at a time for as long as it holds bad bits, and a [`trial`] shows where each
-//! instruction takes them. A branch on them, an address and an argument of a library are uses.
+//! instruction takes them. A branch on them, an address, an argument of a library and a store to a
+//! `volatile` variable are uses.
 
 mod instruction;
 mod registers;
@@ -13,7 +14,7 @@ mod trial;
 
 use std::cell::RefCell;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::instruction::{Control, Memory, Stepped};
 pub use self::registers::{Machine, Registers, XSAVE_BYTES};
@@ -60,6 +61,8 @@ struct Tracker {
     /// The instructions that this thread has met, and the generation of code that they are from.
     known: FxHashMap<usize, Option<&'static Stepped>>,
     generation: usize,
+    /// Those that it has seen store to a variable that is not `volatile`.
+    plain_stores: FxHashSet<usize>,
     /// How many instructions it has followed since the last load of bad bytes, and since the last
     /// that touched any.
     since_load: u64,
@@ -112,6 +115,7 @@ impl Tracker {
     fn instruction(&mut self, pc: usize) -> Option<&'static Stepped> {
         if std::mem::replace(&mut self.generation, copies::generation()) != self.generation {
             self.known.clear();
+            self.plain_stores.clear();
         }
         *self.known.entry(pc).or_insert_with(|| stubs::prepared(pc))
     }
@@ -288,6 +292,13 @@ impl Tracker {
             return;
         };
         let Bad { origin, .. } = taint.bad;
+        if taint.is_bad_scalar() && self.is_volatile(&access(machine, at, Use::Write, span.clone()))
+        {
+            used(&origin, machine, at);
+            self.taints.forget(&origin);
+            self.taints.set_frame(span, None);
+            return;
+        }
         let is_variable = memory.is_in_frame(machine, span) && !memory.is_indexed();
         let mark = |ledger: &mut ledger::Ledger| {
             ledger.store(at.side, span.start, &value[..span.len()], &taint.bad)
@@ -300,6 +311,13 @@ impl Tracker {
         } else if !self.taints.set_frame(span, Some(&taint)) {
             lose(&origin);
         }
+    }
+
+    fn is_volatile(&mut self, store: &Access) -> bool {
+        let is_volatile = !self.plain_stores.contains(&store.pc)
+            && ledger::with(|ledger| ledger.reports.is_volatile(store)) == Some(true);
+        self.plain_stores.extend((!is_volatile).then_some(store.pc));
+        is_volatile
     }
 
     /// The instruction leads out of the checked code.

@@ -60,7 +60,7 @@ impl Taint {
     }
 
     /// Whether it is bad as a scalar. One that is only partly unwritten is a structure with padding.
-    fn is_bad_scalar(&self) -> bool {
+    pub fn is_bad_scalar(&self) -> bool {
         let bits = &self.bad.bits[..self.width.clamp(1, 8)];
         if self.bad.origin.is_likely_used() {
             bits.iter().any(|&bits| bits != 0)

@@ -239,10 +239,14 @@ fn tried(
     {
         let is_copy = operand.holder != Holder::Flags
             && at.memory.is_none()
+            && !at.is_arithmetic
             && at.original.op_count() == 2
             && computed.0[index] == [0; WIDEST];
+        // A shift may take the bad bits out of the value's old width.
+        let stays =
+            |source: &Taint| changed.0[index].iter().take(source.width).any(|&bits| bits != 0);
         let width = source
-            .filter(|_| is_copy)
+            .filter(|source| is_copy && stays(source))
             .map_or(operand.written, |source| source.width.min(operand.written));
         taints.set(operand.holder, output(index, width, operand.holder == Holder::Flags));
     }
