@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use lighter_core::{Entry, MapType};
 use rustc_hash::FxHashMap;
 
-use super::pairs::{Pair, Watch};
+use super::pairs::Watch;
 use super::{Allocator, Ledger};
 use crate::process::this_thread;
 use crate::report::{End, Step};
@@ -22,6 +22,8 @@ pub struct Tasks {
     captured: BTreeSet<(usize, usize)>,
     /// Those of the tasks that have started.
     dangling: Vec<Dangling>,
+    /// What each of their pointers into a stack becomes, if its function returns.
+    at_risk: Vec<Dangling>,
 }
 
 struct Waiting {
@@ -30,7 +32,7 @@ struct Waiting {
     ended: Vec<(Span, End)>,
 }
 
-/// Memory that had ended when its task started.
+/// Memory that has ended, and the started task that points to it.
 struct Dangling {
     memory: Span,
     end: End,
@@ -61,6 +63,8 @@ impl Tasks {
             let memory = if end == End::Returned { pointer..pointer + 1 } else { memory.clone() };
             self.waiting.entry(task).and_modify(|task| task.ended.push((memory, end)));
         }
+        let is_gone = |it: &mut Dangling| it.end == end && memory.contains(&it.memory.start);
+        self.dangling.extend(self.at_risk.extract_if(.., is_gone));
     }
 
     /// A running task may itself get a new block where an old one was.
@@ -102,16 +106,16 @@ impl Ledger {
 
     /// Its return address is at `slot`. Returns its routine.
     pub fn task_starts(&mut self, task: usize, slot: usize) -> Option<usize> {
-        let (Waiting { routine, ended, .. }, thread) = (self.deferred.take(task)?, this_thread());
-        let dangling = &mut self.deferred.dangling;
-        dangling.retain(|old| old.thread != thread || old.frame.0 > slot);
-        dangling.extend(ended.into_iter().map(|(memory, end)| Dangling {
-            memory,
-            end,
-            thread,
-            frame: (slot, shadow::word(slot)),
-            is_reported: false,
-        }));
+        let Waiting { routine, pointers, ended } = self.deferred.take(task)?;
+        let (thread, frame) = (this_thread(), (slot, shadow::word(slot)));
+        let new = |(memory, end)| Dangling { memory, end, thread, frame, is_reported: false };
+        let locals = pointers.into_iter().filter(|&pointer| self.stack_at(pointer).is_some());
+        let locals: Vec<_> = locals.map(|pointer| (pointer..pointer + 1, End::Returned)).collect();
+        let Tasks { dangling, at_risk, .. } = &mut self.deferred;
+        for (list, memory) in [(dangling, ended), (at_risk, locals)] {
+            list.retain(|old| old.thread != thread || old.frame.0 > slot);
+            list.extend(memory.into_iter().map(new));
+        }
         Some(routine)
     }
 
@@ -119,14 +123,16 @@ impl Ledger {
     pub fn check_deferred(&mut self, device: usize, step: Step, entries: &[Entry]) {
         for at in 0..self.deferred.dangling.len() {
             let dangling = &self.deferred.dangling[at];
+            // What a compiler maps unasked from the stack may be a temporary of its own. That is
+            // left to `check_copy_back`.
+            let unasked = match dangling.end {
+                End::Freed(_) => MapType::empty(),
+                End::Returned => MapType::IMPLICIT | MapType::ALWAYS,
+            };
             let copies_it = |entry: &&Entry| {
-                // What a compiler only sends, unasked, from the stack may be a temporary of its own.
-                let is_temporary = dangling.end == End::Returned
-                    && entry.map.intersects(MapType::IMPLICIT | MapType::ALWAYS)
-                    && !entry.map.contains(MapType::FROM);
                 dangling.memory.contains(&entry.begin.0)
                     && super::scope::copies(entry)
-                    && !is_temporary
+                    && !entry.map.intersects(unasked)
             };
             // If it is mapped, that was reported when it ended.
             if let Some(entry) = entries.iter().find(copies_it).filter(|_| dangling.is_current())
@@ -140,16 +146,22 @@ impl Ledger {
         }
     }
 
-    /// Reports a copy back to a variable whose function has returned while its kernel ran.
+    /// Reports, and so prevents, a kernel's copy back to a variable whose function has returned.
     pub(super) fn check_copy_back(&mut self, copy: usize, step: Step) {
-        let is_late = |pair: &&mut Box<Pair>| {
-            pair.watch == Watch::OutOfScope
-                && pair.history.made == step
-                && self.reports.is_target(step)
+        let Some(pair) = self.pairs.at_mut(copy).filter(|pair| pair.history.made == step) else {
+            return;
         };
-        if let Some(pair) = self.pairs.at_mut(copy).filter(is_late) {
-            pair.watch = Watch::Freed;
-            self.reports.ended_before_deferred(pair.label.clone(), step, End::Returned);
+        let is_gone = |it: &Dangling| {
+            it.end == End::Returned && it.memory.start == pair.host().start && it.is_current()
+        };
+        let has_returned = match pair.watch {
+            Watch::Full => self.deferred.dangling.iter().any(is_gone),
+            watch => watch == Watch::OutOfScope,
+        };
+        if has_returned && self.reports.is_target(step) {
+            let label = pair.label.clone();
+            self.spare(&label.host);
+            self.reports.ended_before_deferred(label, step, End::Returned);
         }
     }
 
@@ -157,11 +169,13 @@ impl Ledger {
     pub fn spare_ended_memory(&mut self) {
         let is_due = |it: &mut Dangling| it.is_reported && it.thread == this_thread();
         let due: Vec<_> = self.deferred.dangling.extract_if(.., is_due).collect();
-        for Dangling { memory, .. } in due {
-            self.forget(&memory);
-            for (_, copy) in self.mappings_in(&memory) {
-                self.pairs.at_mut(copy).into_iter().for_each(|pair| pair.watch = Watch::Freed);
-            }
+        due.iter().for_each(|dangling| self.spare(&dangling.memory));
+    }
+
+    fn spare(&mut self, memory: &Span) {
+        self.forget(memory);
+        for (_, copy) in self.mappings_in(memory) {
+            self.pairs.at_mut(copy).into_iter().for_each(|pair| pair.watch = Watch::Freed);
         }
     }
 }
