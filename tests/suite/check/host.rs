@@ -69,6 +69,7 @@ fn memory_that_ends_before_its_deferred_construct() {
             .prints("`local` goes out of scope before");
     }
     is_left_alone(&program(), "freed_but_not_mapped");
+    is_left_alone(&program(), "returned_after_its_tasks");
 }
 
 #[test]

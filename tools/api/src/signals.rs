@@ -6,8 +6,8 @@
 
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, AtomicU32, Ordering::Relaxed};
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use libc::{SIGABRT, SIGBUS, SIGFPE, SIGHUP, SIGILL, SIGINT, SIGSEGV, SIGTERM, SIGXCPU};
 
@@ -135,14 +135,14 @@ extern "C" fn handle(signal: i32) {
 
 /// The threads of a kernel tend to crash together. The others give the first its time to write.
 fn is_first_to_fault() -> bool {
-    static FIRST: AtomicI32 = AtomicI32::new(0);
+    static FIRST: OnceLock<(libc::pid_t, Instant)> = OnceLock::new();
     // SAFETY: it has no preconditions.
-    let thread = unsafe { libc::gettid() };
-    let first = FIRST.compare_exchange(0, thread, Relaxed, Relaxed);
-    if first.is_err_and(|first| first != thread) {
-        std::thread::sleep(PATIENCE);
+    let (thread, now) = (unsafe { libc::gettid() }, Instant::now());
+    let is_first = FIRST.set((thread, now)).is_ok();
+    if let Some((_, since)) = FIRST.get().filter(|(first, _)| *first != thread) {
+        std::thread::sleep(PATIENCE.saturating_sub(since.elapsed()));
     }
-    first.is_ok()
+    is_first
 }
 
 /// Returns false if a tool is busy, and the signal is going to come again.

@@ -110,6 +110,7 @@ impl Tool for Checker {
             if proceed(Some(&watch)) {
                 watch.note_idle_clauses(Direction::ToHost);
             }
+            ledger::with(Ledger::construct_ended);
         });
     }
 
@@ -206,9 +207,15 @@ impl Watch<'_> {
 
     /// Only the end of a data region comes with the `to` of its start.
     fn note_closing_clauses(&self, ledger: &mut Ledger) {
-        for entry in self.entries.borrow().iter().filter(|it| !it.map.contains(MapType::ALWAYS)) {
+        // flang gives `always, to` to the descriptor of a member, on `exit data` too.
+        let descriptor = MapType::ALWAYS | MapType::MEMBER;
+        let has_to = |entry: &&Entry| {
+            entry.map.contains(MapType::TO)
+                && entry.map & (descriptor | MapType::PTR_AND_OBJ) != descriptor
+        };
+        for entry in self.entries.borrow().iter().filter(has_to) {
             if let Some(pair) = ledger.pair_of(self.device, entry.begin.0) {
-                pair.history.closed_with_to = entry.map.contains(MapType::TO);
+                pair.history.closed_with_to = Some(self.step);
             }
         }
     }

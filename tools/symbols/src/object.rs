@@ -118,7 +118,8 @@ impl Object {
     /// Whether `addr` is in a `volatile` variable of the code at `pc`, whose stack and frame
     /// pointers are `sp` and `bp`.
     pub fn is_volatile(&self, addr: usize, pc: usize, sp: usize, bp: usize) -> bool {
-        let at = Activation { pc: self.offset(pc), sp, bp, bias: self.placed.bias };
+        let line = self.lines(pc).map(|at| at.line).min().unwrap_or(0);
+        let at = Activation { pc: self.offset(pc), line, sp, bp, bias: self.placed.bias };
         let unit = self.declarations_at(pc);
         unit.is_some_and(|unit| unit.volatiles.iter().any(|it| it.holds(addr, &at)))
     }

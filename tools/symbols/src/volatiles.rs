@@ -5,11 +5,13 @@ use std::sync::Arc;
 use gimli::{DwAt, Operation, Register, UnitOffset, X86_64};
 
 use crate::Reader;
-use crate::types::{Entry, Type, Unit, reference};
+use crate::types::{Entry, Type, Unit, number, reference};
 
 /// A running function. Addresses of code are the file's own.
 pub(crate) struct Activation {
     pub pc: u64,
+    /// The least of its line and those of the calls that it is inlined in.
+    pub line: u32,
     pub sp: usize,
     pub bp: usize,
     /// What the loader has added to the file's addresses.
@@ -18,11 +20,12 @@ pub(crate) struct Activation {
 
 enum Place {
     Static(u64),
-    /// Variables of other scopes may share its slot.
+    /// Variables of other scopes, or that end before its `line`, may share its slot.
     Local {
         base: Register,
         offset: i64,
         scope: Vec<gimli::Range>,
+        line: u32,
     },
 }
 
@@ -38,7 +41,7 @@ fn first_operation(unit: &Unit, entry: &Entry, attribute: DwAt) -> Option<Operat
 
 impl Place {
     /// `scopes` are the entries around the variable, outermost first.
-    fn read(unit: &Unit, variable: &Entry, scopes: &[UnitOffset]) -> Option<Self> {
+    fn read(unit: &Unit, variable: &Entry, scopes: &[UnitOffset], line: u32) -> Option<Self> {
         let outwards = || scopes.iter().rev().filter_map(|&scope| unit.unit.entry(scope).ok());
         let frame_base = |scope| match first_operation(unit, &scope, gimli::DW_AT_frame_base)? {
             Operation::Register { register } => Some(register),
@@ -55,14 +58,15 @@ impl Place {
         };
         let mut ranges = unit.get().die_ranges(&outwards().next()?).ok()?;
         let scope = std::iter::from_fn(|| ranges.next().ok()?).collect();
-        Some(Self::Local { base, offset, scope })
+        Some(Self::Local { base, offset, scope, line })
     }
 
     fn address(&self, at: &Activation) -> Option<usize> {
         let (base, offset) = match *self {
             Self::Static(address) => (at.bias, address as isize),
-            Self::Local { ref scope, .. }
-                if !scope.iter().any(|code| (code.begin..code.end).contains(&at.pc)) =>
+            Self::Local { ref scope, line, .. }
+                if at.line < line
+                    || !scope.iter().any(|code| (code.begin..code.end).contains(&at.pc)) =>
             {
                 return None;
             }
@@ -80,8 +84,10 @@ impl Volatile {
         // Each inlined copy of a variable has its own place, and the original's type.
         let original = reference(variable, gimli::DW_AT_abstract_origin);
         let original = original.and_then(|offset| unit.unit.entry(offset).ok());
-        let of = Type::of(unit, original.as_ref().unwrap_or(variable)).filter(Type::is_volatile)?;
-        Some(Self { place: Place::read(unit, variable, scopes)?, size: of.size()? })
+        let declared = original.as_ref().unwrap_or(variable);
+        let of = Type::of(unit, declared).filter(Type::is_volatile)?;
+        let line = number(declared, gimli::DW_AT_decl_line).unwrap_or(0) as u32;
+        Some(Self { place: Place::read(unit, variable, scopes, line)?, size: of.size()? })
     }
 
     pub fn holds(&self, addr: usize, at: &Activation) -> bool {

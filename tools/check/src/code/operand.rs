@@ -47,14 +47,14 @@ pub fn mask(instruction: &Instruction) -> Option<Register> {
 
 /// Whether each lane of its mask stands for the same lane in memory, as it does not in a shuffle.
 fn masks_memory(instruction: &Instruction) -> bool {
-    let stems = ["maskmov", "pmaskmov", "mov", "pmov", "cvt", "extract"];
+    let stems = ["maskmov", "pmaskmov", "mov", "pmov", "extract"];
     let is_lanewise = is_one_of(instruction, &stems) || is_arithmetic(instruction);
     is_lanewise
         && !instruction.is_broadcast()
         && !is_one_of(instruction, &["movddup", "movsl", "movsh"])
 }
 
-/// Adding zero, multiplying by one or widening a real would pass for a move, if only values were looked at.
+/// By its values alone, adding zero, multiplying by one or widening a real would pass for a move.
 pub fn is_arithmetic(instruction: &Instruction) -> bool {
     let stems = ["add", "sub", "mul", "div", "imul", "fm", "fnm", "padd", "psub", "pmul", "cvt"];
     is_one_of(instruction, &stems)

@@ -22,7 +22,7 @@ pub struct Tasks {
     captured: BTreeSet<(usize, usize)>,
     /// Those of the tasks that have started.
     dangling: Vec<Dangling>,
-    /// What each of their pointers into a stack becomes, if its function returns.
+    /// The locals of each `nowait` construct that is under way.
     at_risk: Vec<Dangling>,
 }
 
@@ -109,7 +109,9 @@ impl Ledger {
         let Waiting { routine, pointers, ended } = self.deferred.take(task)?;
         let (thread, frame) = (this_thread(), (slot, shadow::word(slot)));
         let new = |(memory, end)| Dangling { memory, end, thread, frame, is_reported: false };
-        let locals = pointers.into_iter().filter(|&pointer| self.stack_at(pointer).is_some());
+        // The runtime wraps the task of a `nowait` construct in a routine of its own.
+        let is_construct = self.reports.object_at(routine).is_none();
+        let locals = pointers.into_iter().filter(|&at| is_construct && self.stack_at(at).is_some());
         let locals: Vec<_> = locals.map(|pointer| (pointer..pointer + 1, End::Returned)).collect();
         let Tasks { dangling, at_risk, .. } = &mut self.deferred;
         for (list, memory) in [(dangling, ended), (at_risk, locals)] {
@@ -163,6 +165,11 @@ impl Ledger {
             self.spare(&label.host);
             self.reports.ended_before_deferred(label, step, End::Returned);
         }
+    }
+
+    /// This thread's construct is over, so the functions whose locals it had may return.
+    pub fn construct_ended(&mut self) {
+        self.deferred.at_risk.retain(|local| local.thread != this_thread());
     }
 
     /// Keeps the construct that was reported from copying into memory that is not the program's.

@@ -53,8 +53,8 @@ pub struct History {
     pub idle_to: Option<Step>,
     pub idle_from: Option<Step>,
     pub ended: Option<Step>,
-    /// Whether the last construct to release it was the end of a data region that has `to` for it.
-    pub closed_with_to: bool,
+    /// The last end of a data region that has `to` for it.
+    pub closed_with_to: Option<Step>,
     /// Whether the host has written to it since it was mapped.
     pub host_wrote: bool,
     /// If a report is about an unwritten byte of the copy, the flags that say how the host's is spoilt.

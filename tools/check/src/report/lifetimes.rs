@@ -34,7 +34,7 @@ impl Reports {
             };
             let wait = if draft.is_fortran { "!$omp taskwait" } else { "#pragma omp taskwait" };
             (
-                format!("{what} before the deferred construct that maps it has run"),
+                format!("{what} before the deferred construct that maps it has finished"),
                 format!("wait for the construct with `{wait}` before {when}"),
             )
         });

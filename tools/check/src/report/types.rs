@@ -45,6 +45,8 @@ impl Label {
 pub struct Types {
     /// By name, and whether the structure is meant of which that is a member.
     bases: RefCell<FxHashMap<(NameId, bool), Option<Base>>>,
+    /// The declared size of each array, by its name and the address of its unit's declarations.
+    sizes: RefCell<FxHashMap<(NameId, usize), Option<usize>>>,
     /// The first of `cells[0].p`, `cells[1].p` and so on, by the array and the member.
     firsts: FxHashMap<(NameId, String), NameId>,
     /// That first name, for each of them.
@@ -57,6 +59,7 @@ impl Types {
     /// Another object may declare what was not found.
     pub fn forget(&mut self) {
         self.bases.get_mut().clear();
+        self.sizes.get_mut().clear();
     }
 }
 
@@ -160,7 +163,7 @@ impl Reports {
     /// The declared size of the C array that `step` maps a section of, as in `a[1:n]`.
     pub fn array_size(&self, name: NameId, step: Step) -> Option<usize> {
         let Variable { expression, line } = self.variable_of(name)?;
-        let (name, _) =
+        let (array, _) =
             expression.split_once('[').filter(|(_, rest)| !rest.contains(['[', '.', '>']))?;
         let size =
             |it: &Declaration| matches!(it.of.kind(), Kind::Array(_)).then(|| it.of.size())?;
@@ -169,7 +172,9 @@ impl Reports {
         // Each region that uses it has a reference of the same name and line.
         let is_it =
             |it: &&Declaration| it.line == *line && !matches!(it.of.kind(), Kind::Reference(_));
-        let sizes = unit.named(name).iter().filter(is_it).map(size);
-        sizes.reduce(|one, other| Some(one?.max(other?)))?
+        let sizes = unit.named(array).iter().filter(is_it).map(size);
+        let largest = || sizes.reduce(|one, other| Some(one?.max(other?)))?;
+        let key = (name, Arc::as_ptr(&unit) as usize);
+        *self.types.sizes.borrow_mut().entry(key).or_insert_with(largest)
     }
 }

@@ -15,6 +15,8 @@ pub(super) const STALE_DEVICE_READ: Class = "stale-device-read";
 const ALLOCATION_LEAKED: Class = "allocation-leaked";
 pub(super) const MISCOMPILED: Class = "miscompiled-clause";
 
+const IF_MEANT: &str = "If the old value is the one that is wanted, suppress this finding";
+
 /// A warning does not fail a run.
 pub(super) fn severity(class: Class) -> &'static str {
     let is_warning = matches!(class, LEAKED | ALLOCATION_LEAKED | MISCOMPILED | POSSIBLY_LOST);
@@ -215,7 +217,7 @@ impl Reports {
         let class = if subject.allocated { UNINITIALIZED } else { "results-lost-at-unmap" };
         let about = About::access(class, access, addr, subject, step);
         // A region's `to` must stay, and `exit data` can have none.
-        let has_to = closed_with_to || self.is_target(step) && uploaded.is_some();
+        let has_to = closed_with_to == Some(step) || self.is_target(step) && uploaded.is_some();
         let mended = if has_to { "map(tofrom: " } else { "map(from: " };
         self.report(About { maker: self.last_launch, ..about }, |draft| {
             let (what, help) = match cause {
@@ -225,7 +227,7 @@ impl Reports {
                 ),
                 _ if cause & host::LOST != 0 => (
                     ", whose newer value was unmapped without being copied back",
-                    format!("use {} where the mapping ends. If the old value is the one that is wanted, suppress this finding", draft.clause(mended)),
+                    format!("use {} where the mapping ends. {IF_MEANT}", draft.clause(mended)),
                 ),
                 _ if cause & host::UNDONE != 0 => (
                     ", where the device's older value was copied over what the host had written",

@@ -292,8 +292,8 @@ impl Tracker {
             return;
         };
         let Bad { origin, .. } = taint.bad;
-        if taint.is_bad_scalar() && self.is_volatile(&access(machine, at, Use::Write, span.clone()))
-        {
+        let is_scalar = Taint { width: span.len(), ..taint }.is_bad_scalar();
+        if is_scalar && self.is_volatile(&access(machine, at, Use::Write, span.clone())) {
             used(&origin, machine, at);
             self.taints.forget(&origin);
             self.taints.set_frame(span, None);
