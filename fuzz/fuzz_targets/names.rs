@@ -22,5 +22,12 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let written = [b";", bytes, b";heat.c;12;3;;"].concat();
     assert_eq!(Location::parse(&written), Location { path: first, line: 12, column: 3 });
     let declared = Location { path: Text(b"heat.c"), line: 12, column: 3 };
-    assert_eq!(Variable::parse(&written), Variable { expression: first, declared });
+    // Outside brackets, a `;` ends an expression.
+    if !bytes.contains(&b';') {
+        assert_eq!(Variable::parse(&written), Variable { expression: first, declared });
+    }
+    let path = [bytes, b"/heat.c"].concat();
+    let written = [b";a[({0;})];", &path[..], b";12;3;;"].concat();
+    let declared = Location { path: Text(&path), ..declared };
+    assert_eq!(Variable::parse(&written), Variable { expression: Text(b"a[({0;})]"), declared });
 });
