@@ -1,6 +1,7 @@
 //! One access of memory, as the rewritten code and the hooks describe it.
 
 use lighter_device_api::accesses::KernelThread;
+use lighter_symbols::unwind::Registers;
 
 use crate::shadow::Span;
 
@@ -109,6 +110,10 @@ impl Access {
             frame: Some(Frame { sp: frame.sp + depth, ..frame }),
             thread: None,
         }
+    }
+
+    pub fn registers(&self) -> Option<Registers> {
+        self.frame.map(|Frame { sp, bp }| Registers { pc: self.pc, sp, bp })
     }
 
     pub fn verb(&self) -> &'static str {

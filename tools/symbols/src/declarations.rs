@@ -6,7 +6,7 @@ use std::sync::Arc;
 use gimli::{DW_AT_name, UnitOffset};
 
 use crate::names::KERNEL_PREFIX;
-use crate::types::{Entry, Type, Unit, number};
+use crate::types::{Entry, Type, Unit, declared_line};
 use crate::volatiles::Volatile;
 
 /// A variable, a parameter or a member.
@@ -72,7 +72,7 @@ impl Declarations {
         let has = |attribute| entry.has_attr(attribute);
         Some(Declaration {
             name: self.unit.text(entry, DW_AT_name)?,
-            line: number(entry, gimli::DW_AT_decl_line).unwrap_or(0) as u32,
+            line: declared_line(entry),
             of: Type::of(&self.unit, entry)?,
             owner: None,
             is_static: has(gimli::DW_AT_external) || has(gimli::DW_AT_linkage_name),

@@ -11,6 +11,7 @@ use lighter_image::elf;
 use object::{Object as _, ObjectSymbol, SymbolIndex, SymbolKind};
 
 use crate::types::Unit;
+use crate::unwind::Registers;
 use crate::volatiles::Activation;
 use crate::{Declaration, Declarations, Placed, Reader, Span, dwarf, names};
 
@@ -115,9 +116,8 @@ impl Object {
         self.declarations_of(self.unit_at(self.described(pc)?)?.header.clone())
     }
 
-    /// Whether `addr` is in a `volatile` variable of the code at `pc`, whose stack and frame
-    /// pointers are `sp` and `bp`.
-    pub fn is_volatile(&self, addr: usize, pc: usize, sp: usize, bp: usize) -> bool {
+    /// Whether `addr` is in a `volatile` variable that a running function can see.
+    pub fn is_volatile(&self, addr: usize, Registers { pc, sp, bp }: Registers) -> bool {
         let line = self.lines(pc).map(|at| at.line).min().unwrap_or(0);
         let at = Activation { pc: self.offset(pc), line, sp, bp, bias: self.placed.bias };
         let unit = self.declarations_at(pc);

@@ -41,6 +41,11 @@ pub(crate) fn number(entry: &Entry, attribute: DwAt) -> Option<usize> {
     Some(entry.attr_value(attribute)?.udata_value()? as usize)
 }
 
+/// The line of a declaration, from 1; zero if it is not known.
+pub(crate) fn declared_line(entry: &Entry) -> u32 {
+    number(entry, gimli::DW_AT_decl_line).unwrap_or(0) as u32
+}
+
 pub(crate) fn reference(entry: &Entry, attribute: DwAt) -> Option<UnitOffset> {
     let AttributeValue::UnitRef(offset) = entry.attr_value(attribute)? else { return None };
     Some(offset)

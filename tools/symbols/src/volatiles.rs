@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gimli::{DwAt, Operation, Register, UnitOffset, X86_64};
 
 use crate::Reader;
-use crate::types::{Entry, Type, Unit, number, reference};
+use crate::types::{Entry, Type, Unit, declared_line, reference};
 
 /// A running function. Addresses of code are the file's own.
 pub(crate) struct Activation {
@@ -86,7 +86,7 @@ impl Volatile {
         let original = original.and_then(|offset| unit.unit.entry(offset).ok());
         let declared = original.as_ref().unwrap_or(variable);
         let of = Type::of(unit, declared).filter(Type::is_volatile)?;
-        let line = number(declared, gimli::DW_AT_decl_line).unwrap_or(0) as u32;
+        let line = declared_line(declared);
         Some(Self { place: Place::read(unit, variable, scopes, line)?, size: of.size()? })
     }
 

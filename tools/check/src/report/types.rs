@@ -11,7 +11,7 @@ use lighter_symbols::{Declaration, Declarations};
 use rustc_hash::FxHashMap;
 
 use super::{Label, NameId, Reports, Step, Variable};
-use crate::access::{Access, Frame};
+use crate::access::Access;
 use crate::shadow::Span;
 
 /// What a mapping holds, where its name and type do not tell.
@@ -146,9 +146,9 @@ impl Reports {
     }
 
     /// Whether an access is to a variable that is declared `volatile`.
-    pub fn is_volatile(&self, Access { span, pc, frame, .. }: &Access) -> bool {
-        let known = self.object_at(*pc).zip(*frame);
-        known.is_some_and(|(object, Frame { sp, bp })| object.is_volatile(span.start, *pc, sp, bp))
+    pub fn is_volatile(&self, access: &Access) -> bool {
+        let known = self.object_at(access.pc).zip(access.registers());
+        known.is_some_and(|(object, registers)| object.is_volatile(access.span.start, registers))
     }
 
     /// The size of the elements of an array, if they are numbers.

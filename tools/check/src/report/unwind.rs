@@ -169,12 +169,9 @@ impl Reports {
 
     /// An address within the instruction, and within each call that led there.
     pub(super) fn callers(&self, access: &Access) -> Vec<usize> {
-        match (access.pc, access.frame) {
+        match (access.pc, access.registers()) {
             (0, _) => Vec::new(),
-            (pc, Some(at)) => {
-                let first = Registers { pc, sp: at.sp, bp: at.bp };
-                self.stacks.through_task(&self.stacks.walk(first, &(0..0)))
-            }
+            (_, Some(first)) => self.stacks.through_task(&self.stacks.walk(first, &(0..0))),
             (pc, None) => self.stacks.walk_from_call(pc, &(0..0)),
         }
     }

@@ -155,8 +155,7 @@ impl Tracker {
         if let Some(origin) =
             at.deciders().find_map(|(holder, bits)| self.taints.origin_within(holder, bits))
         {
-            used(&origin, machine, at);
-            self.taints.forget(&origin);
+            self.use_up(&origin, machine, at);
         }
         let target = at.target(machine);
         if at.original.is_jcc_short_or_near() {
@@ -224,8 +223,7 @@ impl Tracker {
             if let Some(origin) =
                 memory.registers().find_map(|holder| self.taints.origin_within(holder, u64::MAX))
             {
-                used(&origin, machine, at);
-                self.taints.forget(&origin);
+                self.use_up(&origin, machine, at);
             }
             let span = memory.span(machine);
             if !shadow::covers(&span) {
@@ -294,8 +292,7 @@ impl Tracker {
         let Bad { origin, .. } = taint.bad;
         let is_scalar = Taint { width: span.len(), ..taint }.is_bad_scalar();
         if is_scalar && self.is_volatile(&access(machine, at, Use::Write, span.clone())) {
-            used(&origin, machine, at);
-            self.taints.forget(&origin);
+            self.use_up(&origin, machine, at);
             self.taints.set_frame(span, None);
             return;
         }
@@ -311,6 +308,12 @@ impl Tracker {
         } else if !self.taints.set_frame(span, Some(&taint)) {
             lose(&origin);
         }
+    }
+
+    /// Reports a use, and stops following what has the same cause.
+    fn use_up(&mut self, origin: &Origin, machine: &Machine<'_>, at: &Stepped) {
+        used(origin, machine, at);
+        self.taints.forget(origin);
     }
 
     fn is_volatile(&mut self, store: &Access) -> bool {
