@@ -22,10 +22,16 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let written = [b";", bytes, b";heat.c;12;3;;"].concat();
     assert_eq!(Location::parse(&written), Location { path: first, line: 12, column: 3 });
     let declared = Location { path: Text(b"heat.c"), line: 12, column: 3 };
-    // Outside brackets, a `;` ends an expression.
-    if !bytes.contains(&b';') {
-        assert_eq!(Variable::parse(&written), Variable { expression: first, declared });
-    }
+    // Outside brackets a `;` ends the expression, and then all the rest is the path.
+    let (read, both) = (Variable::parse(&written), [bytes, b";heat.c"].concat());
+    let (before, rest) = both.split_at(both.len() - read.declared.path.0.len() - 1);
+    assert!(rest.starts_with(b";") && rest.ends_with(b"heat.c"));
+    let expression = if before.is_empty() { UNKNOWN } else { Text(before) };
+    assert_eq!(
+        read,
+        Variable { expression, declared: Location { path: Text(&rest[1..]), ..declared } }
+    );
+
     let path = [bytes, b"/heat.c"].concat();
     let written = [b";a[({0;})];", &path[..], b";12;3;;"].concat();
     let declared = Location { path: Text(&path), ..declared };
