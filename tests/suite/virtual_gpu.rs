@@ -87,6 +87,14 @@ fn runs_are_alike_and_output_is_in_order() {
 }
 
 #[test]
+fn idle_lanes_do_not_fault_under_unified_shared_memory() {
+    let build = for_gpu("fixtures/virtual_gpu/partial_warps.c").flags(["-O2"]);
+    for size_and_stride in [["100", "1"], ["1024", "2"]] {
+        run(&build).args(size_and_stride).finish().succeeds().is_quiet();
+    }
+}
+
+#[test]
 fn the_less_common_types_compute_as_on_the_host() {
     for level in ["-O0", "-O3"] {
         let build = for_gpu("fixtures/virtual_gpu/numbers.c").flags([level, "-lm"]);

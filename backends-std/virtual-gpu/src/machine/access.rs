@@ -174,10 +174,12 @@ impl Machine<'_> {
         let start = region.start.wrapping_add(size - 1) & !(size - 1);
         let room = region.size.checked_sub(start - region.start + size)? & !(size - 1);
         let (row, active) = (self.row(base), self.active);
-        let zero = row[self.first_lane()].wrapping_sub(first.wrapping_sub(start));
+        // Idle lanes load too. They follow the first, since the host's memory has holes.
+        let idle = first.wrapping_sub(start);
+        let zero = row[self.first_lane()].wrapping_sub(idle);
         let offsets = match active {
             ALL_LANES => row_of(|lane| row[lane].wrapping_sub(zero)),
-            _ => row_of(|lane| select(active, lane, row[lane].wrapping_sub(zero), 0)),
+            _ => row_of(|lane| select(active, lane, row[lane].wrapping_sub(zero), idle)),
         };
         // An offset that is negative, or beyond the room, leaves the sign bit set.
         let bits = any_bits(|lane| offsets[lane] | room.wrapping_sub(offsets[lane]));
